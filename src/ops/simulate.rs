@@ -9,7 +9,8 @@ use super::{Context, report};
 use crate::{
     model::ByteSize,
     schedule::{
-        Capacity, Millis, cluster, simulate,
+        Capacity, Millis, cluster,
+        simulate::{self, Simulated},
         workload::{Bounds, Workload},
     },
 };
@@ -21,6 +22,9 @@ pub struct Replay {
     /// On a cluster, `simulated` gives the size of one node, and the memory that jobs asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<usize>,
+    /// The same machine with no scheduler, at the highest safe `-j`, which `cores` gives.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fixed_jobs: Option<Run>,
     pub lower_bounds_ms: Bounds,
 }
 
@@ -30,6 +34,12 @@ pub struct Run {
     pub capacity: Capacity,
     pub time_ms: Millis,
     pub peak_memory: ByteSize,
+}
+
+impl Run {
+    fn of(simulated: Simulated, capacity: Capacity) -> Self {
+        Self { capacity, time_ms: simulated.time, peak_memory: simulated.peak_memory }
+    }
 }
 
 /// What `--jobs` and `--memory` leave open is as in the recorded build.
@@ -44,14 +54,19 @@ pub fn simulate(context: &Context, trace: Option<&Path>, nodes: Option<usize>) -
         Some(nodes) => cluster::simulate(&workload, nodes, capacity, &context.site.slurm),
         None => simulate::simulate(&workload, capacity),
     };
+    let fixed_jobs = nodes.is_none().then(|| {
+        let cores = workload.safe_jobs(capacity);
+        Run::of(simulate::simulate_fixed(&workload, cores), Capacity { cores, ..capacity })
+    });
     // The coordinator's machine builds too.
     let machines = nodes.map_or(1, |nodes| nodes + 1);
     let memory = ByteSize(capacity.memory.0.saturating_mul(machines as u64));
     let total = Capacity { cores: capacity.cores.saturating_mul(machines), memory };
     Ok(Replay {
         recorded: Run { capacity: trace.capacity, time_ms: trace.end(), peak_memory: trace.peak() },
-        simulated: Run { capacity, time_ms: simulated.time, peak_memory: simulated.peak_memory },
+        simulated: Run::of(simulated, capacity),
         nodes,
+        fixed_jobs,
         lower_bounds_ms: workload.bounds(total),
     })
 }

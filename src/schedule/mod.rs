@@ -5,6 +5,7 @@ pub mod cluster;
 mod demand;
 pub mod history;
 pub mod policy;
+mod queue;
 pub mod simulate;
 #[cfg(test)]
 mod tests;

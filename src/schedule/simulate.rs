@@ -32,13 +32,25 @@ struct Progress {
     dependents: Vec<usize>,
     queue: usize,
     stage: usize,
+    /// For each job of that stage.
+    inherited: Vec<Millis>,
     offered: usize,
     finished: usize,
+}
+
+/// Which of the jobs that could run goes next.
+#[derive(Clone, Copy)]
+enum Order {
+    /// gpudist's: the build tool offers a queue, and the most urgent job goes first.
+    Urgency,
+    /// A plain build tool's.
+    Offered,
 }
 
 struct Simulation<'a> {
     workload: &'a Workload,
     capacity: Capacity,
+    order: Order,
     ranks: Vec<Rank>,
     policy: Policy,
     now: Millis,
@@ -53,26 +65,26 @@ struct Simulation<'a> {
 }
 
 pub fn simulate(workload: &Workload, capacity: Capacity) -> Simulated {
-    let mut simulation = Simulation::new(workload, capacity);
-    let mut result = Simulated::default();
-    loop {
-        simulation.start_what_can();
-        result.peak_memory = result.peak_memory.max(ByteSize(simulation.memory));
-        result.peak_cores = result.peak_cores.max(simulation.policy.cores_in_use());
-        if !simulation.advance() {
-            return Simulated { time: simulation.now, ..result };
-        }
-    }
+    Simulation::new(workload, capacity, Order::Urgency).run()
+}
+
+/// With no scheduler: all packages share `-j jobs`, and nothing looks at memory.
+pub fn simulate_fixed(workload: &Workload, jobs: usize) -> Simulated {
+    let capacity = Capacity { cores: jobs, memory: ByteSize(u64::MAX) };
+    Simulation::new(workload, capacity, Order::Offered).run()
 }
 
 impl<'a> Simulation<'a> {
-    fn new(workload: &'a Workload, capacity: Capacity) -> Self {
+    fn new(workload: &'a Workload, capacity: Capacity, order: Order) -> Self {
         let ranks = workload.ranks(capacity);
         let mut progress = vec![Progress::default(); workload.packages.len()];
         let mut ready = BinaryHeap::new();
         for (position, package) in workload.packages.iter().enumerate() {
             progress[position].unbuilt_needs = package.needs.len();
-            progress[position].queue = package.queue(capacity);
+            progress[position].queue = match order {
+                Order::Urgency => package.queue(capacity),
+                Order::Offered => capacity.cores,
+            };
             for &need in &package.needs {
                 progress[need].dependents.push(position);
             }
@@ -83,6 +95,7 @@ impl<'a> Simulation<'a> {
         Self {
             workload,
             capacity,
+            order,
             ranks,
             policy: Policy::new(capacity),
             now: 0,
@@ -92,6 +105,18 @@ impl<'a> Simulation<'a> {
             open: 0,
             jobs: Vec::new(),
             memory: 0,
+        }
+    }
+
+    fn run(mut self) -> Simulated {
+        let mut result = Simulated::default();
+        loop {
+            self.start_what_can();
+            result.peak_memory = result.peak_memory.max(ByteSize(self.memory));
+            result.peak_cores = result.peak_cores.max(self.policy.cores_in_use());
+            if !self.advance() {
+                return Simulated { time: self.now, ..result };
+            }
         }
     }
 
@@ -134,6 +159,8 @@ impl<'a> Simulation<'a> {
     fn begin_delay(&mut self, position: usize) {
         let package = &self.workload.packages[position];
         let stage = package.stages.get(self.progress[position].stage);
+        self.progress[position].inherited =
+            stage.map(|stage| stage.inherited_times(self.capacity)).unwrap_or_default();
         let delay = stage.map_or(package.tail, |stage| stage.delay);
         self.agenda.push(Reverse((self.now + delay, Happening::DelayEnds(position))));
     }
@@ -156,7 +183,14 @@ impl<'a> Simulation<'a> {
                 kind: job.kind,
                 memory: Estimate::measured(job.memory),
                 time: Some(job.time),
-                priority: job.time + self.ranks[package].after_stage[progress.stage],
+                priority: match self.order {
+                    Order::Urgency => {
+                        job.time
+                            + progress.inherited[progress.offered]
+                            + self.ranks[package].after_stage[progress.stage]
+                    }
+                    Order::Offered => 0,
+                },
                 max_threads: 1,
             };
             self.policy.ask(JobId(self.jobs.len()), demand, self.now);

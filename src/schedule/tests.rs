@@ -4,7 +4,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::{
     history::{FileHistory, History, PackageHistory, Shape},
-    simulate::simulate,
+    simulate::{simulate, simulate_fixed},
     trace::{Attempt, Outcome, PackageRun, Sample, Trace},
     workload::{Bounds, Workload},
     *,
@@ -136,6 +136,17 @@ fn a_few_huge_files_do_not_narrow_the_rest() {
 }
 
 #[test]
+fn a_fixed_j_must_hold_the_heaviest_files_at_once_and_takes_them_in_order() {
+    let files = [(10, 100), (10, 100), (10, 500), (10, 100), (30, 400)];
+    let workload = Workload::replay(&trace(vec![package("a", &[], &files)]));
+    let safe = [(8, 499), (8, 899), (8, 900), (8, 1100), (8, 1200), (2, 1200)]
+        .map(|(cores, mib)| workload.safe_jobs(machine(cores, mib)));
+    assert_eq!(safe, [1, 1, 2, 4, 8, 2]);
+    assert_eq!(simulate_fixed(&workload, 2).time, 50);
+    assert_eq!(simulate(&workload, machine(2, 1200)).time, 40);
+}
+
+#[test]
 fn the_queue_deepens_only_for_a_long_job_that_comes_late() {
     let node = machine(16, 32_000);
     let with_long_job_at = |position: usize| {
@@ -147,6 +158,18 @@ fn the_queue_deepens_only_for_a_long_job_that_comes_late() {
     assert_eq!(with_long_job_at(10), (64, 22_000));
     let (queue, time) = with_long_job_at(250);
     assert!((200..=251).contains(&queue) && time == 22_000, "{queue} {time}");
+}
+
+#[test]
+fn short_jobs_clear_the_way_for_a_long_one_beyond_the_deepest_queue() {
+    let node = machine(4, 1024);
+    let mut files = [[(4000, 1), (100, 1), (100, 1), (100, 1), (100, 1), (100, 1)]; 8].concat();
+    files.push((12_000, 1));
+    let workload = Workload::replay(&trace(vec![package("a", &[], &files)]));
+    assert!(workload.packages[0].queue(node) < files.len() / 2);
+    // With the longest known job first, it would start after 8 s.
+    let time = simulate(&workload, node).time;
+    assert!(time * 100 <= workload.bounds(node).greatest() * 115, "{time}");
 }
 
 #[test]
@@ -193,5 +216,8 @@ proptest! {
         let serial = packages.iter().flat_map(|(files, _)| files).map(|(time, _)| time).sum();
         prop_assert!((workload.bounds(capacity).greatest()..=serial).contains(&simulated.time));
         prop_assert!(simulated.peak_memory <= capacity.memory && simulated.peak_cores <= cores);
+        let fixed = simulate_fixed(&workload, workload.safe_jobs(capacity));
+        prop_assert!((workload.bounds(capacity).greatest()..=serial).contains(&fixed.time));
+        prop_assert!(fixed.peak_memory <= capacity.memory && fixed.peak_cores <= cores);
     }
 }

@@ -70,7 +70,7 @@ impl Bounds {
     }
 
     /// Of jobs that could all run at once.
-    fn of<'a>(jobs: impl Iterator<Item = &'a Job>, capacity: Capacity) -> Self {
+    pub(super) fn of<'a>(jobs: impl Iterator<Item = &'a Job>, capacity: Capacity) -> Self {
         let memory = capacity.memory.0.max(1);
         let (mut work, mut memory_time, mut longest) = (0, 0, 0);
         for job in jobs {
@@ -122,6 +122,19 @@ impl Workload {
         }
     }
 
+    /// The highest fixed `-j` that fits the memory even when the heaviest jobs meet, and at least 1.
+    pub fn safe_jobs(&self, capacity: Capacity) -> usize {
+        let jobs = self.packages.iter().flat_map(Package::jobs);
+        let mut peaks: Vec<_> = jobs.map(|job| job.memory.0).collect();
+        peaks.sort_unstable_by_key(|peak| Reverse(*peak));
+        let mut together = 0;
+        let first_too_many = peaks.iter().take(capacity.cores).position(|peak| {
+            together = peak.saturating_add(together);
+            together > capacity.memory.0
+        });
+        first_too_many.unwrap_or(capacity.cores).max(1)
+    }
+
     fn chains(&self, length: impl Fn(&Stage) -> Millis, unknown: Millis) -> Vec<Rank> {
         let mut ranks = vec![Rank::default(); self.packages.len()];
         for (position, package) in self.packages.iter().enumerate().rev() {
@@ -154,28 +167,6 @@ impl Package {
     /// The position of the stage with the most jobs.
     pub fn widest_stage(&self) -> Option<usize> {
         (0..self.stages.len()).rev().max_by_key(|&position| self.stages[position].jobs.len())
-    }
-
-    /// How many jobs its build tool should offer at once: so many that no long job is offered
-    /// too late to end with the rest of its stage.
-    pub fn queue(&self, capacity: Capacity) -> usize {
-        let mut needed = capacity.queue();
-        for stage in self.stages.iter().filter(|stage| stage.jobs.len() > capacity.queue()) {
-            let length = Bounds::of(stage.jobs.iter(), capacity).greatest();
-            // The longest jobs take the cores first, and the queue stands still until one ends.
-            let mut times: Vec<_> = stage.jobs.iter().map(|job| Reverse(job.time)).collect();
-            let (_, &mut Reverse(standstill), _) = times.select_nth_unstable(capacity.cores - 1);
-            // When the queue has moved on by each number of jobs.
-            let mut moved = vec![0];
-            let mut work = 0;
-            for (position, job) in stage.jobs.iter().enumerate() {
-                let in_time = moved.partition_point(|at| at + job.time <= length + length / 20);
-                needed = needed.max(position + 2 - in_time);
-                work += job.time;
-                moved.push(standstill + work / capacity.cores as u64);
-            }
-        }
-        needed.min(capacity.deepest_queue())
     }
 
     fn fill(&mut self, history: &PackageHistory, archs: usize) {

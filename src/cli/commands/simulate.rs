@@ -39,10 +39,12 @@ fn text(replay: &Replay) -> String {
     let simulated = replay
         .nodes
         .map_or("simulated".into(), |nodes| format!("simulated, {} of", counted(nodes, "node")));
+    let mut rows = vec![row("recorded", &replay.recorded), row(&simulated, &replay.simulated)];
+    rows.extend(replay.fixed_jobs.iter().map(|run| row("simulated, safe fixed -j", run)));
     let bounds = replay.lower_bounds_ms;
     format!(
         "{}lower bounds: work {}, memory-time {}, critical path {}",
-        table([row("recorded", &replay.recorded), row(&simulated, &replay.simulated)]),
+        table(rows),
         time(bounds.work),
         time(bounds.memory_time),
         time(bounds.critical_path),

@@ -22,7 +22,8 @@ pub(super) struct Estimator {
     pub time_after: TimeAfter,
 }
 
-/// The least time from the end of a file's job to the end of the whole build.
+/// The least time from the end of a file's job to the end of the whole build, counting a job that
+/// it keeps out of the queue.
 #[derive(Default)]
 pub(super) struct TimeAfter {
     pub by_file: HashMap<String, Millis>,

@@ -101,13 +101,14 @@ impl Outlook {
         package.map_or(capacity.queue(), |package| package.queue(capacity))
     }
 
-    pub fn open(&mut self, name: &Name, in_trace: usize) -> TimeAfter {
+    pub fn open(&mut self, name: &Name, in_trace: usize, capacity: Capacity) -> TimeAfter {
         let Some(&position) = self.positions.get(name) else { return TimeAfter::default() };
         self.statuses[position] = Status::Open(in_trace);
         let (package, rank) = (&self.workload.packages[position], &self.ranks[position]);
         let stages = package.stages.iter().zip(&rank.after_stage);
         let by_file = stages.flat_map(|(stage, &after)| {
-            stage.jobs.iter().map(move |job| (job.file.clone(), after))
+            let jobs = stage.jobs.iter().zip(stage.inherited_times(capacity));
+            jobs.map(move |(job, inherited)| (job.file.clone(), after + inherited))
         });
         let widest = package.widest_stage().map(|stage| rank.after_stage[stage]);
         TimeAfter { by_file: by_file.collect(), otherwise: widest.unwrap_or(rank.after_end) }
@@ -240,6 +241,20 @@ mod tests {
         let rest = rest_of(&package, &run, &out.iter().copied().collect(), now);
         simulate(&Workload { packages: vec![rest] }, Capacity { cores: 1, memory: ByteSize(9) })
             .time
+    }
+
+    #[test]
+    fn real_jobs_inherit_the_time_of_a_long_one_that_they_keep_out_of_the_queue() {
+        let (name, memory): (Name, _) = ("a".parse().unwrap(), ByteSize(1));
+        let job = |(n, time)| Job { file: format!("{n}.c"), kind: JobKind::C, time, memory };
+        let times = [90, 90, 90, 90, 5, 90, 90, 90, 2000];
+        let stages = vec![Stage { delay: 0, jobs: (0..).zip(times).map(job).collect() }];
+        let package =
+            Package { name: name.clone(), needs: vec![], has_history: true, stages, tail: 30 };
+        let capacity = Capacity { cores: 2, memory: ByteSize::mib(100) };
+        let mut outlook = Outlook::new(Workload { packages: vec![package] }, capacity);
+        let after = outlook.open(&name, 0, capacity).by_file;
+        assert_eq!([after["3.c"], after["4.c"], after["8.c"]], [30, 2030, 30]);
     }
 
     #[test]

@@ -113,7 +113,7 @@ impl State {
             src: src.into(),
             build: build.into(),
             resources: recipe.resources,
-            time_after: self.outlook.open(&recipe.name, package),
+            time_after: self.outlook.open(&recipe.name, package, self.trace.capacity),
         };
         self.packages.push(Package {
             compiles: Compiles::default(),

@@ -41,8 +41,9 @@ fn simulate_replays_a_build_on_another_machine() {
     world.write("trace.json", trace.to_string());
     assert_eq!(
         world.run("simulate --trace trace.json --jobs 16 --memory 5GiB").ok().stdout,
-        "recorded   1 core, 2 GiB    1 min 25 s  peak 1 GiB\n\
-         simulated  16 cores, 5 GiB  25.0 s      peak 4 GiB\n\
+        "recorded                  1 core, 2 GiB    1 min 25 s  peak 1 GiB\n\
+         simulated                 16 cores, 5 GiB  25.0 s      peak 4 GiB\n\
+         simulated, safe fixed -j  5 cores, 5 GiB   25.0 s      peak 5 GiB\n\
          lower bounds: work 5.0 s, memory-time 16.0 s, critical path 15.0 s\n"
     );
 }
