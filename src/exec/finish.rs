@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
-use super::{Isolation, build::Build};
+use super::{Isolation, build::Build, diagnose};
 use crate::{
     model::{Name, TreeDigest, placeholder},
     store::{audit, relocate::Relocation, runpath, shebang, static_library},
@@ -32,7 +32,11 @@ impl Build<'_> {
         let input_dir = |name: &Name| root.input_dir(action, name);
         runpath::complete(&tree, action, &input_dir)?;
         let allowed: Vec<PathBuf> = self.task.work_tree.iter().cloned().collect();
-        self.judge(audit::audit(&tree, action, &input_dir, &allowed)?)?;
+        let mut findings = audit::audit(&tree, action, &input_dir, &allowed)?;
+        if let Some(last) = findings.iter_mut().rfind(|finding| finding.is_error()) {
+            *last = diagnose::with_next_steps(last.clone(), &self.scene());
+        }
+        self.judge(findings)?;
         self.shop.writer.add_tree(&tree)
     }
 

@@ -41,7 +41,13 @@ pub fn failure(scene: &Scene<'_>, step: &str, status: u8) -> Diagnostic {
     let failed = Diagnostic::error(format!(
         "{name} {version} failed in its {step} step, with exit status {status}"
     ));
-    explain(failed, scene, step).note("log", scene.log.display().to_string()).help(format!(
+    with_next_steps(explain(failed, scene, step), scene)
+}
+
+/// Ends the report of a failed package with where to look, and how to go on.
+pub(super) fn with_next_steps(failed: Diagnostic, scene: &Scene<'_>) -> Diagnostic {
+    let name = &scene.recipe.name;
+    failed.note("log", scene.log.display().to_string()).help(format!(
         "`gpudist shell {name}` enters the build; `gpudist build` goes on after a fix"
     ))
 }

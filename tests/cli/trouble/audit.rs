@@ -68,6 +68,16 @@ fn a_library_that_the_closure_lacks_is_explained() {
 }
 
 #[test]
+fn a_failed_audit_says_once_how_to_go_on_and_keeps_the_files() {
+    let world = World::new();
+    world.script("a", &[], "ln -s /usr/bin/perl /opt/tool $PREFIX");
+    let failed = world.run("build").failed().says("/usr/bin/perl").says("/opt/tool").says("log: ");
+    assert_eq!(failed.stderr.matches("`gpudist shell a` enters").count(), 1);
+    let mut shell = world.command("shell a -- bash -c");
+    Ran::of(shell.arg("readlink $PREFIX/tool")).ok().prints("/opt/tool");
+}
+
+#[test]
 fn cudnn_must_load_the_closures_major_of_cublas() {
     let world = World::new();
     world.script(
