@@ -59,7 +59,7 @@ pub struct Globals {
     /// The memory of the budget, such as 32GiB [default: what is free, less a margin]
     #[arg(long, global = true, value_name = "SIZE", value_parser = some_memory)]
     memory: Option<ByteSize>,
-    /// Use only the sources that are already cached
+    /// Use only the sources that are cached or on this machine
     #[arg(long, global = true)]
     offline: bool,
     /// Print the result as JSON

@@ -59,12 +59,15 @@ impl Context {
         Ok(Self { machine, options, site, events, cache_dir, place_is_checked })
     }
 
+    pub fn upstream(&self) -> Option<&Path> {
+        self.options.upstream.as_deref().or(self.site.upstream.as_deref())
+    }
+
     pub fn root(&self) -> Result<Root> {
         let named = self.options.root.clone().or_else(|| self.site.root.clone());
         let dir = named.or_else(|| files::user_dir("XDG_DATA_HOME", ".local/share"));
         let dir = dir.context("there is no home directory: give --root")?;
-        let upstream = self.options.upstream.as_deref().or(self.site.upstream.as_deref());
-        let root = Root::open(&dir, upstream)?;
+        let root = Root::open(&dir, self.upstream())?;
         self.place_is_checked
             .call_once(|| root.out_of_place().for_each(|it| self.events.report(it)));
         Ok(root)

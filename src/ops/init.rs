@@ -16,7 +16,7 @@ const SHIPPED: Files = include!(concat!(env!("OUT_DIR"), "/shipped.rs"));
 const EMPTY: Files = &[(
     "specs/stack.toml",
     false,
-    b"# Each external is a file NAME.toml beside this one. `gpudist new NAME URL` writes one.\n\
+    b"# Each external is a file NAME.toml beside this one. `gpudist new NAME ADDRESS` writes one.\n\
       [stack]\n\
       name = \"stack\"\n\
       toolchain = \"host\"\n",

@@ -101,14 +101,17 @@ impl Selection {
     /// Fails, with the command that builds it, if the package is not installed.
     pub fn require(&self, name: &Name) -> Result<&Installed> {
         let missing = || {
-            let help = match self.signed.contains_key(name) {
-                true => "run `gpudist install` again for this release".into(),
-                false => format!(
-                    "run `gpudist build {name}`; `gpudist why {name}` says what has changed"
-                ),
-            };
             let root = self.root.dir().display();
-            Diagnostic::error(format!("{name} is not installed in {root}")).help(help).into()
+            let problem = Diagnostic::error(format!("{name} is not installed in {root}"));
+            let problem = match self.signed.contains_key(name) {
+                true => problem.help("run `gpudist install` again for this release"),
+                false => problem
+                    .help("if you built it with --set, --archs or --upstream, give the same here")
+                    .help(format!(
+                        "or run `gpudist build {name}`; `gpudist why {name}` says what has changed"
+                    )),
+            };
+            problem.into()
         };
         self.installed(name.as_str()).ok_or_else(missing)
     }

@@ -80,6 +80,7 @@ fn new_writes_nothing_unless_all_is_well() {
     world.run("new taken latest.tar.gz").refused().says("specs/taken.toml already exists");
     world.run("new stack latest.tar.gz").refused();
     world.run("new ../up latest.tar.gz").refused().says("is not a package name");
+    world.run("new p specs").refused().says("is a directory").says("`path`");
     world.run("new p nowhere").refused().says("is not an address or a file");
     let Server { url, .. } = &Server::start(world.dir.clone(), &[]);
     world.run(&format!("new p {url}/latest.tar.gz")).refused().says("--version");

@@ -1,4 +1,7 @@
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use anyhow::Result;
 
@@ -36,12 +39,14 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
         (None, None) => checkout::installed(context, name.as_str(), dir),
     }?;
     let stack = written.stack.to_string_lossy();
-    let arguments =
-        ["--stack", &stack].into_iter().chain(written.arguments.iter().map(String::as_str));
+    let upstream = context.upstream().map_or("ROOT".into(), Path::to_string_lossy);
+    let arguments = (["--stack", &stack].into_iter())
+        .chain(written.arguments.iter().map(String::as_str))
+        .chain(["--upstream", &upstream]);
     let arguments = shlex::try_join(arguments)?;
     console.result(&written, || {
         format!(
-            "wrote {} in {}\nbuild on the release with `gpudist build {arguments} --upstream ROOT`",
+            "wrote {} in {}\nbuild on the release with `gpudist build {arguments}`",
             counted(written.files, "file"),
             dir.display()
         )

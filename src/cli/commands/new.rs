@@ -13,7 +13,6 @@ use crate::{
 pub struct Args {
     name: Name,
     /// An archive's address or path, git+URL, conda:SUBDIR/FILE, pypi:FILE or debian:SUITE/FILE
-    #[arg(value_name = "URL")]
     address: String,
     /// [default: the one in the address, or a repository's newest release]
     #[arg(long)]

@@ -47,7 +47,7 @@ pub struct Args {
     /// Write the results as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
-    /// Keep the scratch directories of tests that fail
+    /// Keep the scratch directories of tests that exit with an error or run out of time
     #[arg(long)]
     keep: bool,
     /// Compare results, metrics and files with this git revision's; only what got worse fails

@@ -37,15 +37,20 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
     if args.rebuild {
         verify::rebuild(context, &selection, args.packages.is_empty(), &mut verdicts)?;
     }
-    console.result(&json!({ "packages": verdicts }), || verdicts.iter().map(describe).collect())?;
+    let damaged = match context.options.release {
+        Some(_) => "damaged; `verify --repair` removes it, and `install` brings it back",
+        None => "damaged; `gpudist verify --repair` makes it again",
+    };
+    let text = || verdicts.iter().map(|verdict| describe(verdict, damaged)).collect();
+    console.result(&json!({ "packages": verdicts }), text)?;
     Ok(status(verdicts.iter().all(Verdict::passed)))
 }
 
-fn describe(verdict: &Verdict) -> String {
+fn describe(verdict: &Verdict, damaged: &str) -> String {
     let finding = match verdict.result {
         Finding::Intact => "intact",
         Finding::Reproduced => "intact, and a new build gave the same bytes",
-        Finding::Damaged => "damaged; `gpudist verify --repair` makes it again",
+        Finding::Damaged => damaged,
         Finding::Differs => "a new build gave other bytes",
         Finding::NotInstalled => "not installed",
         Finding::Failed => "could not be verified",

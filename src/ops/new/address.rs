@@ -34,6 +34,9 @@ impl Address {
             Ok(path) if path.is_file() => {
                 file("url", &format!("file://{}", path.display().to_string().replace('%', "%25")))
             }
+            Ok(path) if path.is_dir() => Err(Diagnostic::error(format!("{text:?} is a directory"))
+                .help("write its spec by hand, with a [[source]] whose `path` leads there from the spec")
+                .refuse()),
             _ => Err(Diagnostic::error(format!("{text:?} is not an address or a file"))
                 .help("give an https:// address, git+URL, conda:SUBDIR/FILE, pypi:FILE or debian:SUITE/FILE")
                 .refuse()),

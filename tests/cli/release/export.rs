@@ -116,7 +116,7 @@ fn an_outside_project_builds_against_a_root_with_a_space() {
     let mut world = World::with_cmake();
     world.root = world.path("a root");
     cmake_pair(&world);
-    world.run("export cmake calc").failed().says("calc is not installed");
+    world.run("export cmake calc").failed().says("calc is not installed").says("--set, --archs");
     world.build("calc");
     world.write("outside/main.c", "#include <calc.h>\nint main(void) { return add(2, -2); }\n");
     let project = "project(outside C)\nfind_package(calc REQUIRED)\nadd_executable(main main.c)\n\

@@ -164,7 +164,7 @@ fn a_developer_builds_one_change_over_a_central_install() {
     let developer = World::new();
     developer.config(&format!("upstream = {:?}\n", site.root));
     developer.run("checkout r1 specs").refused().says("not an empty directory");
-    developer.run("checkout r1 mine").ok().prints("--stack mine/specs");
+    developer.run("checkout r1 mine").ok().prints("--stack mine/specs").omits("ROOT");
     developer.sh(&format!(
         "diff -r {0}/specs mine/specs; diff -r {0}/patches mine/patches",
         world.dir.display()
@@ -202,7 +202,7 @@ fn a_damaged_install_is_found_and_installed_again() {
     let user = user_of(&world);
     let file = PathBuf::from(install(&user, "r1").ok().field("base", "prefix")).join("greeting");
     world.sh(&format!("chmod u+w {0}; echo wrong > {0}", file.display()));
-    user.run("--release r1 verify").failed().prints("changed greeting");
+    user.run("--release r1 verify").failed().prints("changed greeting").prints("`install`");
     user.run("--release r1 verify --repair").failed().says("install r1 again");
     assert_eq!(
         install(&user, "r1").ok().each("result"),
