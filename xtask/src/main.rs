@@ -12,7 +12,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   test [FILTER...]   format, lints, imports and every test, after `setup`; or only those tests
   setup [TOOL...]    install the programs that tests use
   imports            check what each folder of src/ imports
-  bench [NAME...]    every benchmark, or those named";
+  bench [NAME...]    every benchmark but those of PyTorch, or those named";
 
 fn main() -> Result<()> {
     std::env::set_current_dir(command::checkout())?;

@@ -14,6 +14,7 @@ mod nodes;
 mod nvcc;
 mod peers;
 mod plan;
+mod pytorch;
 mod rebuild;
 mod release;
 mod scale;
@@ -49,6 +50,9 @@ const BENCHMARKS: &[Benchmark] = &[
     ("idle", idle::run),
     ("nodes", nodes::run),
 ];
+
+/// These take hours or download gigabytes, so they run only when named.
+const LONG: &[Benchmark] = &[("pytorch", pytorch::cpu), ("pytorch-cuda", pytorch::cuda)];
 
 pub struct Bench {
     /// A release build, or the program that `GPUDIST_BIN` names.
@@ -87,7 +91,7 @@ impl Bench {
 }
 
 pub fn run(names: &[String]) -> Result<()> {
-    let known: Vec<_> = BENCHMARKS.iter().map(|(name, _)| *name).collect();
+    let known: Vec<_> = BENCHMARKS.iter().chain(LONG).map(|(name, _)| *name).collect();
     ensure!(
         names.iter().all(|name| known.contains(&name.as_str())),
         "the benchmarks are: {}",
@@ -99,10 +103,9 @@ pub fn run(names: &[String]) -> Result<()> {
     };
     let mut bench = Bench { gpudist, dir: PathBuf::new(), missed: Vec::new() };
     fs_err::create_dir_all(tools::dir())?;
-    for (name, run) in BENCHMARKS
-        .iter()
-        .filter(|(name, _)| names.is_empty() || names.iter().any(|wanted| wanted == name))
-    {
+    let is_named = |(name, _): &&Benchmark| names.iter().any(|wanted| wanted == name);
+    let usual = BENCHMARKS.iter().filter(|it| names.is_empty() || is_named(it));
+    for (name, run) in usual.chain(LONG.iter().filter(is_named)) {
         println!("{name}");
         // On a disk: /tmp may be memory.
         let dir = tempfile::Builder::new().prefix("bench").tempdir_in(tools::dir())?;
