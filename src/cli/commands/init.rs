@@ -22,7 +22,7 @@ pub struct Args {
 pub fn run(args: Args, _: &Context, console: &Console) -> Result<ExitCode> {
     let files = init::init(&args.dir, args.empty)?;
     console.result(&json!({ "files": files }), || {
-        let next = if args.empty { "gpudist new NAME URL" } else { "gpudist build" };
+        let next = if args.empty { "gpudist new NAME ADDRESS" } else { "gpudist build" };
         format!(
             "wrote {} in {}; run `{next}` there",
             counted(files.len(), "file"),
