@@ -100,7 +100,12 @@ impl Workload {
 
     /// The build in `trace`, to run again on another machine.
     pub fn replay(trace: &Trace) -> Self {
-        let history = History::of(trace);
+        Self::replay_from(trace, History::default())
+    }
+
+    /// The packages in `trace`, as `history` knows them, or else as the trace does.
+    pub fn replay_from(trace: &Trace, mut history: History) -> Self {
+        history.fill_from(History::of(trace));
         let mut builder = Builder::default();
         for run in &trace.packages {
             builder.add(&run.name, run.needs.iter(), &history, run.archs);

@@ -52,6 +52,29 @@ fn a_failed_build_resumes_from_the_cache() {
 }
 
 #[test]
+fn a_cold_simulation_counts_what_the_cache_served() {
+    let mut world = cached();
+    let work = |world: &World, flag: &str| {
+        let replay = world.run(&format!("simulate --json --jobs 1 {flag}")).ok().json();
+        replay["lower_bounds_ms"]["work"].as_u64().unwrap()
+    };
+    world.write("specs/app/value.h", "#define VALUE 1\n");
+    world.project("app", "script", &[], &[("main.c", "#include <value.h>\nint v = VALUE;\n")]);
+    world.append("specs/app.toml", "script = '$CC -I. -c main.c; cp main.o $PREFIX'\n");
+    assert_eq!(world.build("").compiles(), (1, 0));
+    let compile = work(&world, "");
+    assert!(compile > 0);
+
+    world.replace("specs/app.toml", "cp main.o", "mv main.o");
+    assert_eq!(world.build("").compiles(), (0, 1));
+    assert_eq!((work(&world, ""), work(&world, "--cold")), (0, compile));
+
+    std::fs::copy(world.root.join("state/last-build.json"), world.path("trace.json")).unwrap();
+    world.root = world.path("another root");
+    world.run("simulate --cold --trace trace.json").refused().says("knows nothing of app");
+}
+
+#[test]
 fn a_dependencys_header_counts_even_where_the_build_asks_only_for_its_own() {
     let world = cached();
     printing(&world, &["lib"], "", "-MMD");

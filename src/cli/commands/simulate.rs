@@ -22,10 +22,14 @@ pub struct Args {
     /// Replay it on an idle Slurm cluster of this many such machines
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=10_000))]
     nodes: Option<u16>,
+    /// Count the files that the compile cache served too, as the history has them
+    #[arg(long)]
+    cold: bool,
 }
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
-    let replay = simulate::simulate(context, args.trace.as_deref(), args.nodes.map(usize::from))?;
+    let simulate = if args.cold { simulate::simulate_cold } else { simulate::simulate };
+    let replay = simulate(context, args.trace.as_deref(), args.nodes.map(usize::from))?;
     console.result(&replay, || text(&replay))?;
     Ok(ExitCode::SUCCESS)
 }
