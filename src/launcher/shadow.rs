@@ -70,18 +70,24 @@ fn spellings<'a>(
     let named = searched.iter().enumerate();
     let named =
         named.filter_map(move |(position, dir)| Some((position, file.strip_prefix(dir).ok()?)));
-    // The compiler's own directories come last: `include`, `include/TARGET` and `c++/VERSION`.
-    let is_builtin = |dir: &&Path| {
-        let is_target =
-            dir.file_name().is_some_and(|name| name.to_string_lossy().contains("-linux"));
-        dir.ends_with("include")
-            || dir
-                .parent()
-                .is_some_and(|up| up.ends_with("c++") || is_target && up.ends_with("include"))
-    };
-    let builtin = file.ancestors().skip(1).find(is_builtin);
+    // The compiler's own directories come last.
+    let builtin = file.ancestors().skip(1).find(|dir| is_builtin(dir));
     let builtin = builtin.filter(|dir| !searched.iter().any(|named| named == dir));
     named.chain(builtin.and_then(|dir| Some((usize::MAX, file.strip_prefix(dir).ok()?))))
+}
+
+/// Whether a compiler would search `dir` unasked. conda-forge's GCC has no `VERSION` under `c++`.
+fn is_builtin(dir: &Path) -> bool {
+    let mut upwards = dir.iter().rev().map(|name| name.to_string_lossy());
+    let (Some(name), Some(parent)) = (upwards.next(), upwards.next()) else { return false };
+    let is_version = name.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit());
+    let in_cxx = parent == "c++" || upwards.next().is_some_and(|up| up == "c++");
+    match &*name {
+        "include" | "include-fixed" | "c++" => true,
+        "backward" => in_cxx,
+        target if target.contains("-linux") => in_cxx || parent == "include",
+        _ => is_version && parent == "c++",
+    }
 }
 
 /// The directories that the command names, in the order of the search.
@@ -104,4 +110,30 @@ fn prerequisites(depfile: &str) -> Vec<PathBuf> {
     let rule = joined.lines().next().and_then(|rule| rule.split_once(": "));
     let words = rule.map_or("", |(_, files)| files).split_whitespace();
     words.map(|word| word.replace('\0', " ").into()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_compilers_header_has_the_name_that_sources_give_it() {
+        for (dir, name) in [
+            ("/usr/include", "sys/select.h"),
+            ("/usr/include/x86_64-linux-gnu", "bits/types.h"),
+            ("/usr/include/c++/12", "bits/random.h"),
+            ("/usr/include/x86_64-linux-gnu/c++/12", "bits/c++config.h"),
+            ("/usr/include/c++/12/x86_64-redhat-linux", "bits/c++config.h"),
+            ("/usr/include/c++/12/backward", "strstream"),
+            ("/usr/include/c++/v1", "__random/seed_seq.h"),
+            ("/gcc/12.3.0/include/c++", "vector"),
+            ("/gcc/12.3.0/include/c++", "bits/random.h"),
+            ("/gcc/12.3.0/include/c++/x86_64-conda-linux-gnu", "bits/c++config.h"),
+            ("/gcc/12.3.0/include-fixed", "limits.h"),
+        ] {
+            let file = Path::new(dir).join(name);
+            let spelt: Vec<_> = spellings(&file, &[]).collect();
+            assert_eq!(spelt, [(usize::MAX, Path::new(name))], "{dir}");
+        }
+    }
 }
