@@ -47,7 +47,7 @@ impl Stage {
         let mut moved = vec![0];
         let (mut work, mut needed) = (0, Vec::new());
         for (position, job) in self.jobs.iter().enumerate() {
-            let in_time = moved.partition_point(|at| at + job.time <= length + length / 20);
+            let in_time = moved.partition_point(|at| at + job.time <= length + length / 100);
             needed.push(position + 2 - in_time);
             work += job.time;
             moved.push(standstill + work / capacity.cores as u64);
