@@ -1,6 +1,6 @@
 //! Real builds' traces on nine simulated machines, against their lower bound and the safe fixed `-j`.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf, process::Command};
 
 use anyhow::Result;
 use serde::Deserialize;
@@ -8,8 +8,9 @@ use serde::Deserialize;
 use super::{Bench, Target};
 use crate::command::{checkout, output};
 
-/// Each is the `last-build.json` of a cold build on two cores.
-const TRACES: [&str; 1] = ["shipped-build.json"];
+/// The `last-build.json` of each build on two cores, and its `history.json` if it was not cold.
+const BUILDS: [(&str, Option<&str>); 2] =
+    [("shipped-build.json", None), ("pytorch-build.json", Some("pytorch-history.json"))];
 
 #[derive(Deserialize)]
 struct Replay {
@@ -25,20 +26,32 @@ struct Run {
 }
 
 pub fn run(bench: &mut Bench) -> Result<()> {
-    for trace in TRACES {
+    for (trace, history) in BUILDS {
         println!("  {trace}");
+        let config = bench.dir.join("config.toml");
+        if let Some(history) = history {
+            fs_err::copy(data(history), bench.dir.join("history.json"))?;
+            fs_err::write(&config, "[limits]\nhistory = \"history.json\"\n")?;
+        }
         for cores in [16, 64, 256] {
             for gigabytes in [1, 2, 4] {
-                replay(bench, trace, cores, cores * gigabytes)?;
+                let mut simulate = bench.command(&bench.dir, &bench.dir.join("root"));
+                simulate.args(["simulate", "--json", "--trace"]).arg(data(trace));
+                if history.is_some() {
+                    simulate.args(["--cold", "--config"]).arg(&config);
+                }
+                replay(bench, simulate, cores, cores * gigabytes)?;
             }
         }
     }
     Ok(())
 }
 
-fn replay(bench: &mut Bench, trace: &str, cores: u32, gigabytes: u32) -> Result<()> {
-    let mut simulate = bench.command(&bench.dir, &bench.dir);
-    simulate.args(["simulate", "--json", "--trace"]).arg(checkout().join("xtask/data").join(trace));
+fn data(name: &str) -> PathBuf {
+    checkout().join("xtask/data").join(name)
+}
+
+fn replay(bench: &mut Bench, mut simulate: Command, cores: u32, gigabytes: u32) -> Result<()> {
     simulate.args([format!("--jobs={cores}"), format!("--memory={gigabytes}GB")]);
     let Replay { simulated, fixed_jobs, lower_bounds_ms } =
         serde_json::from_str(&output(&mut simulate)?)?;
