@@ -8,7 +8,8 @@ use std::{
 use anyhow::{Context, Result, bail};
 
 use crate::{
-    model::{ContentDigest, Diagnostic, Events, Hole, Text, placeholder, site::SandboxChoice},
+    config::SandboxChoice,
+    model::{ContentDigest, Diagnostic, Events, Hole, Text, placeholder},
     schedule::Capacity,
     sys::sandbox,
 };

@@ -12,7 +12,6 @@ pub mod placeholder;
 mod platform;
 mod recipe;
 mod record;
-pub mod site;
 mod size;
 mod source;
 mod text;

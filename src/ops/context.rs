@@ -9,16 +9,15 @@ use anyhow::{Context as _, Result};
 
 use super::files::Directory;
 use crate::{
-    model::{ByteSize, Diagnostic, Events, site::Site},
-    plan::{self, Plan, Request},
+    config::Site,
+    model::{ByteSize, Diagnostic, Events},
+    plan,
+    plan::{Plan, Request},
     source::Fetcher,
-    spec::{self, STACK_FILE, Stack},
+    spec,
+    spec::{STACK_FILE, Stack},
     store::Root,
-    sys::{
-        files,
-        host::Machine,
-        limits::{self, Budget},
-    },
+    sys::{files, host::Machine, limits, limits::Budget},
 };
 
 #[derive(Clone, Debug, Default)]

@@ -30,7 +30,8 @@ pub use rules::LentConflict;
 pub use survey::{Resolved, Survey, Tool, survey};
 
 use crate::{
-    model::{Host, Refused, site::RuleSettings},
+    config::RuleSettings,
+    model::{Host, Refused},
     spec::Stack,
 };
 

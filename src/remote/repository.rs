@@ -13,7 +13,10 @@ use super::{
     FORMAT, KeyId, Manifest, SigningKey, Subject, Trust, keys, manifest,
     transport::{Existing, Transport},
 };
-use crate::model::{ByteSize, ContentDigest, Diagnostic, Platform, site::RemoteSettings};
+use crate::{
+    config::RemoteSettings,
+    model::{ByteSize, ContentDigest, Diagnostic, Platform},
+};
 
 /// Platforms of one release, or signers of one cached package.
 const MAX_POINTERS: usize = 100;

@@ -14,7 +14,8 @@ use std::{path::PathBuf, sync::OnceLock};
 use anyhow::Result;
 
 use crate::{
-    model::{Diagnostic, Events, Origin, Source, site::SourceSettings},
+    config::SourceSettings,
+    model::{Diagnostic, Events, Origin, Source},
     sys::http,
 };
 use cache::Cache;

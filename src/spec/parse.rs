@@ -10,7 +10,10 @@ use toml::{
 };
 
 use super::{SpecFile, repair::Repair, stack_file::StackFile};
-use crate::model::{Diagnostic, Place, Refused, SourceFile, site::Site};
+use crate::{
+    config::Site,
+    model::{Diagnostic, Place, Refused, SourceFile},
+};
 
 /// The largest TOML file that is read.
 pub const MAX_FILE_LEN: u64 = 1 << 20;

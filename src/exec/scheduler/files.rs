@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    model::{Diagnostic, Events, Refused, site::LimitSettings},
+    config::LimitSettings,
+    model::{Diagnostic, Events, Refused},
     schedule::{history::History, trace::Trace},
 };
 

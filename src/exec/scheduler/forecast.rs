@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use super::{capacity, demand::TimeAfter, files, state::State};
 use crate::{
-    model::{ByteSize, Events, Name, Recipe, site::LimitSettings},
+    config::LimitSettings,
+    model::{ByteSize, Events, Name, Recipe},
     schedule::{
         Capacity, Millis,
         history::History,

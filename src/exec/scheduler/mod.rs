@@ -29,8 +29,9 @@ use tokio::{
 
 use self::state::State;
 use crate::{
+    config::LimitSettings,
     launcher::protocol,
-    model::{Diagnostic, Events, Name, Recipe, site::LimitSettings},
+    model::{Diagnostic, Events, Name, Recipe},
     schedule::{Capacity, Millis, cluster, history::History, trace::Trace},
     sys::limits::Budget,
 };

@@ -16,14 +16,12 @@ use super::{
     sizing::{Floors, is_worth_a_job},
 };
 use crate::{
+    config::{LimitSettings, SlurmSettings},
     exec::{
         Isolation, Made, Task,
         scheduler::{Scheduler, files as saved},
     },
-    model::{
-        Diagnostic, Event, Events, LocalKind, Name, Origin, PatchText, Recipe,
-        site::{LimitSettings, SlurmSettings},
-    },
+    model::{Diagnostic, Event, Events, LocalKind, Name, Origin, PatchText, Recipe},
     schedule::cluster::{Allocation, Mishap},
     store::Writer,
     sys::files,

@@ -10,8 +10,9 @@ use super::{
     queue::Queue,
 };
 use crate::{
+    config::SlurmSettings,
     exec::testing::{Case, Ran, Runner},
-    model::{Diagnostic, Events, site::SlurmSettings},
+    model::{Diagnostic, Events},
     schedule::cluster::{Allocation, Mishap},
 };
 

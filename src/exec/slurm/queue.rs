@@ -16,7 +16,8 @@ use super::{
     job::Job,
 };
 use crate::{
-    model::{ByteSize, Diagnostic, Events, Name, site::SlurmSettings},
+    config::SlurmSettings,
+    model::{ByteSize, Diagnostic, Events, Name},
     schedule::cluster::Allocation,
     sys::{child, files},
 };

@@ -6,9 +6,11 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{Name, Recipe, site::SlurmSettings},
+    config::SlurmSettings,
+    model::{Name, Recipe},
     schedule::{
-        cluster::{self, Allocation},
+        cluster,
+        cluster::Allocation,
         history::History,
         workload::{Package, Workload},
     },

@@ -12,23 +12,17 @@ use anyhow::{Result, bail};
 
 use super::job::{Answer, BuildOrder, Job, Load, News, Order, copy_dir};
 use crate::{
+    config::{LimitSettings, SourceSettings},
     exec::{
-        Ccache, CompileCounts, Isolation, Made, Workshop,
-        scheduler::{self, Scheduler, files as saved},
+        Ccache, CompileCounts, Isolation, Made, Workshop, scheduler,
+        scheduler::{Scheduler, files as saved},
         testing::{Local, Runner},
     },
-    model::{
-        Diagnostic, Event, Events, Host, Recipe,
-        site::{LimitSettings, SourceSettings},
-    },
+    model::{Diagnostic, Event, Events, Host, Recipe},
     schedule::trace::Outcome,
     source::Fetcher,
     store::Root,
-    sys::{
-        files,
-        host::{self, Machine},
-        limits, sandbox,
-    },
+    sys::{files, host, host::Machine, limits, sandbox},
 };
 
 /// The first argument that makes this program a worker. `job.sh` gives it.

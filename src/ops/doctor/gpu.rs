@@ -2,7 +2,8 @@
 
 use super::check::{Check, Verdict};
 use crate::{
-    model::{Arch, Version, site::RuleSettings},
+    config::RuleSettings,
+    model::{Arch, Version},
     plan::{
         Plan,
         compat::driver::{Coverage, DriverFloors, archs_of_cudnn, coverage, first_cuda_for},

@@ -12,7 +12,8 @@ use super::{
     check::{Check, Verdict},
 };
 use crate::{
-    model::{Name, Tested, Version, site::DoctorSettings},
+    config::DoctorSettings,
+    model::{Name, Tested, Version},
     store::runpath::elf::{Dynamic, Mapped},
     sys::loader,
 };

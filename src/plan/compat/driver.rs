@@ -1,7 +1,10 @@
 //! Whether code built for an arch list runs on a GPU, with a given driver.
 
 use super::facts::Facts;
-use crate::model::{Arch, Archs, Version, site::RuleSettings};
+use crate::{
+    config::RuleSettings,
+    model::{Arch, Archs, Version},
+};
 
 /// The code that the driver would pick for a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

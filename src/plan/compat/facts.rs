@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
-use crate::model::{
-    Arch, Version,
-    site::{ArchFacts, CudaFacts, CudnnFacts, KnownConflict, RuleSettings},
+use crate::{
+    config::{ArchFacts, CudaFacts, CudnnFacts, KnownConflict, RuleSettings},
+    model::{Arch, Version},
 };
 
 static BUILT_IN: LazyLock<RuleSettings> =

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::facts::Facts;
-use crate::model::{
-    Arch, Name, Range, Severity, Version,
-    site::{CudaFacts, KnownConflict},
+use crate::{
+    config::{CudaFacts, KnownConflict},
+    model::{Arch, Name, Range, Severity, Version},
 };
 
 pub const CUDA: &str = "cuda";

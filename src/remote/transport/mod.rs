@@ -13,7 +13,8 @@ use std::{
 use anyhow::{Result, bail, ensure};
 
 use crate::{
-    model::{ByteSize, Diagnostic, Refused, site::RemoteSettings},
+    config::RemoteSettings,
+    model::{ByteSize, Diagnostic, Refused},
     sys::http,
 };
 use directory::Directory;

@@ -13,10 +13,7 @@ use ureq::{
 };
 
 use super::{Existing, percent_encode, sigv4::Credentials};
-use crate::{
-    model::{ByteSize, site::RemoteSettings},
-    sys::http,
-};
+use crate::{config::RemoteSettings, model::ByteSize, sys::http};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const RETRIES: u32 = 2;

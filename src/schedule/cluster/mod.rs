@@ -12,7 +12,10 @@ use super::{
     Capacity, Millis,
     workload::{Package, Workload},
 };
-use crate::model::{ByteSize, Resources, site::SlurmSettings};
+use crate::{
+    config::SlurmSettings,
+    model::{ByteSize, Resources},
+};
 
 pub const MINUTE: Millis = 60_000;
 /// For the build tool, the audit and the margin that a budget leaves.

@@ -7,7 +7,8 @@ use std::{
 
 use super::{Allocation, alone, is_trivial, time_on_one_core};
 use crate::{
-    model::{ByteSize, site::SlurmSettings},
+    config::SlurmSettings,
+    model::ByteSize,
     schedule::{Capacity, Millis, simulate::Simulated, workload::Workload},
 };
 

@@ -12,7 +12,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    model::{Diagnostic, site::SourceSettings},
+    config::SourceSettings,
+    model::Diagnostic,
     sys::{child, host},
 };
 

@@ -9,7 +9,8 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::{
-    model::{ContentDigest, Diagnostic, site::SourceSettings},
+    config::SourceSettings,
+    model::{ContentDigest, Diagnostic},
     source::cache::Cache,
     sys::{child, host},
 };

@@ -6,7 +6,8 @@ use std::{
 use anyhow::{Context, Result, bail};
 
 use crate::{
-    model::{ContentDigest, Diagnostic, site::SourceSettings},
+    config::SourceSettings,
+    model::{ContentDigest, Diagnostic},
     sys::{child, host},
 };
 

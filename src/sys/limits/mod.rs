@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::model::{ByteSize, site::LimitSettings};
+use crate::{config::LimitSettings, model::ByteSize};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Budget {

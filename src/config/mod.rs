@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::ByteSize;
+use crate::model::ByteSize;
 
 pub use doctor::*;
 pub use limits::*;
