@@ -4,7 +4,6 @@
 //! resolves each, and `rules` and `compat` judge them. No stage stops at a fault: all report to
 //! one [`Findings`], so that a user sees every problem in one run.
 
-pub mod backport;
 mod build_table;
 pub mod compat;
 mod condition;

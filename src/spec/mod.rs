@@ -10,7 +10,6 @@ mod files;
 mod format;
 mod local;
 pub mod meaning;
-pub mod merge;
 mod package;
 mod parse;
 mod repair;

@@ -12,9 +12,9 @@ use std::{
 use anyhow::{Context, Result};
 
 use crate::{
+    backport::{Change, Commit, History, Revisions},
     model::Diagnostic,
     ops::{diff::no_stack, revision::Repository},
-    plan::backport::{Change, Commit, History, Revisions},
     spec::Files,
     sys::git::Git,
 };

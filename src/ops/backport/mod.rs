@@ -1,4 +1,4 @@
-//! `backport`: the git, disk and network around [`crate::plan::backport`].
+//! `backport`: the git, disk and network around [`crate::backport`].
 
 mod log;
 mod transaction;
@@ -19,12 +19,14 @@ use super::{
     files::{self, Directory},
     revision::Repository,
 };
-pub use crate::plan::backport::{Left, StepReport, Wish};
+pub use crate::backport::{Left, StepReport, Wish};
 use crate::{
+    backport,
+    backport::{Backport, Edits, Report, StepKind},
     model::{ContentDigest, Diagnostic, Name, Origin, PatchText, Recipe, Refused, placeholder},
-    plan::backport::{self, Backport, Edits, Report, StepKind},
     source::{PatchError, apply_patch},
-    spec::{self, FileKind, Files},
+    spec,
+    spec::{FileKind, Files},
     sys::child,
 };
 

@@ -15,12 +15,9 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    backport::Edits,
     model::{Diagnostic, Events},
-    ops::{
-        files::{self, Directory},
-        revision::Repository,
-    },
-    plan::backport::Edits,
+    ops::{files, files::Directory, revision::Repository},
     spec::{Content, FileKind, Files},
     sys::{child, git::Git, interrupt::Deferred},
 };

@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use serde_json::{Value as Json, json};
 use toml_edit::{DocumentMut, Item, TableLike};
 
-use super::{
-    edit::{self, assign},
-    meaning::{self, child_path, entries, is_keyed_list, show},
+use crate::spec::{
+    edit,
+    edit::assign,
+    meaning,
+    meaning::{child_path, entries, is_keyed_list, show},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
 
-use super::{Job, Step, Steps, apply::setting, history::Span, taken_state};
+use super::{Job, Step, Steps, apply::setting, history::Span, merge::Side, taken_state};
 use crate::{
     model::{Diagnostic, Name},
     spec::{
         STACK_FILE, Settings, meaning,
-        merge::Side,
         template::{Piece, pieces},
     },
 };

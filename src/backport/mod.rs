@@ -10,6 +10,7 @@ mod apply;
 mod edits;
 mod history;
 mod left;
+mod merge;
 mod remedies;
 mod report;
 mod search;
@@ -34,10 +35,11 @@ use self::{
     take::Taken,
     trial::{Baseline, Trial},
 };
-use super::{LentConflict, Request};
 use crate::{
+    backport::merge::Side,
     model::{Diagnostic, Name, Version},
-    spec::{Files, Stack, merge::Side, value_error},
+    plan::{LentConflict, Request},
+    spec::{Files, Stack, value_error},
 };
 
 /// What the user asks for.

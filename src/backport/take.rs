@@ -9,14 +9,12 @@ use std::{
 use super::{
     Edits, Job,
     history::{State, Timeline},
+    merge,
+    merge::{Clash, Past, Side},
 };
 use crate::{
     model::{Diagnostic, Name, Patch},
-    spec::{
-        Content, FileKind, Files, Spec, edit, meaning,
-        merge::{self, Clash, Past, Side},
-        template,
-    },
+    spec::{Content, FileKind, Files, Spec, edit, meaning, template},
 };
 
 #[derive(Default)]
