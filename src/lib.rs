@@ -6,6 +6,7 @@ pub mod backport;
 pub mod cli;
 pub mod config;
 pub mod exec;
+pub mod finish;
 pub mod launcher;
 pub mod model;
 pub mod ops;

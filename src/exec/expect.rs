@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::diagnose::{DOWNLOADERS, STEP_MARK};
 use crate::{
+    finish::runpath::closure::{is_of_compiler, is_of_driver, is_of_glibc},
     model::{Diagnostic, Recipe, placeholder},
-    store::runpath::closure::{is_of_compiler, is_of_driver, is_of_glibc},
 };
 
 /// In the build directory: each expected variable, as the top `CMakeLists.txt` left it.

@@ -7,8 +7,9 @@ use walkdir::WalkDir;
 
 use super::{Isolation, build::Build, diagnose};
 use crate::{
+    finish::{audit, runpath, shebang, static_library},
     model::{Name, TreeDigest, placeholder},
-    store::{audit, relocate::Relocation, runpath, shebang, static_library},
+    store::relocate::Relocation,
     sys::files,
 };
 

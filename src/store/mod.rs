@@ -13,17 +13,13 @@
 //! | `destination` | the path that its prefixes name: its own, unless it is staged or was moved |
 //! | `staging/` | what is not whole yet; each writer empties it |
 
-pub mod audit;
 mod dev;
 pub mod environment;
 pub mod gc;
 mod install;
 pub mod relocate;
 mod root;
-pub mod runpath;
-pub mod shebang;
 mod stacks;
-pub mod static_library;
 pub mod tree;
 pub mod verify;
 mod writer;

@@ -16,11 +16,12 @@ use super::{
 };
 use crate::{
     exec::{CompileCounts, Isolation, Task, scheduler::Scheduler, slurm::Withdrawn},
+    finish::audit,
     model::{Event, Mark, Name, Outcome},
     ops::{Context, Selection, failure_of, fetch::Prefetch, why},
     plan::{Plan, Planned},
     source::Fetcher,
-    store::{Installed, Writer, audit},
+    store::{Installed, Writer},
 };
 
 pub(super) struct Coordinator<'a> {

@@ -6,7 +6,7 @@ use super::{
     Built,
     check::{Check, Verdict},
 };
-use crate::{model::Version, store::runpath::closure::is_in_stubs, sys::loader};
+use crate::{finish::runpath::closure::is_in_stubs, model::Version, sys::loader};
 
 const LIBCUDA: &str = "libcuda.so.1";
 

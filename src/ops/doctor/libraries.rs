@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     config::DoctorSettings,
+    finish::runpath::elf::{Dynamic, Mapped},
     model::{Name, Tested, Version},
-    store::runpath::elf::{Dynamic, Mapped},
     sys::loader,
 };
 

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::finding::Finding;
 use crate::{
-    model::{FindingKind, placeholder},
-    store::runpath::closure::{
+    finish::runpath::closure::{
         Closure, is_in_stubs, is_of_compiler, is_of_glibc, normalize, split_placeholder,
     },
+    model::{FindingKind, placeholder},
 };
 
 /// Every machine has these.

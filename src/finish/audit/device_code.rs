@@ -13,8 +13,8 @@ use object::read::{
 
 use super::finding::Finding;
 use crate::{
+    finish::runpath::elf::{Header, LE},
     model::{Arch, Archs, FindingKind},
-    store::runpath::elf::{Header, LE},
 };
 
 const CONTAINER_MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();

@@ -12,14 +12,14 @@ use super::{
     paths::{Paths, stubs},
 };
 use crate::{
-    model::{Compiler, FindingKind, Version},
-    store::runpath::{
+    finish::runpath::{
         closure::{
             Closure, is_in_stubs, is_of_compiler, is_of_driver, is_of_glibc, split_placeholder,
             stem,
         },
         elf::{Dynamic, LE, Mapped},
     },
+    model::{Compiler, FindingKind, Version},
 };
 
 pub fn check(paths: &Paths<'_>, file: &Path, elf: &Dynamic<'_>) -> Vec<Finding> {

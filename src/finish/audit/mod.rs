@@ -20,14 +20,14 @@ use self::{
     finding::{Finding, Findings},
     paths::{Paths, stubs},
 };
-use super::{
-    Root,
-    runpath::{
-        closure::{Closure, canonical, is_in_stubs},
-        elf::{Dynamic, Mapped},
-    },
+use super::runpath::{
+    closure::{Closure, canonical, is_in_stubs},
+    elf::{Dynamic, Mapped},
 };
-use crate::model::{Action, Diagnostic, FindingKind, Name, TreeDigest, placeholder};
+use crate::{
+    model::{Action, Diagnostic, FindingKind, Name, TreeDigest, placeholder},
+    store::Root,
+};
 
 /// Every finding that the recipe does not waive. Paths under `allowed` may be used freely.
 pub fn audit(

@@ -1,0 +1,7 @@
+//! What is done to a build's output before it is stored: run paths, scripts' first lines, static
+//! libraries, and the audit.
+
+pub mod audit;
+pub mod runpath;
+pub mod shebang;
+pub mod static_library;
