@@ -14,9 +14,7 @@ mod probe;
 pub mod scheduler;
 mod shell;
 mod shims;
-pub mod slurm;
 mod task;
-pub mod testing;
 mod workshop;
 
 pub use layout::Isolation;

@@ -39,12 +39,10 @@ pub use selection::Selection;
 use crate::model::{Diagnostic, Name};
 // What commands return, for `cli` to print.
 pub use crate::{
-    exec::{
-        scheduler::forecast::Forecast,
-        slurm::worker as slurm_worker,
-        testing::{TestResult, Verdict},
-    },
+    exec::scheduler::forecast::Forecast,
+    slurm::worker as slurm_worker,
     store::environment::Environment,
+    testing::{TestResult, Verdict},
 };
 
 /// `error`, made to name its package.

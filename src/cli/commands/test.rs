@@ -9,16 +9,16 @@ use crate::{
         table::{counted, duration, table},
     },
     ops::{
-        Context,
+        Context, TestResult, Verdict,
         build::BuildOptions,
+        test,
         test::{
-            self, TestOptions, TestReport,
+            TestOptions, TestReport,
             baseline::{Change, Comparison, FileChanges, MetricChange},
             junit,
-            samples::Shift,
         },
     },
-    ops::{TestResult, Verdict},
+    testing::samples::Shift,
 };
 
 /// Of a failed test's output, at each end.

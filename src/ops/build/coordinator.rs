@@ -15,11 +15,12 @@ use super::{
     needs::State,
 };
 use crate::{
-    exec::{CompileCounts, Isolation, Task, scheduler::Scheduler, slurm::Withdrawn},
+    exec::{CompileCounts, Isolation, Task, scheduler::Scheduler},
     finish::audit,
     model::{Event, Mark, Name, Outcome},
     ops::{Context, Selection, failure_of, fetch::Prefetch, why},
     plan::{Plan, Planned},
+    slurm::Withdrawn,
     source::Fetcher,
     store::{Installed, Writer},
 };

@@ -9,9 +9,10 @@ use anyhow::Result;
 
 use super::needs::Supply;
 use crate::{
-    exec::{CompileCounts, Made, Task, Workshop, scheduler::Scheduler, slurm},
+    exec::{CompileCounts, Made, Task, Workshop, scheduler::Scheduler},
     model::{ActionKey, Encoder, Mark, Name, Outcome, PackageHash, Platform, Record, TreeDigest},
     plan::Planned,
+    slurm,
     store::{Installed, Root, Writer},
 };
 

@@ -18,12 +18,11 @@ use self::{
 use super::{Context, Selection};
 use crate::{
     exec::{
-        Ccache, CompileCache, CompileCounts, Isolation, Workshop,
-        scheduler::{self, Scheduler},
-        slurm,
+        Ccache, CompileCache, CompileCounts, Isolation, Workshop, scheduler, scheduler::Scheduler,
     },
     model::{ByteSize, Event, Host, Mark, Name, Outcome, PackageHash, TreeDigest, Version},
     plan::Planned,
+    slurm,
     store::Writer,
     sys::{files, host},
 };

@@ -5,11 +5,13 @@ use std::fmt;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::samples::{self, DEFAULT_TOLERANCE, Shift};
 use crate::{
-    exec::testing::{Case, Suite, TestResult, Verdict},
     model::{Better, ByteSize, Name},
     ops::Selection,
+    testing::{
+        Case, Suite, TestResult, Verdict, samples,
+        samples::{DEFAULT_TOLERANCE, Shift},
+    },
 };
 
 /// Where the samples are too noisy to judge, rounds go on up to this many, or three times those asked.

@@ -7,8 +7,8 @@ use std::{
 
 use anyhow::Result;
 
-use super::{TestReport, samples::Shift};
-use crate::exec::testing::{TestResult, Verdict};
+use super::TestReport;
+use crate::testing::{TestResult, Verdict, samples::Shift};
 
 pub fn write(report: &TestReport, path: &Path) -> Result<()> {
     let mut results = report.tests.clone();

@@ -2,7 +2,6 @@
 
 pub mod baseline;
 pub mod junit;
-pub mod samples;
 mod side;
 
 use std::time::Duration;
@@ -16,14 +15,13 @@ use self::{
 };
 use super::{Context, Selection, build::BuildOptions, revision::Repository};
 use crate::{
-    exec::{
-        slurm::GpuTests,
-        testing::{Case, Gpu, Local, Suite, TestResult, Verdict},
-    },
     model::{Diagnostic, Name, Refused},
-    plan::{self, Request},
+    plan,
+    plan::Request,
+    slurm::GpuTests,
     spec::Stack,
     sys::gpu,
+    testing::{Case, Gpu, Local, Suite, TestResult, Verdict},
 };
 
 pub struct TestOptions<'a> {

@@ -6,10 +6,10 @@ use anyhow::Result;
 
 use super::TestOptions;
 use crate::{
-    exec::testing::{Case, TestResult},
     model::{Hole, Name, Recipe, Test},
     ops::{Context, Selection, build},
     store::environment::{Environment, Offers},
+    testing::{Case, TestResult},
 };
 
 pub struct Side {

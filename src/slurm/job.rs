@@ -9,13 +9,11 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    exec::{
-        CompileCounts, Task,
-        testing::{Case, Ran},
-    },
+    exec::{CompileCounts, Task},
     model::{ByteSize, Diagnostic, Name, Severity, TreeDigest},
     schedule::cluster::Allocation,
     sys::files,
+    testing::{Case, Ran},
 };
 
 const FORMAT: u32 = 1;

@@ -11,9 +11,9 @@ use super::{
 };
 use crate::{
     config::SlurmSettings,
-    exec::testing::{Case, Ran, Runner},
     model::{Diagnostic, Events},
     schedule::cluster::{Allocation, Mishap},
+    testing::{Case, Ran, Runner},
 };
 
 /// Beyond a test's own limit, which its worker keeps.

@@ -5,6 +5,7 @@
 
 mod local;
 mod metrics;
+pub mod samples;
 mod suite;
 
 use std::{collections::BTreeMap, time::Duration};

@@ -16,13 +16,13 @@ use crate::{
     exec::{
         Ccache, CompileCounts, Isolation, Made, Workshop, scheduler,
         scheduler::{Scheduler, files as saved},
-        testing::{Local, Runner},
     },
     model::{Diagnostic, Event, Events, Host, Recipe},
     schedule::trace::Outcome,
     source::Fetcher,
     store::Root,
     sys::{files, host, host::Machine, limits, sandbox},
+    testing::{Local, Runner},
 };
 
 /// The first argument that makes this program a worker. `job.sh` gives it.
