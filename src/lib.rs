@@ -7,6 +7,7 @@ pub mod cli;
 pub mod config;
 pub mod exec;
 pub mod finish;
+pub mod grants;
 pub mod launcher;
 pub mod model;
 pub mod ops;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::table::{counted, duration};
-use crate::{model::Name, ops::Forecast};
+use crate::{model::Name, schedule::forecast::Forecast};
 
 pub fn describe(forecast: &Forecast) -> String {
     let unknown = match &forecast.unknown[..] {

@@ -17,7 +17,8 @@ use self::{arguments::Cli, console::Console};
 use crate::{
     launcher,
     model::{Diagnostic, Refused},
-    ops::{Context, slurm_worker},
+    ops::Context,
+    slurm::worker,
 };
 
 /// A fetch, build, test or verification failed.
@@ -46,7 +47,7 @@ pub fn main() -> ExitCode {
 
 fn play_part(entry: &str, arguments: &[OsString]) -> Option<anyhow::Result<ExitCode>> {
     match entry {
-        slurm_worker::ENTRY => Some(slurm_worker::main(arguments)),
+        worker::ENTRY => Some(worker::main(arguments)),
         _ => launcher::dispatch(entry, arguments),
     }
 }

@@ -11,13 +11,9 @@ use std::{
 use anyhow::{Context, Result};
 use fs_err::os::unix::fs::symlink;
 
-use super::{
-    Ccache, Isolation, Task, Workshop,
-    host_tools::{self, HostTools},
-    layout::Layout,
-    scheduler::ninja_log::NinjaLog,
-};
+use super::{Ccache, Isolation, Task, Workshop, host_tools, host_tools::HostTools, layout::Layout};
 use crate::{
+    grants::ninja_log::NinjaLog,
     model::{Event, Input, Recipe, Step, System, WorkDir, placeholder},
     source,
     store::environment::Offers,

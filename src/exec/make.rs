@@ -7,11 +7,12 @@ use anyhow::Result;
 use super::{
     CompileCache, CompileCounts, Task, Workshop,
     build::{Build, Setting},
-    diagnose::{self, STEP_MARK, Scene},
+    diagnose,
+    diagnose::{STEP_MARK, Scene},
     expect,
-    scheduler::{Scheduler, Session, ninja_log::NinjaLog},
 };
 use crate::{
+    grants::{Scheduler, Session, ninja_log::NinjaLog},
     model::{Diagnostic, Event, Step, System, TreeDigest},
     sys::files,
 };

@@ -11,7 +11,6 @@ pub mod host_tools;
 mod layout;
 mod make;
 mod probe;
-pub mod scheduler;
 mod shell;
 mod shims;
 mod task;

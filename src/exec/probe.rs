@@ -10,9 +10,11 @@ use anyhow::Result;
 use super::{
     build::{Build, Setting},
     diagnose,
-    scheduler::ninja_log::NinjaLog,
 };
-use crate::model::{ContentDigest, Diagnostic, Encoder, Event, Input, WorkDir};
+use crate::{
+    grants::ninja_log::NinjaLog,
+    model::{ContentDigest, Diagnostic, Encoder, Event, Input, WorkDir},
+};
 
 const STEP: &str = "nvcc-probe";
 /// It changes what nvcc accepts, so a package that passes it is probed with it.

@@ -10,9 +10,11 @@ use anyhow::{Context as _, Result};
 use super::files::Directory;
 use crate::{
     config::Site,
-    model::{ByteSize, Diagnostic, Events},
+    grants::files::load_history,
+    model::{ByteSize, Diagnostic, Events, Recipe},
     plan,
     plan::{Plan, Request},
+    schedule::forecast::Forecast,
     source::Fetcher,
     spec,
     spec::{STACK_FILE, Stack},
@@ -121,6 +123,17 @@ impl Context {
     pub fn fetcher(&self) -> Fetcher {
         let (dir, settings) = (self.cache_dir.clone(), self.site.sources.clone());
         Fetcher::new(dir, settings, self.options.offline, self.events.clone())
+    }
+
+    /// What building `recipes` would take, or `None` if the history knows none of them. It takes
+    /// no lock and writes nothing.
+    pub fn forecast(&self, recipes: &[&Recipe], budget: &Budget) -> Result<Option<Forecast>> {
+        if recipes.is_empty() {
+            return Ok(None);
+        }
+        let history = load_history(&self.root()?.state_dir(), &self.site.limits, &self.events)?;
+        let is_known = recipes.iter().any(|recipe| history.packages.contains_key(&recipe.name));
+        Ok(is_known.then(|| Forecast::new(recipes.iter().copied(), &history, budget.capacity())))
     }
 
     pub fn budget(&self) -> Budget {

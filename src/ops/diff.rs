@@ -9,13 +9,9 @@ use super::{
 };
 pub use crate::plan::diff::{Diff, PackageDiff};
 use crate::{
-    exec::scheduler::forecast::Forecast,
     model::{Diagnostic, Refused, Severity},
-    plan::{
-        Plan, Survey,
-        diff::{self, Side},
-        survey,
-    },
+    plan::{Plan, Survey, diff, diff::Side, survey},
+    schedule::forecast::Forecast,
     spec::Stack,
 };
 
@@ -66,9 +62,8 @@ pub fn diff(context: &Context, old: &str, new: Option<&str>) -> Result<Compariso
     let diff = diff::diff(side(&old_stack, &old_plan), side(&new_stack, &new_plan));
     let packages = new_plan.iter().flat_map(Plan::packages).map(|package| &*package.recipe);
     let rebuilt: Vec<_> = packages.filter(|recipe| diff.rebuild.contains(&recipe.name)).collect();
-    let (budget, state_dir) = (context.budget(), context.root()?.state_dir());
-    let estimate =
-        Forecast::load(&rebuilt, &budget, &context.site.limits, &state_dir, &context.events)?;
+    let budget = context.budget();
+    let estimate = context.forecast(&rebuilt, &budget)?;
     Ok(Comparison { old: old.into(), new: new.map(Into::into), diff, estimate, warnings })
 }
 

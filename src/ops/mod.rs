@@ -37,14 +37,6 @@ pub use context::{Context, Options};
 pub use selection::Selection;
 
 use crate::model::{Diagnostic, Name};
-// What commands return, for `cli` to print.
-pub use crate::{
-    exec::scheduler::forecast::Forecast,
-    slurm::worker as slurm_worker,
-    store::environment::Environment,
-    testing::{TestResult, Verdict},
-};
-
 /// `error`, made to name its package.
 fn failure_of(name: &Name, error: &anyhow::Error) -> Diagnostic {
     let mut problem = Diagnostic::from_error(error);

@@ -11,8 +11,9 @@ use super::{
     why::{Baselines, Change},
 };
 use crate::{
-    exec::{Isolation, scheduler::forecast::Forecast},
+    exec::Isolation,
     model::{Events, Mark, Name, PackageHash, Version},
+    schedule::forecast::Forecast,
     sys::limits::Budget,
 };
 
@@ -69,8 +70,7 @@ pub fn plan(
         });
     }
     selection.root.check_room(packages.iter().map(|package| &*package.prefix))?;
-    let (budget, state_dir) = (context.budget(), selection.root.state_dir());
-    let forecast =
-        Forecast::load(&to_build, &budget, &context.site.limits, &state_dir, &context.events)?;
+    let budget = context.budget();
+    let forecast = context.forecast(&to_build, &budget)?;
     Ok(Outlook { selection, packages, budget, forecast })
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{Context, build::compile_cache};
-use crate::exec::{Isolation, Task, Workshop, scheduler};
+use crate::exec::{Isolation, Task, Workshop};
 
 /// Runs `command`, or else bash, in the package's build. Returns its exit code.
 pub fn shell(context: &Context, name: &str, command: &[String]) -> Result<u8> {
@@ -18,7 +18,7 @@ pub fn shell(context: &Context, name: &str, command: &[String]) -> Result<u8> {
     // A build of this package would remove the directory from under the user.
     let writer = selection.root.lock(&context.events)?;
     let isolation = Isolation::detect(context.site.sandbox, &context.events)?;
-    let (fetcher, capacity) = (context.fetcher(), scheduler::capacity(&context.budget()));
+    let (fetcher, capacity) = (context.fetcher(), context.budget().capacity());
     let workshop = Workshop::new(&writer, &fetcher, isolation, capacity, context.events.clone())?;
     if !workshop.has_kept(&task)? {
         context.events.note(format!(

@@ -7,11 +7,11 @@ use serde::Serialize;
 
 use super::{Context, report};
 use crate::{
-    exec::scheduler::files,
+    grants::files,
     model::{ByteSize, Diagnostic},
     schedule::{
-        Capacity, Millis, cluster,
-        simulate::{self, Simulated},
+        Capacity, Millis, cluster, simulate,
+        simulate::Simulated,
         trace::{PackageRun, Trace},
         workload::{Bounds, Workload},
     },

@@ -3,6 +3,7 @@
 
 pub mod cluster;
 mod demand;
+pub mod forecast;
 pub mod history;
 pub mod policy;
 mod queue;

@@ -17,10 +17,8 @@ use super::{
 };
 use crate::{
     config::{LimitSettings, SlurmSettings},
-    exec::{
-        Isolation, Made, Task,
-        scheduler::{Scheduler, files as saved},
-    },
+    exec::{Isolation, Made, Task},
+    grants::{Scheduler, files as saved},
     model::{Diagnostic, Event, Events, LocalKind, Name, Origin, PatchText, Recipe},
     schedule::cluster::{Allocation, Mishap},
     store::Writer,

@@ -13,10 +13,8 @@ use anyhow::{Result, bail};
 use super::job::{Answer, BuildOrder, Job, Load, News, Order, copy_dir};
 use crate::{
     config::{LimitSettings, SourceSettings},
-    exec::{
-        Ccache, CompileCounts, Isolation, Made, Workshop, scheduler,
-        scheduler::{Scheduler, files as saved},
-    },
+    exec::{Ccache, CompileCounts, Isolation, Made, Workshop},
+    grants::{Scheduler, files as saved},
     model::{Diagnostic, Event, Events, Host, Recipe},
     schedule::trace::Outcome,
     source::Fetcher,
@@ -87,12 +85,12 @@ fn build(job: &Job, order: BuildOrder, scratch: &Path) -> Result<Answer> {
     let isolation = if sandboxed { Isolation::Namespaces } else { Isolation::None };
     let limits = LimitSettings::default();
     let budget = limits::budget(&limits);
-    let capacity = scheduler::capacity(&budget);
+    let capacity = budget.capacity();
     let workshop = Workshop::new(&writer, &fetcher, isolation, capacity, events.clone())?;
     let scheduler = Scheduler::start(budget, &limits, &job.state_dir(), events.clone())?;
     scheduler.expect(std::slice::from_ref(&recipe));
     let made = workshop.make(&task, Some(&scheduler));
-    scheduler.note_result(&recipe.name, &made);
+    scheduler.note_result(&recipe.name, made.tree.is_ok(), made.compiles.run, made.compiles.cached);
     scheduler.finish()?;
     let Made { tree, compiles } = made;
 

@@ -6,13 +6,14 @@ use serde::Serialize;
 use crate::{
     cli::{Console, forecast, table::table},
     model::{ByteSize, Platform},
-    ops::Forecast,
     ops::{
         Context,
         build::needs::State,
-        plan::{self, Outlook, PlannedPackage},
+        plan,
+        plan::{Outlook, PlannedPackage},
         why::Change,
     },
+    schedule::forecast::Forecast,
 };
 
 /// Show the build order, the hashes, what would be built, and with what parallelism

@@ -9,7 +9,7 @@ use crate::{
         table::{counted, duration, table},
     },
     ops::{
-        Context, TestResult, Verdict,
+        Context,
         build::BuildOptions,
         test,
         test::{
@@ -18,7 +18,7 @@ use crate::{
             junit,
         },
     },
-    testing::samples::Shift,
+    testing::{TestResult, Verdict, samples::Shift},
 };
 
 /// Of a failed test's output, at each end.

@@ -15,8 +15,9 @@ use super::{
     needs::State,
 };
 use crate::{
-    exec::{CompileCounts, Isolation, Task, scheduler::Scheduler},
+    exec::{CompileCounts, Isolation, Task},
     finish::audit,
+    grants::Scheduler,
     model::{Event, Mark, Name, Outcome},
     ops::{Context, Selection, failure_of, fetch::Prefetch, why},
     plan::{Plan, Planned},

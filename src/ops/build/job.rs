@@ -9,7 +9,8 @@ use anyhow::Result;
 
 use super::needs::Supply;
 use crate::{
-    exec::{CompileCounts, Made, Task, Workshop, scheduler::Scheduler},
+    exec::{CompileCounts, Made, Task, Workshop},
+    grants::Scheduler,
     model::{ActionKey, Encoder, Mark, Name, Outcome, PackageHash, Platform, Record, TreeDigest},
     plan::Planned,
     slurm,
@@ -44,7 +45,12 @@ impl Executor for Local<'_> {
 
     fn make(&self, task: &Task, steps_done: &dyn Fn()) -> Made {
         let made = self.workshop.make_telling(task, Some(self.scheduler), steps_done);
-        self.scheduler.note_result(&task.action.recipe.name, &made);
+        self.scheduler.note_result(
+            &task.action.recipe.name,
+            made.tree.is_ok(),
+            made.compiles.run,
+            made.compiles.cached,
+        );
         made
     }
 }

@@ -17,9 +17,8 @@ use self::{
 };
 use super::{Context, Selection};
 use crate::{
-    exec::{
-        Ccache, CompileCache, CompileCounts, Isolation, Workshop, scheduler, scheduler::Scheduler,
-    },
+    exec::{Ccache, CompileCache, CompileCounts, Isolation, Workshop},
+    grants::Scheduler,
     model::{ByteSize, Event, Host, Mark, Name, Outcome, PackageHash, TreeDigest, Version},
     plan::Planned,
     slurm,
@@ -138,8 +137,7 @@ fn work(
 ) -> Result<(Vec<Option<Outcome>>, CompileCounts)> {
     let (events, budget, fetcher) =
         (&context.events, context.budget(), Arc::new(context.fetcher()));
-    let workshop =
-        Workshop::new(writer, &fetcher, isolation, scheduler::capacity(&budget), events.clone())?;
+    let workshop = Workshop::new(writer, &fetcher, isolation, budget.capacity(), events.clone())?;
     let packages = || selection.plan.packages().iter().zip(states);
     let to_build = packages().filter(|(_, state)| **state == Some(State::Build));
     let to_build: Vec<_> = to_build.map(|(package, _)| package.recipe.clone()).collect();

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use super::Times;
 use crate::{
-    exec::{Isolation, Task, Workshop, host_tools, scheduler},
+    exec::{Isolation, Task, Workshop, host_tools},
     model::{Diagnostic, Events, Recipe, Record, Refused, TreeDigest},
     ops::{Context, Selection, failure_of},
     plan::Planned,
@@ -72,7 +72,7 @@ pub fn remake(
     }
     // The tree is checked, so a machine without namespaces needs no warning and gives no mark.
     let isolation = Isolation::detect(context.site.sandbox, &Events::ignored())?;
-    let capacity = scheduler::capacity(&context.budget());
+    let capacity = context.budget().capacity();
     let workshop = Workshop::new(writer, fetcher, isolation, capacity, context.events.clone())?;
     let mut times = Times::new();
     for (package, expected) in wanted {

@@ -13,7 +13,7 @@ pub use page::page;
 
 use super::Context;
 use crate::{
-    exec::scheduler::files,
+    grants::files,
     model::{ByteSize, Diagnostic, Name},
     schedule::{
         JobKind, Millis,

@@ -11,10 +11,8 @@ use super::{
     failure_of,
 };
 use crate::{
-    exec::{
-        Isolation, Task, Workshop,
-        scheduler::{self, Scheduler},
-    },
+    exec::{Isolation, Task, Workshop},
+    grants::Scheduler,
     model::{Diagnostic, Mark, Name, TreeDigest},
     plan::Planned,
     store::{
@@ -133,8 +131,7 @@ pub fn rebuild(
     let writer = root.lock(events)?;
     let isolation = Isolation::detect(context.site.sandbox, events)?;
     let (fetcher, budget) = (context.fetcher(), context.budget());
-    let workshop =
-        Workshop::new(&writer, &fetcher, isolation, scheduler::capacity(&budget), events.clone())?;
+    let workshop = Workshop::new(&writer, &fetcher, isolation, budget.capacity(), events.clone())?;
     let scheduler =
         Scheduler::start(budget, &context.site.limits, &root.state_dir(), events.clone())?;
     let is_wanted = |verdict: &&mut Verdict| {

@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{config::LimitSettings, model::ByteSize};
+use crate::{config::LimitSettings, model::ByteSize, schedule::Capacity};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Budget {
@@ -66,6 +66,10 @@ impl fmt::Display for Origin {
 }
 
 impl Budget {
+    pub fn capacity(&self) -> Capacity {
+        Capacity { cores: self.cores, memory: self.memory }
+    }
+
     /// One line that says which limits decided.
     pub fn explain(&self) -> String {
         let Self { cores, memory, .. } = self;

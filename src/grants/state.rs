@@ -9,7 +9,7 @@ use std::{
 
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{Compiles, capacity, demand::Estimator, forecast::Outlook, problems};
+use super::{Compiles, demand::Estimator, problems, remaining::Outlook};
 use crate::{
     launcher::protocol::{Exit, Reply, Report, Request},
     model::{ByteSize, Diagnostic, Events, Recipe},
@@ -75,9 +75,9 @@ impl State {
     pub fn new(budget: &Budget, history: History, events: Events) -> Self {
         let started = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         Self {
-            policy: Policy::new(capacity(budget)),
+            policy: Policy::new(budget.capacity()),
             outlook: Outlook::default(),
-            trace: Trace::new(started.as_millis() as u64, capacity(budget), budget.explain()),
+            trace: Trace::new(started.as_millis() as u64, budget.capacity(), budget.explain()),
             packages: Vec::new(),
             jobs: HashMap::new(),
             remote_traces: Vec::new(),

@@ -6,10 +6,10 @@
 mod connection;
 mod demand;
 pub mod files;
-pub mod forecast;
 mod monitor;
 pub mod ninja_log;
 mod problems;
+mod remaining;
 mod state;
 
 use std::{
@@ -32,7 +32,7 @@ use crate::{
     config::LimitSettings,
     launcher::protocol,
     model::{Diagnostic, Events, Name, Recipe},
-    schedule::{Capacity, Millis, cluster, history::History, trace::Trace},
+    schedule::{Millis, cluster, history::History, trace::Trace},
     sys::limits::Budget,
 };
 
@@ -77,10 +77,6 @@ impl Shared {
     }
 }
 
-pub fn capacity(budget: &Budget) -> Capacity {
-    Capacity { cores: budget.cores, memory: budget.memory }
-}
-
 impl Scheduler {
     /// `state_dir` keeps the history and the last build's trace. The caller holds the root's lock.
     pub fn start(
@@ -123,7 +119,7 @@ impl Scheduler {
 
     /// How many commands this package's build tool should offer at once.
     pub fn queue(&self, name: &Name) -> usize {
-        self.shared.lock().outlook.queue(name, capacity(&self.shared.budget))
+        self.shared.lock().outlook.queue(name, self.shared.budget.capacity())
     }
 
     /// Says that an expected package will not be opened, so that the time left leaves it out.
@@ -148,11 +144,11 @@ impl Scheduler {
 
     /// A build that failed does not show what a package takes, nor one that the compile cache
     /// served with files that were never measured.
-    pub fn note_result(&self, name: &Name, made: &super::Made) {
+    pub fn note_result(&self, name: &Name, succeeded: bool, run: u64, cached: u64) {
         let mut state = self.shared.lock();
-        if made.tree.is_ok()
+        if succeeded
             && let Some(history) = state.history.packages.get_mut(name)
-            && made.compiles.cached <= made.compiles.run.max(history.files.len() as u64)
+            && cached <= run.max(history.files.len() as u64)
         {
             history.is_complete = true;
             state.history_is_saved = false;

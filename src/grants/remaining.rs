@@ -1,69 +1,16 @@
-//! How long a build will take: before it starts, and while it runs.
+//! What a running build has left to do.
 
-use std::{collections::HashMap, path::Path};
+use std::collections::HashMap;
 
-use anyhow::Result;
-
-use super::{capacity, demand::TimeAfter, files, state::State};
+use super::{demand::TimeAfter, state::State};
 use crate::{
-    config::LimitSettings,
-    model::{ByteSize, Events, Name, Recipe},
+    model::Name,
     schedule::{
         Capacity, Millis,
-        history::History,
-        simulate::simulate,
         trace::PackageRun,
         workload::{Package, Rank, Workload},
     },
-    sys::limits::Budget,
 };
-
-/// What the simulator expects of a build with no help from the compile cache.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
-pub struct Forecast {
-    pub time_ms: Millis,
-    pub peak_memory: ByteSize,
-    pub peak_cores: usize,
-    /// The packages with no history, which count as nothing.
-    pub unknown: Vec<Name>,
-}
-
-impl Forecast {
-    /// `recipes` has dependencies first.
-    pub fn new<'a>(
-        recipes: impl IntoIterator<Item = &'a Recipe>,
-        history: &History,
-        capacity: Capacity,
-    ) -> Self {
-        let workload = Workload::predict(recipes, history);
-        let simulated = simulate(&workload, capacity);
-        let unknown = workload.packages.iter().filter(|package| !package.has_history);
-        let unknown: Vec<_> = unknown.map(|package| package.name.clone()).collect();
-        Self {
-            time_ms: simulated.time,
-            peak_memory: simulated.peak_memory,
-            peak_cores: simulated.peak_cores,
-            unknown,
-        }
-    }
-
-    /// From the history in `state_dir` and the site's; `None` if they know none of `recipes`.
-    /// It takes no lock and writes nothing.
-    pub fn load(
-        recipes: &[&Recipe],
-        budget: &Budget,
-        settings: &LimitSettings,
-        state_dir: &Path,
-        events: &Events,
-    ) -> Result<Option<Self>> {
-        if recipes.is_empty() {
-            return Ok(None);
-        }
-        let history = files::load_history(state_dir, settings, events)?;
-        let is_known = recipes.iter().any(|recipe| history.packages.contains_key(&recipe.name));
-        Ok(is_known.then(|| Self::new(recipes.iter().copied(), &history, capacity(budget))))
-    }
-}
 
 #[derive(Clone, Copy)]
 enum Status {
@@ -202,10 +149,14 @@ fn rest_of(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::schedule::{
-        JobKind,
-        trace::{Attempt, Outcome},
-        workload::{Job, Stage},
+    use crate::{
+        model::ByteSize,
+        schedule::{
+            JobKind,
+            simulate::simulate,
+            trace::{Attempt, Outcome},
+            workload::{Job, Stage},
+        },
     };
 
     /// On one core, of 1 s to configure, two compiles of 10 s, a link of 2 s and 3 s to install.

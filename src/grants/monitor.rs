@@ -8,7 +8,7 @@ use std::{
 
 use tokio::{task::spawn_blocking, time::sleep};
 
-use super::{Shared, capacity};
+use super::Shared;
 use crate::{
     model::{ByteSize, Event},
     schedule::{JobId, Millis, simulate::simulate, trace::Sample},
@@ -147,8 +147,8 @@ pub(super) async fn show_load(shared: Arc<Shared>) {
 
 fn forecast_end(shared: &Shared) -> Option<Millis> {
     let now = shared.now();
-    let remaining = super::forecast::remaining(&shared.lock(), now)?;
-    Some(now + simulate(&remaining, capacity(&shared.budget)).time)
+    let remaining = super::remaining::remaining(&shared.lock(), now)?;
+    Some(now + simulate(&remaining, shared.budget.capacity()).time)
 }
 
 /// So that a build which is killed has still taught the next one.
