@@ -20,3 +20,4 @@ pub mod spec;
 pub mod store;
 pub mod sys;
 pub mod testing;
+pub mod workspace;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser};
 
 use super::commands::Command;
-use crate::{model::ByteSize, ops::Options};
+use crate::{model::ByteSize, workspace::Options};
 
 /// Builds a GPU software stack reproducibly, from TOML specs.
 #[derive(Parser)]

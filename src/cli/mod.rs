@@ -17,8 +17,8 @@ use self::{arguments::Cli, console::Console};
 use crate::{
     launcher,
     model::{Diagnostic, Refused},
-    ops::Context,
     slurm::worker,
+    workspace::Context,
 };
 
 /// A fetch, build, test or verification failed.

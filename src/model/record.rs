@@ -6,7 +6,8 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{ActionKey, Name, PackageHash, Recipe, TreeDigest};
+use super::{ActionKey, Name, Origin, PackageHash, PatchText, Recipe, TreeDigest};
+use std::path::{Path, PathBuf};
 
 /// What an installed prefix is, and what it was made from. It is stored inside that prefix.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,5 +45,23 @@ impl fmt::Display for Mark {
             Self::Dev => "dev",
             Self::Kept => "kept",
         })
+    }
+}
+
+impl Record {
+    /// This record with the paths of its patches and local sources changed. No hash covers them.
+    pub fn with_paths(mut self, change: impl Fn(&Path) -> PathBuf) -> Self {
+        let recipe = Arc::make_mut(&mut self.recipe);
+        for source in &mut recipe.sources {
+            if let Origin::Local { path, .. } = &mut source.origin {
+                *path = change(path);
+            }
+        }
+        for patch in &mut recipe.patches {
+            if let PatchText::File { path, .. } = &mut patch.text {
+                *path = change(path);
+            }
+        }
+        self
     }
 }

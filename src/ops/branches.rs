@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Context, diff::no_stack, revision::Repository};
+use super::diff::no_stack;
 use crate::{
     model::{ContentDigest, Diagnostic, Name, Refused, Version},
     spec::Spec,
+    workspace::{Context, revision::Repository},
 };
 
 #[derive(Serialize)]

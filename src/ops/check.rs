@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 
-use super::Context;
-use crate::plan::{self, Plan};
+use crate::{
+    plan::{self, Plan},
+    workspace::Context,
+};
 
 /// Plans the named specs, or every one. Warnings are in the plan.
 pub fn check(context: &Context, targets: &[String]) -> Result<Plan> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
-use super::{Context, install::Offer};
+use super::install::Offer;
 use crate::{
     model::Diagnostic,
     remote::Stack,
@@ -14,6 +14,7 @@ use crate::{
         tree::{self, Entry},
     },
     sys::archive,
+    workspace::Context,
 };
 
 #[derive(Serialize)]

@@ -3,16 +3,16 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{
-    Context,
-    revision::{Repository, Revision},
-};
 pub use crate::plan::diff::{Diff, PackageDiff};
 use crate::{
     model::{Diagnostic, Refused, Severity},
     plan::{Plan, Survey, diff, diff::Side, survey},
     schedule::forecast::Forecast,
     spec::Stack,
+    workspace::{
+        Context,
+        revision::{Repository, Revision},
+    },
 };
 
 #[derive(Serialize)]

@@ -8,11 +8,12 @@ use std::{
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Context, failure_of};
+use super::failure_of;
 use crate::{
     model::{Name, Source},
     plan::Planned,
     source::Fetcher,
+    workspace::Context,
 };
 
 const PARALLEL_FETCHES: usize = 4;

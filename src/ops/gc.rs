@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use super::{Context, Selection, files::Directory};
 pub use crate::store::gc::Kind;
 use crate::{
     model::{ByteSize, Diagnostic, ReleaseName},
@@ -17,6 +16,7 @@ use crate::{
         gc::{Garbage, Wanted},
     },
     sys::files,
+    workspace::{Context, Selection, files::Directory},
 };
 
 #[derive(Default, Serialize)]

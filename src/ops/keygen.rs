@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::remote::key_password;
-use crate::remote::{KeyId, SigningKey, public_path};
+use crate::{
+    remote::{KeyId, SigningKey, public_path},
+    workspace::remote::key_password,
+};
 
 #[derive(Serialize)]
 pub struct NewKey {

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Context;
-use crate::model::Diagnostic;
+use crate::{model::Diagnostic, workspace::Context};
 
 /// The log of the package's present hash, or else its newest: a reused package was built under another.
 pub fn log(context: &Context, name: &str) -> Result<PathBuf> {

@@ -6,14 +6,11 @@ pub mod build;
 pub mod bump;
 pub mod check;
 pub mod checkout;
-mod context;
 pub mod dev;
 pub mod diff;
 pub mod doctor;
-mod draft;
 pub mod export;
 pub mod fetch;
-pub mod files;
 pub mod gc;
 pub mod init;
 pub mod install;
@@ -23,19 +20,12 @@ pub mod new;
 pub mod plan;
 pub mod push;
 pub mod release;
-mod remote;
 pub mod report;
-pub mod revision;
-mod selection;
 pub mod shell;
 pub mod simulate;
 pub mod test;
 pub mod verify;
 pub mod why;
-
-pub use context::{Context, Options};
-pub use selection::Selection;
-
 use crate::model::{Diagnostic, Name};
 /// `error`, made to name its package.
 fn failure_of(name: &Name, error: &anyhow::Error) -> Diagnostic {

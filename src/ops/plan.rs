@@ -6,8 +6,10 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{
-    Context, Selection,
-    build::needs::{self, Policy, State, Supply},
+    build::{
+        needs,
+        needs::{Policy, State, Supply},
+    },
     why::{Baselines, Change},
 };
 use crate::{
@@ -15,6 +17,7 @@ use crate::{
     model::{Events, Mark, Name, PackageHash, Version},
     schedule::forecast::Forecast,
     sys::limits::Budget,
+    workspace::{Context, Selection},
 };
 
 pub struct Outlook {

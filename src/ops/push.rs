@@ -8,11 +8,11 @@ use std::{
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::{Context, release::with_paths};
 use crate::{
     model::{ByteSize, Name, PackageHash, Platform, Record, TreeDigest, Version},
     remote::{Archive, Manifest, Package, Repository, SigningKey, Upload},
     store::Root,
+    workspace::Context,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -58,7 +58,7 @@ pub fn push(context: &Context, targets: &[String], to: &str, key: &Path) -> Resu
         let Some(installed) = selection.installed(package.recipe.name.as_str()) else { continue };
         let record = Record { recipe: package.recipe.clone(), ..installed.record()? };
         let record =
-            with_paths(record, |path| path.file_name().map(PathBuf::from).unwrap_or_default());
+            record.with_paths(|path| path.file_name().map(PathBuf::from).unwrap_or_default());
         published.push(match record.marks.is_empty() {
             true => publisher.add(record)?.1,
             false => Published::new(&record, Sent::Marked, None),

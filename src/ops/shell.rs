@@ -2,8 +2,11 @@
 
 use anyhow::Result;
 
-use super::{Context, build::compile_cache};
-use crate::exec::{Isolation, Task, Workshop};
+use super::build::compile_cache;
+use crate::{
+    exec::{Isolation, Task, Workshop},
+    workspace::Context,
+};
 
 /// Runs `command`, or else bash, in the package's build. Returns its exit code.
 pub fn shell(context: &Context, name: &str, command: &[String]) -> Result<u8> {

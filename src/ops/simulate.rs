@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Context, report};
+use super::report;
 use crate::{
     grants::files,
     model::{ByteSize, Diagnostic},
@@ -15,6 +15,7 @@ use crate::{
         trace::{PackageRun, Trace},
         workload::{Bounds, Workload},
     },
+    workspace::Context,
 };
 
 #[derive(Serialize)]

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Context, Selection};
 use crate::{
     model::{FieldChange, Mark, Name, PackageHash, Record},
     plan::Planned,
+    workspace::{Context, Selection},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

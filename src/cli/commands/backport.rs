@@ -9,9 +9,10 @@ use crate::{
     },
     model::Name,
     ops::{
-        Context,
-        backport::{self, Left, Mode, Outcome, StepReport, Wish},
+        backport,
+        backport::{Left, Mode, Outcome, StepReport, Wish},
     },
+    workspace::Context,
 };
 
 /// Bring packages from another branch into the work tree, with the least else that they need

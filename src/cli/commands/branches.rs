@@ -5,9 +5,10 @@ use anyhow::Result;
 use crate::{
     cli::{Console, markdown, table::table},
     ops::{
-        Context,
-        branches::{self, PatchState, Table},
+        branches,
+        branches::{PatchState, Table},
     },
+    workspace::Context,
 };
 
 /// Show which branches lack a version or a patch

@@ -6,9 +6,10 @@ use crate::{
     cli::{Console, status, table::counted},
     model::Outcome,
     ops::{
-        Context,
-        build::{self, BuildOptions, BuildReport, needs::Supply},
+        build,
+        build::{BuildOptions, BuildReport, needs::Supply},
     },
+    workspace::Context,
 };
 
 /// Build packages and all that they need
@@ -56,7 +57,7 @@ pub struct CacheArgs {
 
 impl CacheArgs {
     pub fn open(&self, context: &Context) -> Result<Option<Box<dyn Supply>>> {
-        context.caches(&self.cache, &self.trust)
+        crate::ops::build::caches::open(context, &self.cache, &self.trust)
     }
 }
 

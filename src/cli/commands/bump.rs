@@ -6,9 +6,10 @@ use crate::{
     cli::{Console, table::table},
     model::Version,
     ops::{
-        Context,
-        bump::{self, Bumped, PatchState, TriedPatch},
+        bump,
+        bump::{Bumped, PatchState, TriedPatch},
     },
+    workspace::Context,
 };
 
 /// Move a spec to another version, with its checksums, and try its patches there

@@ -5,7 +5,8 @@ use serde_json::json;
 
 use crate::{
     cli::{Console, diagnostics, table::counted},
-    ops::{Context, check},
+    ops::check,
+    workspace::Context,
 };
 
 /// Validate specs and their compatibility, and report all problems at once

@@ -8,7 +8,8 @@ use anyhow::Result;
 use crate::{
     cli::{Console, table::counted},
     model::{Platform, ReleaseName},
-    ops::{Context, checkout, install::Offer},
+    ops::{checkout, install::Offer},
+    workspace::Context,
 };
 
 /// Write out the specs and patches that a release was built from

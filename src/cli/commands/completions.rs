@@ -5,7 +5,7 @@ use clap::CommandFactory;
 
 use crate::{
     cli::{Cli, Console},
-    ops::Context,
+    workspace::Context,
 };
 
 /// Print a shell's completion script

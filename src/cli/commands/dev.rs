@@ -3,10 +3,7 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::Result;
 use serde_json::json;
 
-use crate::{
-    cli::Console,
-    ops::{Context, dev},
-};
+use crate::{cli::Console, ops::dev, workspace::Context};
 
 /// Build one package from a git work tree, and turn its commits into patches
 #[derive(clap::Args)]

@@ -10,9 +10,10 @@ use crate::{
     },
     model::{FieldChange, Name, Version},
     ops::{
-        Context,
-        diff::{self, Comparison, Diff, PackageDiff},
+        diff,
+        diff::{Comparison, Diff, PackageDiff},
     },
+    workspace::Context,
 };
 
 /// Show what differs between git revisions, and what that rebuilds

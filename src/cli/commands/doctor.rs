@@ -5,10 +5,8 @@ use anyhow::Result;
 use crate::{
     cli::{Console, status, table::table},
     model::{Arch, Version},
-    ops::{
-        Context,
-        doctor::{Check, Checkup, Elsewhere, Verdict, doctor},
-    },
+    ops::doctor::{Check, Checkup, Elsewhere, Verdict, doctor},
+    workspace::Context,
 };
 
 /// Say whether the stack will run here, or with another driver and GPU

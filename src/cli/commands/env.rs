@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::{cli::Console, ops::Context, store::environment::Environment};
+use crate::{cli::Console, store::environment::Environment, workspace::Context};
 
 /// Print the commands that put packages in a shell's environment
 #[derive(clap::Args)]

@@ -5,10 +5,8 @@ use serde_json::json;
 
 use crate::{
     cli::{Console, table::counted},
-    ops::{
-        Context,
-        export::{self, Dialect},
-    },
+    ops::{export, export::Dialect},
+    workspace::Context,
 };
 
 /// Write modulefiles, an SBOM or a CMake toolchain file

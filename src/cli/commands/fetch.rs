@@ -5,7 +5,8 @@ use serde_json::json;
 
 use crate::{
     cli::{Console, status, table::counted},
-    ops::{Context, fetch},
+    ops::fetch,
+    workspace::Context,
 };
 
 /// Download and verify sources, so that a later build can be --offline

@@ -6,9 +6,10 @@ use crate::{
     cli::{Console, table::table},
     model::{ByteSize, ReleaseName},
     ops::{
-        Context,
-        gc::{self, Collection, Kind},
+        gc,
+        gc::{Collection, Kind},
     },
+    workspace::Context,
 };
 
 /// Remove what no installed release, dev tree or known stack needs

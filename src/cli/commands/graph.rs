@@ -3,7 +3,7 @@ use std::{fmt::Write, process::ExitCode};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::{cli::Console, ops::Context};
+use crate::{cli::Console, workspace::Context};
 
 /// Print the dependency graph for Graphviz; dashed edges are needed only to build
 #[derive(clap::Args)]

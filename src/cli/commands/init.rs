@@ -5,7 +5,8 @@ use serde_json::json;
 
 use crate::{
     cli::{Console, table::counted},
-    ops::{Context, init},
+    ops::init,
+    workspace::Context,
 };
 
 /// Write out the shipped stack

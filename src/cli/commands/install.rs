@@ -6,10 +6,8 @@ use serde_json::json;
 use crate::{
     cli::{Console, table::counted},
     model::{Outcome, Platform, ReleaseName},
-    ops::{
-        Context,
-        install::{self, Offer},
-    },
+    ops::{install, install::Offer},
+    workspace::Context,
 };
 
 /// Install a release, without specs, git or a compiler

@@ -2,10 +2,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 
-use crate::{
-    cli::Console,
-    ops::{Context, keygen},
-};
+use crate::{cli::Console, ops::keygen, workspace::Context};
 
 /// Make a key that signs releases and caches
 ///

@@ -3,10 +3,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::json;
 
-use crate::{
-    cli::Console,
-    ops::{Context, log},
-};
+use crate::{cli::Console, ops::log, workspace::Context};
 
 /// Print a package's build log; with --json, its path
 #[derive(clap::Args)]

@@ -37,7 +37,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::Console;
-use crate::ops::Context;
+use crate::workspace::Context;
 
 /// Each command's help is the comment on its `Args`.
 macro_rules! commands {

@@ -5,7 +5,8 @@ use anyhow::Result;
 use crate::{
     cli::Console,
     model::{Name, Version},
-    ops::{Context, new},
+    ops::new,
+    workspace::Context,
 };
 
 /// Write a spec from a source's address, with its checksum and build system

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::json;
 
-use crate::{cli::Console, ops::Context};
+use crate::{cli::Console, workspace::Context};
 
 /// Print an installed package's prefix
 #[derive(clap::Args)]

@@ -7,13 +7,13 @@ use crate::{
     cli::{Console, forecast, table::table},
     model::{ByteSize, Platform},
     ops::{
-        Context,
         build::needs::State,
         plan,
         plan::{Outlook, PlannedPackage},
         why::Change,
     },
     schedule::forecast::Forecast,
+    workspace::Context,
 };
 
 /// Show the build order, the hashes, what would be built, and with what parallelism

@@ -7,9 +7,10 @@ use crate::{
     cli::{Console, table::table},
     model::ByteSize,
     ops::{
-        Context,
-        push::{self, Published, Sent},
+        push,
+        push::{Published, Sent},
     },
+    workspace::Context,
 };
 
 /// Put built packages in a binary cache, for `build --cache`

@@ -7,9 +7,10 @@ use crate::{
     cli::Console,
     model::ReleaseName,
     ops::{
-        Context,
-        release::{self, Allow, Request},
+        release,
+        release::{Allow, Request},
     },
+    workspace::Context,
 };
 
 /// Publish the built stack as an immutable, signed release

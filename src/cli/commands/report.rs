@@ -4,10 +4,8 @@ use anyhow::Result;
 
 use crate::{
     cli::Console,
-    ops::{
-        Context,
-        report::{self, Summary},
-    },
+    ops::{report, report::Summary},
+    workspace::Context,
 };
 
 /// Write an HTML page of the last build: timeline, memory, critical path, heaviest files, retries

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 
-use crate::{cli::Console, model::Diagnostic, ops::Context};
+use crate::{cli::Console, model::Diagnostic, workspace::Context};
 
 /// Run a command in the environment of packages
 #[derive(clap::Args)]

@@ -2,10 +2,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::{
-    cli::Console,
-    ops::{Context, shell},
-};
+use crate::{cli::Console, ops::shell, workspace::Context};
 
 /// Enter a build's own environment, in its kept build directory
 #[derive(clap::Args)]

@@ -8,9 +8,10 @@ use crate::{
         table::{counted, duration, table},
     },
     ops::{
-        Context,
-        simulate::{self, Replay, Run},
+        simulate,
+        simulate::{Replay, Run},
     },
+    workspace::Context,
 };
 
 /// Replay the last build on a simulated machine of --jobs cores and --memory

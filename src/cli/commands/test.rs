@@ -9,7 +9,6 @@ use crate::{
         table::{counted, duration, table},
     },
     ops::{
-        Context,
         build::BuildOptions,
         test,
         test::{
@@ -19,6 +18,7 @@ use crate::{
         },
     },
     testing::{TestResult, Verdict, samples::Shift},
+    workspace::Context,
 };
 
 /// Of a failed test's output, at each end.

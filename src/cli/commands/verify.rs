@@ -6,9 +6,10 @@ use serde_json::json;
 use crate::{
     cli::{Console, status},
     ops::{
-        Context,
-        verify::{self, Finding, Verdict},
+        verify,
+        verify::{Finding, Verdict},
     },
+    workspace::Context,
 };
 
 /// Check that installed files are the ones that were built

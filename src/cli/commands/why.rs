@@ -6,9 +6,10 @@ use crate::{
     cli::Console,
     model::{Mark, Name},
     ops::{
-        Context,
-        why::{self, Change, Why},
+        why,
+        why::{Change, Why},
     },
+    workspace::Context,
 };
 
 /// Say why a package needs a rebuild: the changed field, and the path from it

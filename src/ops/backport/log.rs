@@ -14,9 +14,10 @@ use anyhow::{Context, Result};
 use crate::{
     backport::{Change, Commit, History, Revisions},
     model::Diagnostic,
-    ops::{diff::no_stack, revision::Repository},
+    ops::diff::no_stack,
     spec::Files,
     sys::git::Git,
+    workspace::revision::Repository,
 };
 
 /// Fewer are not worth another git.

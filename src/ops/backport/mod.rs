@@ -14,11 +14,6 @@ use anyhow::{Context as _, Result};
 use serde::Serialize;
 
 use self::transaction::Transaction;
-use super::{
-    Context,
-    files::{self, Directory},
-    revision::Repository,
-};
 pub use crate::backport::{Left, StepReport, Wish};
 use crate::{
     backport,
@@ -28,6 +23,7 @@ use crate::{
     spec,
     spec::{FileKind, Files},
     sys::child,
+    workspace::{Context, files, files::Directory, revision::Repository},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]

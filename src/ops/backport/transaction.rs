@@ -17,9 +17,9 @@ use serde::{Deserialize, Serialize};
 use crate::{
     backport::Edits,
     model::{Diagnostic, Events},
-    ops::{files, files::Directory, revision::Repository},
     spec::{Content, FileKind, Files},
     sys::{child, git::Git, interrupt::Deferred},
+    workspace::{files, files::Directory, revision::Repository},
 };
 
 pub struct Transaction<'a> {

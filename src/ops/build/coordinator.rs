@@ -19,11 +19,12 @@ use crate::{
     finish::audit,
     grants::Scheduler,
     model::{Event, Mark, Name, Outcome},
-    ops::{Context, Selection, failure_of, fetch::Prefetch, why},
+    ops::{failure_of, fetch::Prefetch, why},
     plan::{Plan, Planned},
     slurm::Withdrawn,
     source::Fetcher,
     store::{Installed, Writer},
+    workspace::{Context, Selection},
 };
 
 pub(super) struct Coordinator<'a> {

@@ -1,5 +1,6 @@
 //! `build`: brings a selection into the root.
 
+pub mod caches;
 mod coordinator;
 mod job;
 pub mod needs;
@@ -15,7 +16,6 @@ use self::{
     job::Local,
     needs::{Policy, State, Supply},
 };
-use super::{Context, Selection};
 use crate::{
     exec::{Ccache, CompileCache, CompileCounts, Isolation, Workshop},
     grants::Scheduler,
@@ -24,6 +24,7 @@ use crate::{
     slurm,
     store::Writer,
     sys::{files, host},
+    workspace::{Context, Selection},
 };
 
 #[derive(Clone, Copy, Default)]

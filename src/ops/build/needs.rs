@@ -8,10 +8,10 @@ use serde::Serialize;
 use crate::{
     exec::host_tools,
     model::{Diagnostic, Mark, Name, Platform, Record, Refused},
-    ops::Selection,
     plan::Planned,
     store::Writer,
     sys::host,
+    workspace::Selection,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -8,13 +8,13 @@ use std::{collections::HashSet, path::PathBuf};
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
-use super::{Context, draft};
 use crate::{
     model::{Diagnostic, Name, Origin, Recipe, Refused, Version},
     plan::{self, Findings, Survey},
     source::{self, Fetcher, PatchError, PatchErrorKind},
     spec::{Spec, Stack, edit},
     sys::files,
+    workspace::{Context, draft},
 };
 pub use repin::Pinned;
 use repin::Repin;

@@ -6,15 +6,15 @@ use anyhow::Result;
 use serde::Serialize;
 use toml_edit::{Item, Table};
 
-use super::{
-    find, refusal,
-    series::{Entry, Series, WorkTree},
-};
+use super::{find, refusal};
 use crate::{
     model::{Diagnostic, Patch, PatchText},
-    ops::Context,
     spec::{edit, meaning},
     sys::files,
+    workspace::{
+        Context,
+        work_tree::{Entry, Series, WorkTree},
+    },
 };
 
 #[derive(Debug, Default, Serialize)]

@@ -4,20 +4,21 @@
 //! file in its `.git` pairs those commits with the spec's patches.
 
 mod export;
-mod series;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 pub use self::export::{Exported, export};
-use self::series::{Entry, Series, WorkTree};
-use super::Context;
 use crate::{
     model::{Diagnostic, Recipe, System, placeholder},
     source,
     store::{DevTree, Root},
     sys::{files, git::Git},
+    workspace::{
+        Context,
+        work_tree::{Entry, Series, WorkTree},
+    },
 };
 
 fn refusal(message: String, help: impl Into<String>) -> anyhow::Error {
@@ -86,20 +87,6 @@ fn create(context: &Context, recipe: &Recipe, dir: &Path) -> Result<()> {
         fs_err::rename(entry.path(), dir.join(entry.file_name()))?;
     }
     Ok(())
-}
-
-/// A warning if the spec's sources or patches are no longer those of the work tree in `dir`.
-pub(super) fn drift(recipe: &Recipe, dir: &Path) -> Option<Diagnostic> {
-    let series = WorkTree::at(dir).series().ok()??;
-    let what = match series.sources == recipe.sources_digest() {
-        true => (!series.has_patches_of(recipe)).then_some("patches")?,
-        false => "sources",
-    };
-    let (name, dir) = (&recipe.name, dir.display());
-    let message = format!("{name} is built from {dir}, which lacks a change to the spec's {what}");
-    let help =
-        format!("run `gpudist dev stop {name}`, start a new tree, and cherry-pick your commits");
-    Some(Diagnostic::warning(message).help(help))
 }
 
 fn find(root: &Root, name: &str) -> Result<DevTree> {

@@ -5,9 +5,9 @@ use std::path::Path;
 use super::check::{Check, Verdict};
 use crate::{
     model::{ByteSize, Host},
-    ops::Context,
     plan::Plan,
     sys::{gpu, sandbox},
+    workspace::Context,
 };
 
 /// The shipped toolchain and CUDA, with their sources, take about as much.

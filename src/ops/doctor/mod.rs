@@ -13,10 +13,10 @@ use serde::Serialize;
 
 pub use self::check::{Check, Verdict};
 use self::{gpu::Judge, libcuda::Libcuda};
-use super::{Context, Selection};
 use crate::{
     model::{Arch, Recipe, Version},
     sys,
+    workspace::{Context, Selection},
 };
 
 /// Another machine's driver and GPUs. What is not given is this machine's.

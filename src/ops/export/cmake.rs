@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anyhow::Result;
 
-use crate::{ops::Selection, plan::Planned, store::environment::Offers};
+use crate::{plan::Planned, store::environment::Offers, workspace::Selection};
 
 pub fn toolchain_file(selection: &Selection) -> Result<String> {
     let plan = &selection.plan;

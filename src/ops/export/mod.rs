@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use self::modulefile::Module;
-use super::{Context, Selection};
 use crate::{
     model::{Encoder, Name, PackageHash},
     plan::Planned,
     store::environment::{Environment, Offers},
     sys::files,
+    workspace::{Context, Selection},
 };
 
 /// The release's name without any platform.

@@ -15,16 +15,16 @@ use std::{
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use super::{
-    Context, Selection,
-    build::PackageResult,
-    release::{choose_platform, plan_of},
-};
+use super::build::PackageResult;
 use crate::{
     model::{Diagnostic, Event, Host, Name, Outcome, Platform, Record, ReleaseName, TreeDigest},
     remote::{InstalledRelease, KeyId, Manifest, Package, Repository, Signed, Subject},
     store::{Installed, Root, Writer},
     sys::parallel,
+    workspace::{
+        Context, Selection,
+        release::{choose_platform, plan_of},
+    },
 };
 
 /// How long each new tree took.

@@ -8,12 +8,13 @@ use super::Times;
 use crate::{
     exec::{Isolation, Task, Workshop, host_tools},
     model::{Diagnostic, Events, Recipe, Record, Refused, TreeDigest},
-    ops::{Context, Selection, failure_of},
+    ops::failure_of,
     plan::Planned,
     remote::Package,
     source::Fetcher,
     store::{Root, Writer},
     sys::{host, parallel},
+    workspace::{Context, Selection},
 };
 
 fn to_remake<'a>(root: &Root, packages: &[&'a Package]) -> Vec<&'a Record> {

@@ -9,13 +9,9 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use toml_edit::Value;
 
-use super::{
-    Context,
-    bump::{
-        messages,
-        spelling::{replace_whole, usual_tags},
-    },
-    draft,
+use super::bump::{
+    messages,
+    spelling::{replace_whole, usual_tags},
 };
 use crate::{
     model::{Diagnostic, Name, Origin, Refused, Source, System, Version},
@@ -23,6 +19,7 @@ use crate::{
     source::Fetcher,
     spec::STACK_FILE,
     sys::files,
+    workspace::{Context, draft},
 };
 use address::Address;
 use project::Project;

@@ -7,9 +7,9 @@ use anyhow::Result;
 use super::specs::Revision;
 use crate::{
     model::{Diagnostic, Mark, Origin, Recipe, Refused},
-    ops::{Context, Selection},
     plan::Planned,
     spec::{Spec, Stack},
+    workspace::{Context, Selection},
 };
 
 /// What `release` refuses unless it is told.

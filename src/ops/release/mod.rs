@@ -1,7 +1,6 @@
 //! `release`: publishes a built stack under a name that never changes its meaning.
 
 mod fitness;
-mod installed;
 mod specs;
 
 use std::path::Path;
@@ -11,19 +10,13 @@ use serde::Serialize;
 
 pub use self::fitness::Allow;
 use self::specs::Specs;
-pub(super) use self::{
-    installed::{choose_platform, plan_of},
-    specs::with_paths,
-};
-use super::{
-    Context, Selection,
-    push::{Published, Publisher, Sent},
-};
+use super::push::{Published, Publisher, Sent};
 use crate::{
     model::{Diagnostic, Platform, Record, ReleaseName, TreeDigest},
     plan::Planned,
     remote::{self, KeyId, Manifest, Repository, SigningKey, Subject},
     store::tree,
+    workspace::{Context, Selection},
 };
 
 pub struct Request<'a> {

@@ -6,16 +6,16 @@ use std::{
     io,
     os::unix::{ffi::OsStrExt, fs::PermissionsExt},
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use anyhow::{Context, Result};
 
 use crate::{
-    model::{Origin, PatchText, Record},
-    ops::files::Directory,
-    spec::{self, Stack},
+    model::Record,
+    spec,
+    spec::Stack,
     sys::{archive, git::Git},
+    workspace::files::Directory,
 };
 
 pub struct Specs {
@@ -97,7 +97,7 @@ impl Specs {
 
     /// `record` as it is published, with no path of this machine.
     pub fn portable(&self, record: Record) -> Record {
-        with_paths(record, |path| self.relative(path))
+        record.with_paths(|path| self.relative(path))
     }
 
     pub fn revision(&self) -> Revision {
@@ -138,20 +138,4 @@ fn changes_in(place: &Path, used: &BTreeSet<PathBuf>) -> Result<Vec<PathBuf>> {
         (is_used || state.contains(&b'D')).then_some(path)
     };
     Ok(git.bytes(status.split(' '))?.split(|&byte| byte == 0).filter_map(change).collect())
-}
-
-/// `record` with the paths of its patches and local sources changed. No hash covers them.
-pub fn with_paths(mut record: Record, change: impl Fn(&Path) -> PathBuf) -> Record {
-    let recipe = Arc::make_mut(&mut record.recipe);
-    for source in &mut recipe.sources {
-        if let Origin::Local { path, .. } = &mut source.origin {
-            *path = change(path);
-        }
-    }
-    for patch in &mut recipe.patches {
-        if let PatchText::File { path, .. } = &mut patch.text {
-            *path = change(path);
-        }
-    }
-    record
 }

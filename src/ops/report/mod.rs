@@ -11,7 +11,6 @@ use serde::Serialize;
 
 pub use page::page;
 
-use super::Context;
 use crate::{
     grants::files,
     model::{ByteSize, Diagnostic, Name},
@@ -19,6 +18,7 @@ use crate::{
         JobKind, Millis,
         trace::{Attempt, Outcome, PackageRun, Trace},
     },
+    workspace::Context,
 };
 
 /// How many files a ranking lists.

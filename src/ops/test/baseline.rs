@@ -7,11 +7,11 @@ use serde::Serialize;
 
 use crate::{
     model::{Better, ByteSize, Name},
-    ops::Selection,
     testing::{
         Case, Suite, TestResult, Verdict, samples,
         samples::{DEFAULT_TOLERANCE, Shift},
     },
+    workspace::Selection,
 };
 
 /// Where the samples are too noisy to judge, rounds go on up to this many, or three times those asked.

@@ -13,7 +13,7 @@ use self::{
     baseline::{Comparison, MetricChange},
     side::Side,
 };
-use super::{Context, Selection, build::BuildOptions, revision::Repository};
+use super::build::BuildOptions;
 use crate::{
     model::{Diagnostic, Name, Refused},
     plan,
@@ -22,6 +22,7 @@ use crate::{
     spec::Stack,
     sys::gpu,
     testing::{Case, Gpu, Local, Suite, TestResult, Verdict},
+    workspace::{Context, Selection, revision::Repository},
 };
 
 pub struct TestOptions<'a> {

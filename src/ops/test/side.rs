@@ -7,9 +7,10 @@ use anyhow::Result;
 use super::TestOptions;
 use crate::{
     model::{Hole, Name, Recipe, Test},
-    ops::{Context, Selection, build},
+    ops::build,
     store::environment::{Environment, Offers},
     testing::{Case, TestResult},
+    workspace::{Context, Selection},
 };
 
 pub struct Side {

@@ -5,11 +5,7 @@ mod cause;
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use super::{
-    Context, Selection,
-    build::{self, BuildOptions},
-    failure_of,
-};
+use super::{build, build::BuildOptions, failure_of};
 use crate::{
     exec::{Isolation, Task, Workshop},
     grants::Scheduler,
@@ -20,6 +16,7 @@ use crate::{
         tree::Manifest,
         verify::{Difference, compare},
     },
+    workspace::{Context, Selection},
 };
 
 #[derive(Debug, Serialize)]

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::Context;
+use super::{Context, work_tree::drift};
 use crate::{
     model::{Action, Diagnostic, Encoder, Input, Name, Recipe, TreeDigest},
     plan::{Plan, Planned},
@@ -63,9 +63,8 @@ impl Selection {
                 stack.spec_path(tree.name.as_str()).and_then(|path| files::resolve(&path).ok());
             plan.get(tree.name.as_str()).is_some() && spec.as_ref() == Some(&tree.spec)
         });
-        let drift =
-            |tree: &DevTree| super::dev::drift(&plan.get(tree.name.as_str())?.recipe, &tree.dir);
-        let drifts: Vec<_> = dev_trees.iter().filter_map(drift).collect();
+        let drift_of = |tree: &DevTree| drift(&plan.get(tree.name.as_str())?.recipe, &tree.dir);
+        let drifts: Vec<_> = dev_trees.iter().filter_map(drift_of).collect();
         plan.warnings.extend(drifts);
         let on_dev = rehash_for_dev(&mut plan, &dev_trees);
         let stack_dir = Some(files::resolve(stack.dir())?);
@@ -94,7 +93,7 @@ impl Selection {
         self.installed[self.plan.position(name)?].as_ref()
     }
 
-    pub(super) fn set_installed(&mut self, position: usize, installed: Installed) {
+    pub fn set_installed(&mut self, position: usize, installed: Installed) {
         self.installed[position] = Some(installed);
     }
 
@@ -158,11 +157,7 @@ impl Selection {
 
     /// These packages and all that they need to run. The order is in action keys, so it must not
     /// depend on what else is planned: depth first, by name.
-    pub(super) fn inputs(
-        &self,
-        to_run: &BTreeSet<Name>,
-        to_build: &BTreeSet<Name>,
-    ) -> Result<Vec<Input>> {
+    pub fn inputs(&self, to_run: &BTreeSet<Name>, to_build: &BTreeSet<Name>) -> Result<Vec<Input>> {
         let (mut inputs, mut seen) = (Vec::new(), BTreeSet::new());
         for (names, at_run_time) in [(to_run, true), (to_build, false)] {
             let mut pending: Vec<_> = names.iter().rev().map(|name| (name, false)).collect();

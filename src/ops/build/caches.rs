@@ -1,66 +1,42 @@
-//! Repositories and keys, from the flags and the site's settings; and the caches of a build.
+//! The binary caches that a build downloads packages from.
 
 use std::{
     collections::HashMap,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use anyhow::{Context as _, Result};
 
-use super::{Context, build::needs::Supply};
+use super::needs::Supply;
 use crate::{
-    model::{Diagnostic, PackageHash, Platform, Record},
+    model::{PackageHash, Platform, Record},
     plan::Planned,
-    remote::{Caches, Hit, PASSWORD_VARIABLE, Repository, SigningKey, Trust},
+    remote::{Caches, Hit, Repository},
     store::Writer,
     sys::parallel,
+    workspace::Context,
 };
 
-pub(super) fn key_password() -> Option<String> {
-    std::env::var(PASSWORD_VARIABLE).ok().filter(|password| !password.is_empty())
-}
-
-impl Context {
-    pub(super) fn repository(&self, url: &str) -> Result<Repository> {
-        let repository = Repository::open(url, &self.site.remote)?;
-        if self.options.offline && !repository.is_local() {
-            let message = format!("{} needs the network", repository.address());
-            Err(Diagnostic::error(message).help("leave out --offline").refuse())?;
-        }
-        Ok(repository)
+/// The caches at `urls`, or else the site's. `None` if there are none.
+pub fn open(
+    context: &Context,
+    urls: &[String],
+    trust: &[PathBuf],
+) -> Result<Option<Box<dyn Supply>>> {
+    let urls = if urls.is_empty() { &context.site.remote.caches } else { urls };
+    let open = |url: &String| Repository::open(url, &context.site.remote);
+    let mut repositories = urls.iter().map(open).collect::<Result<Vec<_>>>()?;
+    repositories.retain(|repository| repository.is_local() || !context.options.offline);
+    if repositories.is_empty() {
+        return Ok(None);
     }
-
-    pub(super) fn signing_key(&self, file: &Path) -> Result<SigningKey> {
-        SigningKey::load(file, key_password())
-    }
-
-    /// The keys in `files`, or else the site's.
-    pub(super) fn trust(&self, files: &[PathBuf]) -> Result<Trust> {
-        Trust::load(if files.is_empty() { &self.site.remote.trust } else { files })
-    }
-
-    /// How many trees are downloaded at once. Each waits for the network or the disk at times.
-    pub(super) fn transfers(&self) -> usize {
-        self.budget().cores.clamp(4, 8)
-    }
-
-    /// The caches at `urls`, or else the site's. `None` if there are none.
-    pub fn caches(&self, urls: &[String], trust: &[PathBuf]) -> Result<Option<Box<dyn Supply>>> {
-        let urls = if urls.is_empty() { &self.site.remote.caches } else { urls };
-        let open = |url: &String| Repository::open(url, &self.site.remote);
-        let mut repositories = urls.iter().map(open).collect::<Result<Vec<_>>>()?;
-        repositories.retain(|repository| repository.is_local() || !self.options.offline);
-        if repositories.is_empty() {
-            return Ok(None);
-        }
-        let caches = Caches::new(repositories, self.trust(trust)?, self.events.clone());
-        Ok(Some(Box::new(CacheSupply {
-            caches,
-            transfers: self.transfers(),
-            hits: Mutex::default(),
-        })))
-    }
+    let caches = Caches::new(repositories, context.trust(trust)?, context.events.clone());
+    Ok(Some(Box::new(CacheSupply {
+        caches,
+        transfers: context.transfers(),
+        hits: Mutex::default(),
+    })))
 }
 
 struct CacheSupply {

@@ -2,10 +2,9 @@
 
 use anyhow::{Result, bail};
 
-use super::with_paths;
+use super::{Context, Selection};
 use crate::{
     model::{Diagnostic, Host, Name, Platform, ReleaseName},
-    ops::{Context, Selection},
     plan::{Plan, Planned},
     remote::{InstalledRelease, Manifest},
     store::Root,
@@ -13,7 +12,7 @@ use crate::{
 
 impl Context {
     /// `written` is `NAME` or `NAME/PLATFORM`. It is looked for in the root, then upstream.
-    pub(in crate::ops) fn installed_release(&self, root: &Root, written: &str) -> Result<Manifest> {
+    pub fn installed_release(&self, root: &Root, written: &str) -> Result<Manifest> {
         let (name, platform) =
             written.split_once('/').map_or((written, None), |(a, b)| (a, Some(b)));
         let refuse = |cause: String| Diagnostic::error(cause).refuse();
@@ -39,11 +38,7 @@ impl Context {
         bail!(Diagnostic::error(message).suggest(name.as_str(), known, help).refuse())
     }
 
-    pub(in crate::ops) fn select_release(
-        &self,
-        written: &str,
-        targets: &[String],
-    ) -> Result<Selection> {
+    pub fn select_release(&self, written: &str, targets: &[String]) -> Result<Selection> {
         let root = self.root()?;
         let manifest = self.installed_release(&root, written)?;
         let mut selection = Selection::new(plan_of(&manifest, &root, targets)?, root)?;
@@ -59,7 +54,7 @@ pub fn plan_of(manifest: &Manifest, root: &Root, targets: &[String]) -> Result<P
     let stack = manifest.stack()?;
     let specs = root.tree(stack.tree).unwrap_or_default();
     let packages = manifest.packages.iter().map(|package| {
-        let record = with_paths(package.record.clone(), |path| specs.join(path));
+        let record = package.record.clone().with_paths(|path| specs.join(path));
         Planned { recipe: record.recipe, hash: record.hash }
     });
     let whole = Plan::new(stack.name.clone(), manifest.platform.clone(), packages.collect());

@@ -6,12 +6,12 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{ContentDigest, Name, Recipe},
+    model::{ContentDigest, Diagnostic, Name, Recipe},
     sys::{child, files, git::Git},
 };
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Series {
+pub struct Series {
     pub format: u32,
     pub package: Name,
     /// The commit of the unpatched sources.
@@ -31,7 +31,7 @@ impl Series {
 
 /// A commit is known by its subject, since amending and rebasing keep that.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Entry {
+pub struct Entry {
     pub file: String,
     pub subject: String,
     pub diff: ContentDigest,
@@ -44,7 +44,7 @@ impl Entry {
     }
 }
 
-pub(super) struct WorkTree(Git);
+pub struct WorkTree(Git);
 
 impl WorkTree {
     pub fn at(dir: &Path) -> Self {
@@ -159,4 +159,18 @@ impl WorkTree {
         let diffs: Vec<_> = diffs.collect::<Result<_>>()?;
         Ok(self.is_dirty()? || !diffs.iter().eq(series.patches.iter().map(|entry| &entry.diff)))
     }
+}
+
+/// A warning if the spec's sources or patches are no longer those of the work tree in `dir`.
+pub fn drift(recipe: &Recipe, dir: &Path) -> Option<Diagnostic> {
+    let series = WorkTree::at(dir).series().ok()??;
+    let what = match series.sources == recipe.sources_digest() {
+        true => (!series.has_patches_of(recipe)).then_some("patches")?,
+        false => "sources",
+    };
+    let (name, dir) = (&recipe.name, dir.display());
+    let message = format!("{name} is built from {dir}, which lacks a change to the spec's {what}");
+    let help =
+        format!("run `gpudist dev stop {name}`, start a new tree, and cherry-pick your commits");
+    Some(Diagnostic::warning(message).help(help))
 }

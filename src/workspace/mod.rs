@@ -1,0 +1,13 @@
+//! What a command works on: its settings, its stack on disk or in git, and that stack in a root.
+
+mod context;
+pub mod draft;
+pub mod files;
+pub mod release;
+pub mod remote;
+pub mod revision;
+mod selection;
+pub mod work_tree;
+
+pub use context::{Context, Options};
+pub use selection::Selection;

@@ -1,0 +1,40 @@
+//! Repositories and keys, from the flags and the site's settings.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::Context;
+use crate::{
+    model::Diagnostic,
+    remote::{PASSWORD_VARIABLE, Repository, SigningKey, Trust},
+};
+
+pub fn key_password() -> Option<String> {
+    std::env::var(PASSWORD_VARIABLE).ok().filter(|password| !password.is_empty())
+}
+
+impl Context {
+    pub fn repository(&self, url: &str) -> Result<Repository> {
+        let repository = Repository::open(url, &self.site.remote)?;
+        if self.options.offline && !repository.is_local() {
+            let message = format!("{} needs the network", repository.address());
+            Err(Diagnostic::error(message).help("leave out --offline").refuse())?;
+        }
+        Ok(repository)
+    }
+
+    pub fn signing_key(&self, file: &Path) -> Result<SigningKey> {
+        SigningKey::load(file, key_password())
+    }
+
+    /// The keys in `files`, or else the site's.
+    pub fn trust(&self, files: &[PathBuf]) -> Result<Trust> {
+        Trust::load(if files.is_empty() { &self.site.remote.trust } else { files })
+    }
+
+    /// How many trees are downloaded at once. Each waits for the network or the disk at times.
+    pub fn transfers(&self) -> usize {
+        self.budget().cores.clamp(4, 8)
+    }
+}
