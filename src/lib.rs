@@ -3,6 +3,7 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 pub mod backport;
+pub mod build;
 pub mod cli;
 pub mod config;
 pub mod exec;

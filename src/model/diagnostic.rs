@@ -4,6 +4,8 @@
 
 use std::{fmt, ops::Range, sync::Arc};
 
+use super::Name;
+
 /// A file that a user wrote, kept so that errors can quote it.
 #[derive(Debug, PartialEq, Eq)]
 pub struct SourceFile {
@@ -72,6 +74,15 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
+    /// `error`, made to name the package that it is about.
+    pub fn of_package(name: &Name, error: &anyhow::Error) -> Self {
+        let mut problem = Self::from_error(error);
+        if !problem.message.split([' ', ':', '\'', ',']).any(|word| word == name.as_str()) {
+            problem.message = format!("{name}: {}", problem.message);
+        }
+        problem
+    }
+
     pub fn new(severity: Severity, message: impl Into<String>) -> Self {
         Self { severity, message: message.into(), labels: Vec::new(), notes: Vec::new() }
     }

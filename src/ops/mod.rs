@@ -2,7 +2,6 @@
 
 pub mod backport;
 pub mod branches;
-pub mod build;
 pub mod bump;
 pub mod check;
 pub mod checkout;
@@ -26,12 +25,3 @@ pub mod simulate;
 pub mod test;
 pub mod verify;
 pub mod why;
-use crate::model::{Diagnostic, Name};
-/// `error`, made to name its package.
-fn failure_of(name: &Name, error: &anyhow::Error) -> Diagnostic {
-    let mut problem = Diagnostic::from_error(error);
-    if !problem.message.split([' ', ':', '\'', ',']).any(|word| word == name.as_str()) {
-        problem.message = format!("{name}: {}", problem.message);
-    }
-    problem
-}

@@ -5,19 +5,19 @@ use std::{cell::OnceCell, path::PathBuf};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{
+use crate::{
     build::{
         needs,
         needs::{Policy, State, Supply},
     },
-    why::{Baselines, Change},
-};
-use crate::{
     exec::Isolation,
     model::{Events, Mark, Name, PackageHash, Version},
     schedule::forecast::Forecast,
     sys::limits::Budget,
-    workspace::{Context, Selection},
+    workspace::{
+        Context, Selection,
+        previous::{Baselines, Change},
+    },
 };
 
 pub struct Outlook {

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::build::compile_cache;
 use crate::{
+    build::compile_cache,
     exec::{Isolation, Task, Workshop},
     workspace::Context,
 };

@@ -6,6 +6,7 @@ mod download;
 mod git;
 mod merge;
 mod patch;
+pub mod prefetch;
 mod registry;
 mod stage;
 

@@ -3,12 +3,10 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::Result;
 
 use crate::{
+    build,
+    build::{BuildOptions, BuildReport, needs::Supply},
     cli::{Console, status, table::counted},
     model::Outcome,
-    ops::{
-        build,
-        build::{BuildOptions, BuildReport, needs::Supply},
-    },
     workspace::Context,
 };
 
@@ -57,7 +55,7 @@ pub struct CacheArgs {
 
 impl CacheArgs {
     pub fn open(&self, context: &Context) -> Result<Option<Box<dyn Supply>>> {
-        crate::ops::build::caches::open(context, &self.cache, &self.trust)
+        crate::build::caches::open(context, &self.cache, &self.trust)
     }
 }
 

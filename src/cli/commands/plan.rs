@@ -4,16 +4,15 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::{
+    build::needs::State,
     cli::{Console, forecast, table::table},
     model::{ByteSize, Platform},
     ops::{
-        build::needs::State,
         plan,
         plan::{Outlook, PlannedPackage},
-        why::Change,
     },
     schedule::forecast::Forecast,
-    workspace::Context,
+    workspace::{Context, previous::Change},
 };
 
 /// Show the build order, the hashes, what would be built, and with what parallelism

@@ -4,12 +4,12 @@ use anyhow::{Context as _, Result};
 
 use super::build::{CacheArgs, Executor};
 use crate::{
+    build::BuildOptions,
     cli::{
         Console, status,
         table::{counted, duration, table},
     },
     ops::{
-        build::BuildOptions,
         test,
         test::{
             TestOptions, TestReport,

@@ -5,11 +5,8 @@ use anyhow::Result;
 use crate::{
     cli::Console,
     model::{Mark, Name},
-    ops::{
-        why,
-        why::{Change, Why},
-    },
-    workspace::Context,
+    ops::{why, why::Why},
+    workspace::{Context, previous::Change},
 };
 
 /// Say why a package needs a rebuild: the changed field, and the path from it

@@ -15,8 +15,8 @@ use std::{
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use super::build::PackageResult;
 use crate::{
+    build::PackageResult,
     model::{Diagnostic, Event, Host, Name, Outcome, Platform, Record, ReleaseName, TreeDigest},
     remote::{InstalledRelease, KeyId, Manifest, Package, Repository, Signed, Subject},
     store::{Installed, Root, Writer},

@@ -8,7 +8,6 @@ use super::Times;
 use crate::{
     exec::{Isolation, Task, Workshop, host_tools},
     model::{Diagnostic, Events, Recipe, Record, Refused, TreeDigest},
-    ops::failure_of,
     plan::Planned,
     remote::Package,
     source::Fetcher,
@@ -53,7 +52,7 @@ pub fn fetch_sources(
     parallel::try_map(&sources, context.transfers(), |(name, source)| {
         fetcher.fetch(source).map(drop).map_err(|error| {
             let note = format!("{name} is not redistributable, so it comes from its makers");
-            failure_of(name, &error).note("note", note).into()
+            Diagnostic::of_package(name, &error).note("note", note).into()
         })
     })?;
     Ok(fetcher)
@@ -79,7 +78,10 @@ pub fn remake(
     for (package, expected) in wanted {
         let (name, started) = (&package.recipe.name, Instant::now());
         let task = Task::new(selection.action(package)?, root.log(name, package.hash));
-        let found = workshop.make(&task, None).tree.map_err(|error| failure_of(name, &error))?;
+        let found = workshop
+            .make(&task, None)
+            .tree
+            .map_err(|error| Diagnostic::of_package(name, &error))?;
         if found != expected {
             let message = format!(
                 "{name}, made here from its sources, differs from the one that was released"

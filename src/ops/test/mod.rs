@@ -13,8 +13,8 @@ use self::{
     baseline::{Comparison, MetricChange},
     side::Side,
 };
-use super::build::BuildOptions;
 use crate::{
+    build::BuildOptions,
     model::{Diagnostic, Name, Refused},
     plan,
     plan::Request,

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::TestOptions;
 use crate::{
+    build,
     model::{Hole, Name, Recipe, Test},
-    ops::build,
     store::environment::{Environment, Offers},
     testing::{Case, TestResult},
     workspace::{Context, Selection},

@@ -5,8 +5,9 @@ mod cause;
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use super::{build, build::BuildOptions, failure_of};
 use crate::{
+    build,
+    build::BuildOptions,
     exec::{Isolation, Task, Workshop},
     grants::Scheduler,
     model::{Diagnostic, Mark, Name, TreeDigest},
@@ -72,7 +73,7 @@ pub fn verify(context: &Context, selection: &Selection) -> Vec<Verdict> {
             Some(Ok(found)) if found.is_empty() => (Finding::Intact, found),
             Some(Ok(found)) => (Finding::Damaged, found),
             Some(Err(error)) => {
-                context.events.report(failure_of(&name, &error));
+                context.events.report(Diagnostic::of_package(&name, &error));
                 (Finding::Failed, Vec::new())
             }
         };
@@ -153,7 +154,7 @@ pub fn rebuild(
             Ok(files) if files.is_empty() => verdict.result = Finding::Reproduced,
             Ok(files) => (verdict.result, verdict.files) = (Finding::Differs, files),
             Err(error) => {
-                events.report(failure_of(&verdict.name, &error));
+                events.report(Diagnostic::of_package(&verdict.name, &error));
                 verdict.result = Finding::Failed;
             }
         }

@@ -18,13 +18,12 @@ use crate::{
     exec::{CompileCounts, Isolation, Task},
     finish::audit,
     grants::Scheduler,
-    model::{Event, Mark, Name, Outcome},
-    ops::{failure_of, fetch::Prefetch, why},
+    model::{Diagnostic, Event, Mark, Name, Outcome},
     plan::{Plan, Planned},
     slurm::Withdrawn,
-    source::Fetcher,
+    source::{Fetcher, prefetch::Prefetch},
     store::{Installed, Writer},
-    workspace::{Context, Selection},
+    workspace::{Context, Selection, previous::Baselines},
 };
 
 pub(super) struct Coordinator<'a> {
@@ -188,7 +187,7 @@ impl<'a> Coordinator<'a> {
                     }
                     Err(error) if error.is::<Withdrawn>() => Outcome::Skipped,
                     Err(error) => {
-                        self.context.events.report(failure_of(&recipe.name, &error));
+                        self.context.events.report(Diagnostic::of_package(&recipe.name, &error));
                         stopping = !self.options.keep_going;
                         self.executors.iter().filter(|_| stopping).for_each(|it| it.stop());
                         Outcome::Failed
@@ -305,7 +304,7 @@ impl<'a> Coordinator<'a> {
                 return Ok(Way::Reuse(tree, key));
             }
             if self.options.keep_dependents
-                && let Some(before) = why::Baselines::new(selection)?.of(&recipe.name)?
+                && let Some(before) = Baselines::new(selection)?.of(&recipe.name)?
                 && recipe.changes_since(&before.recipe).is_empty()
                 && root.is_pristine(before.tree)
             {
