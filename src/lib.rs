@@ -7,6 +7,7 @@ pub mod build;
 pub mod cli;
 pub mod config;
 pub mod exec;
+pub mod export;
 pub mod finish;
 pub mod grants;
 pub mod launcher;

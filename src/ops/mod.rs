@@ -8,7 +8,6 @@ pub mod checkout;
 pub mod dev;
 pub mod diff;
 pub mod doctor;
-pub mod export;
 pub mod fetch;
 pub mod gc;
 pub mod init;

@@ -5,7 +5,8 @@ use serde_json::json;
 
 use crate::{
     cli::{Console, table::counted},
-    ops::{export, export::Dialect},
+    export,
+    export::Dialect,
     workspace::Context,
 };
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::{
     cli::Console,
-    ops::{report, report::Summary},
+    export::{report, report::Summary},
     workspace::Context,
 };
 
@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
-    let trace = report::load(context, args.trace.as_deref())?;
+    let trace = crate::ops::report::load(context, args.trace.as_deref())?;
     let is_watched = !console.json && std::io::stdout().is_terminal();
     let output = args.output.or(is_watched.then(|| "gpudist-report.html".into()));
     if let Some(file) = &output {

@@ -1,7 +1,8 @@
-//! `export`: a stack in the formats of other tools.
+//! A stack or a recorded build, in the formats of other tools.
 
 mod cmake;
 mod modulefile;
+pub mod report;
 mod sbom;
 
 use std::path::{Path, PathBuf};

@@ -1,24 +1,19 @@
-//! `report`: a recorded build as figures, and as one self-contained page.
+//! A recorded build as figures, and as one self-contained page.
 
 mod charts;
 mod html;
 mod page;
 
-use std::path::Path;
-
-use anyhow::Result;
 use serde::Serialize;
 
 pub use page::page;
 
 use crate::{
-    grants::files,
-    model::{ByteSize, Diagnostic, Name},
+    model::{ByteSize, Name},
     schedule::{
         JobKind, Millis,
         trace::{Attempt, Outcome, PackageRun, Trace},
     },
-    workspace::Context,
 };
 
 /// How many files a ranking lists.
@@ -47,18 +42,6 @@ pub struct Entry<'a> {
     pub package: &'a Name,
     #[serde(flatten)]
     pub attempt: &'a Attempt,
-}
-
-/// The trace in `file`, or else that of the last build in the root.
-pub fn load(context: &Context, file: Option<&Path>) -> Result<Trace> {
-    let last = context.root()?.state_dir().join(files::TRACE);
-    if file.is_none() && !last.exists() {
-        let error = Diagnostic::error("this root has no recorded build")
-            .help("run `gpudist build`, or name a recorded one with `--trace FILE`");
-        return Err(error.refuse().into());
-    }
-    files::load_trace(file.unwrap_or(&last))
-        .map_err(|error| Diagnostic::from_error(&error).refuse().into())
 }
 
 impl<'a> Summary<'a> {
