@@ -2,24 +2,26 @@
 
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
-pub mod backport;
-pub mod build;
-pub mod cli;
-pub mod config;
-pub mod exec;
-pub mod export;
-pub mod finish;
-pub mod grants;
-pub mod launcher;
-pub mod model;
-pub mod ops;
-pub mod plan;
-pub mod remote;
-pub mod schedule;
-pub mod slurm;
-pub mod source;
-pub mod spec;
-pub mod store;
-pub mod sys;
-pub mod testing;
-pub mod workspace;
+mod backport;
+mod build;
+mod cli;
+mod config;
+mod exec;
+mod export;
+mod finish;
+mod grants;
+mod launcher;
+mod model;
+mod ops;
+mod plan;
+mod remote;
+mod schedule;
+mod slurm;
+mod source;
+mod spec;
+mod store;
+mod sys;
+mod testing;
+mod workspace;
+
+pub use cli::main;

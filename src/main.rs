@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    gpudist::cli::main()
+    gpudist::main()
 }

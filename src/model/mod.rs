@@ -23,7 +23,7 @@ pub use arch::{Arch, Archs, Ptx, Tested};
 pub use diagnostic::{Diagnostic, Label, Place, Refused, Severity, SourceFile, suggest};
 pub use digest::{ActionKey, ContentDigest, Encoder, PackageHash, TreeDigest};
 pub use event::{Event, Events, Outcome};
-pub use fields::{FieldChange, Fields};
+pub use fields::FieldChange;
 pub use host::{Host, HostProgram};
 pub use name::{Name, ReleaseName};
 pub use platform::Platform;

@@ -22,5 +22,5 @@ pub use cache::{Caches, Hit};
 pub use installed::InstalledRelease;
 pub use keys::{KeyId, PASSWORD_VARIABLE, SigningKey, Trust, public_path};
 pub use manifest::{Archive, FORMAT, Manifest, Package, Stack, Subject};
-pub use repository::{Pointer, Repository, Signed};
+pub use repository::{Repository, Signed};
 pub use transport::{Unreachable, percent_encode};

@@ -26,7 +26,22 @@ pub use format::{
     Conflict, Dependency, OneOrMany, PatchEntry, SourceEntry, SpecFile, TestEntry, Value,
 };
 pub use package::{LocalSource, Spec};
-pub use parse::{parse_site, schemas, value_error};
+pub use parse::{parse_site, value_error};
 pub use settings::{Layer, Placed, Settings};
 pub use stack::{STACK_FILE, Stack, load, load_in_parallel};
 pub use when::When;
+
+#[test]
+fn the_json_schemas_in_the_docs_are_current() {
+    use parse::schema_of;
+    for (name, schema) in [
+        ("spec", schema_of::<SpecFile>()),
+        ("stack", schema_of::<stack_file::StackFile>()),
+        ("config", schema_of::<crate::config::Site>()),
+    ] {
+        let path = format!("{}/docs/schema/{name}.json", env!("CARGO_MANIFEST_DIR"));
+        let text = serde_json::to_string_pretty(&schema).unwrap() + "\n";
+        let stored = snapbox::Data::read_from(path.as_ref(), Some(snapbox::data::DataFormat::Text));
+        snapbox::assert_data_eq!(text, stored.raw());
+    }
+}

@@ -9,7 +9,7 @@ use toml::{
     de::{DeTable, DeValue, Deserializer},
 };
 
-use super::{SpecFile, repair::Repair, stack_file::StackFile};
+use super::repair::Repair;
 use crate::{
     config::Site,
     model::{Diagnostic, Place, Refused, SourceFile},
@@ -35,18 +35,9 @@ impl<T: Default> Parsed<T> {
     }
 }
 
-fn schema_of<T: JsonSchema>() -> serde_json::Value {
+pub(super) fn schema_of<T: JsonSchema>() -> serde_json::Value {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
     settings.into_generator().into_root_schema_for::<T>().to_value()
-}
-
-/// The JSON schema of each kind of file that users write.
-pub fn schemas() -> Vec<(&'static str, serde_json::Value)> {
-    vec![
-        ("spec", schema_of::<SpecFile>()),
-        ("stack", schema_of::<StackFile>()),
-        ("config", schema_of::<Site>()),
-    ]
 }
 
 pub fn parse_site(path: &str, bytes: &[u8]) -> Result<Site, Refused> {

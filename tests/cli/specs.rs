@@ -305,18 +305,3 @@ fn the_site_config_has_the_same_errors() {
     world.config("[limits]\njbos = 2\nmemory = 8\n");
     world.run("check").refused().says("config.toml:2").says("did you mean `jobs`?").says("6GiB");
 }
-
-#[test]
-fn the_json_schemas_are_current() {
-    for (name, schema) in gpudist::spec::schemas() {
-        let path = format!("{CHECKOUT}/docs/schema/{name}.json");
-        let text = serde_json::to_string_pretty(&schema).unwrap() + "\n";
-        if std::env::var_os("UPDATE").is_some() {
-            std::fs::write(&path, &text).unwrap();
-        }
-        assert!(
-            std::fs::read_to_string(&path).unwrap() == text,
-            "{path} is stale: run this test with UPDATE=1"
-        );
-    }
-}

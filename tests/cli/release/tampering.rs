@@ -1,11 +1,9 @@
 //! A repository that is damaged, or lies, installs nothing and is named.
 
-use gpudist::{
-    model::{ContentDigest, site::RemoteSettings},
-    remote::{Manifest, Repository, SigningKey, Subject},
-};
+use serde_json::{Value, json};
 
 use super::*;
+use crate::support::sha256_of;
 
 #[track_caller]
 fn assert_rejected(world: &World, name: &str, why: &str) {
@@ -74,36 +72,39 @@ fn a_newer_format_is_refused_clearly() {
 }
 
 /// Signs a changed copy of `r1` as the release `name`, as a faulty publisher might.
-fn publish_changed(world: &World, name: &str, change: impl FnOnce(&mut Manifest)) {
-    let mut manifest =
-        Manifest::parse("r1", &fs::read(manifest_file(world, "r1")).unwrap()).unwrap();
-    manifest.subject = Subject::Release(name.parse().unwrap());
+fn publish_changed(world: &World, name: &str, change: impl FnOnce(&mut Value)) {
+    let mut manifest = manifest(world, "r1");
+    manifest["subject"] = json!({ "release": name });
     change(&mut manifest);
-    let repository =
-        Repository::open(world.path("repo").to_str().unwrap(), &RemoteSettings::default());
-    let key = SigningKey::load(&world.path("key"), None).unwrap();
-    assert!(repository.unwrap().publish(&manifest, &key).unwrap());
+    let text = manifest.to_string();
+    let digest = sha256_of(text.as_bytes());
+    let file = world.write(format!("repo/releases/{name}/{digest}.json"), text);
+    world.sh(&format!("minisign -S -s key -m {}", file.display()));
+    let old = manifest_file(world, "r1");
+    let pointer = world.read("repo/releases/r1/1");
+    let pointer = pointer.replace(old.file_stem().unwrap().to_str().unwrap(), &digest);
+    world.write(format!("repo/releases/{name}/1"), pointer);
 }
 
 #[test]
 fn a_signature_does_not_excuse_a_wrong_tree_or_an_unsafe_archive() {
     let world = released();
-    publish_changed(&world, "swapped", |it| it.packages[0].archive = it.packages[2].archive);
-    assert_rejected(&world, "swapped", "the files have the tree digest");
-    publish_changed(&world, "larger", |it| {
-        it.packages[2].archive.as_mut().unwrap().unpacked.0 = 1024
+    publish_changed(&world, "swapped", |it| {
+        it["packages"][0]["archive"] = it["packages"][2]["archive"].clone()
     });
+    assert_rejected(&world, "swapped", "the files have the tree digest");
+    publish_changed(&world, "larger", |it| it["packages"][2]["archive"]["unpacked"] = 1024.into());
     assert_rejected(&world, "larger", "unpacks to more than 1 KiB");
-    publish_changed(&world, "unordered", |it| it.packages.reverse());
+    publish_changed(&world, "unordered", |it| it["packages"].as_array_mut().unwrap().reverse());
     assert_rejected(&world, "unordered", "app does not follow its dependencies");
 
     world.sh("mkdir in; touch in/file; tar -cPf climb.tar --transform 's|^|../|' -C in file");
     let bytes = zstd::encode_all(&fs::read(world.path("climb.tar")).unwrap()[..], 1).unwrap();
-    let sha256 = ContentDigest::of(&bytes);
+    let sha256 = sha256_of(&bytes);
     world.write(format!("repo/archives/{sha256}.tar.zst"), &bytes);
     publish_changed(&world, "climbing", |manifest| {
-        let archive = manifest.packages[0].archive.as_mut().unwrap();
-        (archive.sha256, archive.size.0) = (sha256, bytes.len() as u64);
+        let archive = &mut manifest["packages"][0]["archive"];
+        (archive["sha256"], archive["size"]) = (sha256.into(), bytes.len().into());
     });
     assert_rejected(&world, "climbing", "has `..` in its path");
 }

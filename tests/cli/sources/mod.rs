@@ -7,14 +7,12 @@ mod patches;
 mod registries;
 pub mod server;
 
-use gpudist::model::ContentDigest;
-
 use crate::support::World;
 
 const CACHE: &str = "home/.cache/gpudist/sources";
 
 pub fn sha256(world: &World, path: &str) -> String {
-    ContentDigest::of(std::fs::read(world.path(path)).unwrap()).to_string()
+    crate::support::sha256_of(&std::fs::read(world.path(path)).unwrap())
 }
 
 /// The keys of a source that is the file `path`.

@@ -65,7 +65,7 @@ fn answer(mut stream: TcpStream, dir: &Path, state: &Mutex<State>) -> io::Result
         state.requests.push(from.map_or(path.into(), |from| format!("{path} from {from}")));
         state.faults.pop_front()
     };
-    let file = gpudist::sys::http::file_path(&format!("file://{}{path}", dir.display())).unwrap();
+    let file = dir.join(&percent_encoding::percent_decode_str(path).decode_utf8().unwrap()[1..]);
     let file = if file.is_dir() { file.join("index.html") } else { file };
     let content = std::fs::read(file);
     let (status, range, body) = match (fault, &content, from) {
