@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use toml_edit::{DocumentMut, Item, Table};
 
-use super::{Edited, Edits, Job, Step, Steps, take::plain_file};
+use super::{BackportStep, BackportSteps, Backporter, EditedFiles, Edits, take::plain_file};
 use crate::{
     model::Name,
-    plan::{LentConflict, Rule},
-    spec::{Content, Files, Layer, STACK_FILE, Settings, Spec, Stack, edit, meaning},
+    plan::{ImportedConflict, Rule},
+    spec::{FileContent, Layer, STACK_FILE, Settings, Spec, Stack, StackFiles, edit, meaning},
 };
 
 /// The stack file that gives `TABLE.KEY`, and its value there.
@@ -42,18 +42,18 @@ fn put(document: &mut DocumentMut, key: &str, entry: Table, is_replaced: impl Fn
     edit::set_tables(document.as_table_mut(), key, tables);
 }
 
-impl Job<'_> {
-    pub(super) fn apply(&self, steps: &Steps) -> Edits {
+impl Backporter<'_> {
+    pub(super) fn apply(&self, steps: &BackportSteps) -> Edits {
         let mut edits = Edits::new();
         for step in steps {
             match step {
-                Step::Take { package, state } => {
+                BackportStep::Take { package, state } => {
                     edits.extend(self.take(package, *state).edits.clone())
                 }
-                Step::Patch { package, state, patch } => {
+                BackportStep::Patch { package, state, patch } => {
                     _ = self.add_patch(&mut edits, package, *state, patch)
                 }
-                Step::Setting { table, key, commit } => {
+                BackportStep::Setting { table, key, commit } => {
                     _ = self.copy_setting(&mut edits, table, key, commit)
                 }
             }
@@ -67,7 +67,7 @@ impl Job<'_> {
         path: &Path,
         change: impl FnOnce(&mut DocumentMut),
     ) -> Option<()> {
-        let bytes = Edited { files: self.files, edits }.read(path, u64::MAX).ok()?;
+        let bytes = EditedFiles { files: self.files, edits }.read(path, u64::MAX).ok()?;
         let text = edit::edit(str::from_utf8(&bytes).ok()?, change).ok()?;
         edits.insert(path.into(), Some(plain_file(text)));
         Some(())
@@ -75,7 +75,7 @@ impl Job<'_> {
 
     /// The spec of `package` that counts once `edits` are made.
     fn edited_spec_path(&self, edits: &Edits, package: &Name) -> Option<PathBuf> {
-        let files = Edited { files: self.files, edits };
+        let files = EditedFiles { files: self.files, edits };
         let mut paths =
             self.branch.settings.layers.iter().map(|layer| layer.spec_path(package.as_str()));
         paths.find(|path| files.kind(path, true).is_ok())
@@ -94,7 +94,7 @@ impl Job<'_> {
         let mut entry = entry_of(&theirs.file.text, "patch", index)?;
         if let Some(file) = &theirs.patch_files[index] {
             let bytes = self.history.files(commit).read(&file.path, u64::MAX).ok()?;
-            let content = Content { bytes, ..plain_file(String::new()) };
+            let content = FileContent { bytes, ..plain_file(String::new()) };
             edits.insert(self.patch_target(theirs, &file.name), Some(content));
             // The version here may differ, and so would a name that holds it.
             edit::assign(&mut entry, "file", Some(&toml_edit::value(&file.name)));
@@ -130,9 +130,9 @@ impl Job<'_> {
         &self,
         edits: &mut Edits,
         stack: &Stack,
-        lent: &LentConflict,
+        lent: &ImportedConflict,
     ) -> Option<()> {
-        let LentConflict { owner, conflict, .. } = lent;
+        let ImportedConflict { owner, conflict, .. } = lent;
         let (path, present): (_, Vec<_>) = match owner {
             Some(owner) => {
                 let spec = stack.spec(owner.as_str())?;

@@ -10,19 +10,19 @@ use std::{
 
 use crate::{
     model::ContentDigest,
-    spec::{Content, FileKind, Files},
+    spec::{FileContent, FileKind, StackFiles},
 };
 
 /// `None` deletes the file.
-pub type Edits = BTreeMap<PathBuf, Option<Content>>;
+pub type Edits = BTreeMap<PathBuf, Option<FileContent>>;
 
-pub struct Edited<'a> {
-    pub files: &'a dyn Files,
+pub struct EditedFiles<'a> {
+    pub files: &'a dyn StackFiles,
     pub edits: &'a Edits,
 }
 
-impl Edited<'_> {
-    fn edited(&self, path: &Path) -> Option<io::Result<&Content>> {
+impl EditedFiles<'_> {
+    fn edited(&self, path: &Path) -> Option<io::Result<&FileContent>> {
         self.edits.get(path).map(|edit| edit.as_ref().ok_or(io::ErrorKind::NotFound.into()))
     }
 
@@ -34,7 +34,7 @@ impl Edited<'_> {
     }
 }
 
-impl Files for Edited<'_> {
+impl StackFiles for EditedFiles<'_> {
     fn read(&self, path: &Path, limit: u64) -> io::Result<Vec<u8>> {
         let Some(content) = self.edited(path) else { return self.files.read(path, limit) };
         let bytes = &content?.bytes;

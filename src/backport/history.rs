@@ -9,12 +9,12 @@ use std::{
 
 use crate::{
     model::{Name, Version},
-    plan::LentConflict,
-    spec::{Conflict, Files, Placed, STACK_FILE, Settings, Spec, Stack},
+    plan::ImportedConflict,
+    spec::{Conflict, Placed, STACK_FILE, Settings, Spec, Stack, StackFiles},
 };
 
 pub trait Revisions {
-    fn files(&self, commit: &str) -> Box<dyn Files + '_>;
+    fn files(&self, commit: &str) -> Box<dyn StackFiles + '_>;
     /// The bytes of each blob, in order.
     fn blobs(&self, ids: &[&str]) -> io::Result<Vec<Rc<[u8]>>>;
 }
@@ -26,16 +26,16 @@ pub struct Commit {
     /// Whether first parents lead here from the tip.
     pub on_main_line: bool,
     /// Since the first parent, so a merge has all that it brought.
-    pub changes: Vec<Change>,
+    pub changes: Vec<SpecChange>,
 }
 
-pub struct Change {
+pub struct SpecChange {
     pub path: PathBuf,
     /// `None` for a deleted file.
     pub blob: Option<String>,
 }
 
-pub struct History<'a> {
+pub struct RefHistory<'a> {
     /// As the user calls the other branch.
     pub name: String,
     pub base: String,
@@ -57,7 +57,7 @@ pub struct Span<'a> {
 }
 
 /// A package while its spec stayed the same.
-pub struct State {
+pub struct SpecRevision {
     /// As at `commit`.
     pub spec: Spec,
     /// The last one of the run, which has every later fix to its patches.
@@ -68,7 +68,7 @@ pub struct State {
 
 pub struct Timeline {
     /// Oldest first.
-    pub states: Vec<State>,
+    pub states: Vec<SpecRevision>,
     pub at_tip: Option<usize>,
     pub at_base: Option<Spec>,
 }
@@ -91,7 +91,7 @@ impl Timeline {
     }
 }
 
-impl<'a> History<'a> {
+impl<'a> RefHistory<'a> {
     pub fn new(
         name: String,
         base: String,
@@ -109,7 +109,7 @@ impl<'a> History<'a> {
         Self { name, base, tip, commits, revisions, changing, positions }
     }
 
-    pub(super) fn files(&self, commit: &str) -> Box<dyn Files + '_> {
+    pub(super) fn files(&self, commit: &str) -> Box<dyn StackFiles + '_> {
         self.revisions.files(commit)
     }
 
@@ -162,7 +162,7 @@ impl<'a> History<'a> {
     pub(super) fn timeline(&self, branch: &Stack, name: &Name) -> Timeline {
         let paths = branch.settings.layers.iter().map(|layer| layer.spec_path(name.as_str()));
         let state = |span: Span<'_>| {
-            Some(State {
+            Some(SpecRevision {
                 spec: self.spec(branch, name, span.last)?,
                 commit: span.last.into(),
                 position: self.position(span.last),
@@ -183,7 +183,7 @@ impl<'a> History<'a> {
 
     /// Every conflict of the branch and of this history. Where a condition is written more than
     /// once, its last wording counts, so that a `fixed-by` that came later is known.
-    pub(super) fn conflicts(&self, branch: &Stack) -> io::Result<Vec<LentConflict>> {
+    pub(super) fn conflicts(&self, branch: &Stack) -> io::Result<Vec<ImportedConflict>> {
         let mut files = vec![of_stack_file(&branch.settings)];
         files.extend(branch.specs.values().map(|spec| of_spec(spec)));
 
@@ -209,7 +209,7 @@ impl<'a> History<'a> {
             });
         }
 
-        let mut latest = BTreeMap::<_, Vec<LentConflict>>::new();
+        let mut latest = BTreeMap::<_, Vec<ImportedConflict>>::new();
         for conflicts in files {
             let mut wordings = BTreeMap::<_, Vec<_>>::new();
             for mut lent in conflicts {
@@ -224,15 +224,15 @@ impl<'a> History<'a> {
     }
 }
 
-fn of_stack_file(settings: &Settings) -> Vec<LentConflict> {
-    let lend = |conflict| LentConflict { owner: None, conflict, newest_owner: None };
+fn of_stack_file(settings: &Settings) -> Vec<ImportedConflict> {
+    let lend = |conflict| ImportedConflict { owner: None, conflict, newest_owner: None };
     settings.conflicts.iter().cloned().map(lend).collect()
 }
 
-fn of_spec(spec: &Spec) -> Vec<LentConflict> {
+fn of_spec(spec: &Spec) -> Vec<ImportedConflict> {
     let lend = |conflict: &Conflict| {
         let names_owner = conflict.when.packages.iter().any(|(name, _)| **name == spec.name);
-        LentConflict {
+        ImportedConflict {
             owner: Some(spec.name.clone()),
             conflict: Placed { place: spec.place(conflict.when.span()), value: conflict.clone() },
             newest_owner: spec.version().filter(|_| !names_owner).cloned(),

@@ -5,17 +5,17 @@ use std::{collections::BTreeMap, path::PathBuf};
 use serde::Serialize;
 
 use super::{
-    Change, Commit, Edited, Job, Step, Steps,
+    BackportStep, BackportSteps, Backporter, Commit, EditedFiles, SpecChange,
     history::{Role, role},
     taken_state,
 };
 use crate::{
     model::{Name, Version},
-    spec::{Files, Spec, Stack, meaning},
+    spec::{Spec, Stack, StackFiles, meaning},
 };
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Left {
+pub struct LeftBehind {
     /// A package, a field of `stack.toml`, or a file.
     pub name: String,
     /// For a package: the version that the branch keeps.
@@ -25,20 +25,20 @@ pub struct Left {
     pub revision: String,
 }
 
-impl Job<'_> {
+impl Backporter<'_> {
     /// The commits that made what `step` brings, oldest first.
-    pub(super) fn commits_of(&self, step: &Step) -> Vec<&Commit> {
+    pub(super) fn commits_of(&self, step: &BackportStep) -> Vec<&Commit> {
         let (paths, until): (Vec<PathBuf>, _) = match step {
-            Step::Take { package, state } => {
+            BackportStep::Take { package, state } => {
                 let state = &self.timeline(package).states[*state];
                 (state.spec.files().collect(), state.position)
             }
-            Step::Patch { package, state, patch } => {
+            BackportStep::Patch { package, state, patch } => {
                 let state = &self.timeline(package).states[*state];
                 let file = state.spec.patch_files.iter().flatten().find(|file| file.name == *patch);
                 (vec![file.map_or(&state.spec.path, |file| &file.path).clone()], state.position)
             }
-            Step::Setting { table, key, commit } => {
+            BackportStep::Setting { table, key, commit } => {
                 let value = self.value_at(commit, table, key);
                 let mut spans = self.stack_file_spans().into_iter();
                 let first = spans.find(|span| self.value_at(span.last, table, key) == value);
@@ -51,11 +51,16 @@ impl Job<'_> {
     }
 
     /// `result` is the work tree after `steps`, and `stack` is its stack.
-    pub(super) fn left(&self, steps: &Steps, result: &Edited<'_>, stack: &Stack) -> Vec<Left> {
+    pub(super) fn left(
+        &self,
+        steps: &BackportSteps,
+        result: &EditedFiles<'_>,
+        stack: &Stack,
+    ) -> Vec<LeftBehind> {
         let mut commits: Vec<_> = steps.iter().flat_map(|step| self.commits_of(step)).collect();
         commits.sort_by_key(|commit| self.history.position(&commit.id));
         commits.dedup_by_key(|commit| &commit.id);
-        let mut left = BTreeMap::<String, Left>::new();
+        let mut left = BTreeMap::<String, LeftBehind>::new();
         for commit in commits {
             for change in &commit.changes {
                 let there = change.blob.as_ref().map(|id| self.history.blob(id));
@@ -78,13 +83,17 @@ impl Job<'_> {
     fn left_of(
         &self,
         commit: &Commit,
-        change: &Change,
+        change: &SpecChange,
         there: &[u8],
-        steps: &Steps,
+        steps: &BackportSteps,
         stack: &Stack,
-    ) -> Vec<Left> {
-        let plain =
-            |name: String| Left { name, kept: None, offered: None, revision: commit.id.clone() };
+    ) -> Vec<LeftBehind> {
+        let plain = |name: String| LeftBehind {
+            name,
+            kept: None,
+            offered: None,
+            revision: commit.id.clone(),
+        };
         let of_bytes = |bytes: &[u8]| meaning::of_text(&String::from_utf8_lossy(bytes));
         let fields_left = |here: &[u8]| {
             let before =
@@ -127,11 +136,11 @@ impl Job<'_> {
         if taken_state(steps, &package).is_some() || (offered.is_some() && offered < kept) {
             return Vec::new();
         }
-        vec![Left { kept, offered, ..plain(package.to_string()) }]
+        vec![LeftBehind { kept, offered, ..plain(package.to_string()) }]
     }
 
     /// The package whose patch or local source a file is.
-    fn owner_of(&self, change: &Change, stack: &Stack) -> Option<Name> {
+    fn owner_of(&self, change: &SpecChange, stack: &Stack) -> Option<Name> {
         let mut in_patches = stack
             .settings
             .layers

@@ -13,20 +13,20 @@ use crate::spec::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
+pub enum MergeSide {
     Ours,
     Theirs,
 }
 
 /// A field's other values: at the merge base, and on their side before and after the one taken.
 #[derive(Clone)]
-pub struct Past<'a> {
+pub struct EarlierValues<'a> {
     pub base: &'a Json,
     pub earlier: Vec<&'a Json>,
     pub later: Vec<&'a Json>,
 }
 
-impl<'a> Past<'a> {
+impl<'a> EarlierValues<'a> {
     fn at(&self, key: &str) -> Self {
         let inner = |values: &[&'a Json]| values.iter().map(|value| &value[key]).collect();
         Self { base: &self.base[key], earlier: inner(&self.earlier), later: inner(&self.later) }
@@ -35,48 +35,51 @@ impl<'a> Past<'a> {
 
 /// A field that no rule decides. The merged text has their value for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Clash {
+pub enum FieldConflict {
     BothChanged { field: String, ours: String, theirs: String },
     BranchPatch { field: String },
 }
 
-struct Merge<'a> {
+struct SpecMerge<'a> {
     /// The user's decision for a field, if there is one.
-    decided: &'a dyn Fn(&str) -> Option<Side>,
+    decided: &'a dyn Fn(&str) -> Option<MergeSide>,
     version_moves: bool,
-    clashes: Vec<Clash>,
+    clashes: Vec<FieldConflict>,
 }
 
 pub fn merge(
     ours: &mut DocumentMut,
     theirs: &DocumentMut,
-    past: &Past<'_>,
-    decided: &dyn Fn(&str) -> Option<Side>,
-) -> Vec<Clash> {
-    let mut merge = Merge { decided, version_moves: false, clashes: Vec::new() };
+    past: &EarlierValues<'_>,
+    decided: &dyn Fn(&str) -> Option<MergeSide>,
+) -> Vec<FieldConflict> {
+    let mut merge = SpecMerge { decided, version_moves: false, clashes: Vec::new() };
     merge.version_and_sources(ours, theirs, past);
     merge.table(ours.as_table_mut(), Some(theirs.as_table()), past, "");
     merge.clashes
 }
 
-impl Merge<'_> {
+impl SpecMerge<'_> {
     fn version_and_sources(
         &mut self,
         ours: &mut DocumentMut,
         theirs: &DocumentMut,
-        past: &Past<'_>,
+        past: &EarlierValues<'_>,
     ) {
         let pair = |spec: &Json| json!({ "version": spec["package"]["version"], "source": spec["source"] });
         let pairs = |specs: &[&Json]| specs.iter().map(|spec| pair(spec)).collect::<Vec<_>>();
         let (base, earlier, later) = (pair(past.base), pairs(&past.earlier), pairs(&past.later));
-        let past =
-            Past { base: &base, earlier: earlier.iter().collect(), later: later.iter().collect() };
+        let past = EarlierValues {
+            base: &base,
+            earlier: earlier.iter().collect(),
+            later: later.iter().collect(),
+        };
         let [our_pair, their_pair] =
             [&*ours, theirs].map(|spec| pair(&meaning::of(spec.as_item(), "")));
-        if self.decide("version", &our_pair, &their_pair, &past) == Side::Ours {
+        if self.decide("version", &our_pair, &their_pair, &past) == MergeSide::Ours {
             return;
         }
-        if let Some(Clash::BothChanged { ours, theirs, .. }) = self.clashes.last_mut() {
+        if let Some(FieldConflict::BothChanged { ours, theirs, .. }) = self.clashes.last_mut() {
             let shown = |pair: &Json| match pair["version"] == base["version"] {
                 true => format!("{} with other sources", show(&pair["version"])),
                 false => show(&pair["version"]),
@@ -95,28 +98,36 @@ impl Merge<'_> {
     }
 
     /// A value that their side has held at some time came by an earlier backport, and is no edit.
-    fn decide(&mut self, field: &str, ours: &Json, theirs: &Json, past: &Past<'_>) -> Side {
+    fn decide(
+        &mut self,
+        field: &str,
+        ours: &Json,
+        theirs: &Json,
+        past: &EarlierValues<'_>,
+    ) -> MergeSide {
         let is_from_earlier = past.earlier.contains(&ours);
         if ours == theirs {
-            return Side::Ours;
+            return MergeSide::Ours;
         }
         if ours == past.base || (is_from_earlier && (theirs != past.base || self.version_moves)) {
-            return Side::Theirs;
+            return MergeSide::Theirs;
         }
         let is_branch_patch = self.version_moves
             && theirs.is_null()
             && field.starts_with("patch.")
             && ours.get("file").or(ours.get("source-file")).is_some();
         if !is_branch_patch && (theirs == past.base || past.later.contains(&ours)) {
-            return Side::Ours;
+            return MergeSide::Ours;
         }
         (self.decided)(field).unwrap_or_else(|| {
             let field = field.into();
             self.clashes.push(match is_branch_patch {
-                true => Clash::BranchPatch { field },
-                false => Clash::BothChanged { field, ours: show(ours), theirs: show(theirs) },
+                true => FieldConflict::BranchPatch { field },
+                false => {
+                    FieldConflict::BothChanged { field, ours: show(ours), theirs: show(theirs) }
+                }
             });
-            Side::Theirs
+            MergeSide::Theirs
         })
     }
 
@@ -124,7 +135,7 @@ impl Merge<'_> {
         &mut self,
         ours: &mut dyn TableLike,
         theirs: Option<&dyn TableLike>,
-        past: &Past<'_>,
+        past: &EarlierValues<'_>,
         path: &str,
     ) {
         let mut seen = BTreeSet::new();
@@ -154,7 +165,7 @@ impl Merge<'_> {
                 if table.is_empty() && their_item.is_none() {
                     ours.remove(&key);
                 }
-            } else if self.decide(&field, &our_value, &their_value, &past) == Side::Theirs {
+            } else if self.decide(&field, &our_value, &their_value, &past) == MergeSide::Theirs {
                 assign(ours, &key, their_item);
             }
         }
@@ -165,7 +176,7 @@ impl Merge<'_> {
         parent: &mut dyn TableLike,
         key: &str,
         theirs: Option<&Item>,
-        past: &Past<'_>,
+        past: &EarlierValues<'_>,
         path: &str,
     ) {
         let listed = |item: Option<&Item>| item.map_or(Vec::new(), |item| entries(item, path));
@@ -181,7 +192,7 @@ impl Merge<'_> {
             let stays = their_entry.is_some()
                 || (path == "conflict" && !self.version_moves)
                 || self.decide(&field, &meaning::of(&entry, "entry"), &Json::Null, &past)
-                    == Side::Ours;
+                    == MergeSide::Ours;
             if let (Some(table), Some(_)) = (entry.as_table_like_mut(), their_entry) {
                 self.table(table, their_entry, &past, &field);
             }
@@ -205,7 +216,7 @@ impl Merge<'_> {
                 &Json::Null,
                 &meaning::of(entry, "entry"),
                 &past.at(id),
-            ) == Side::Theirs
+            ) == MergeSide::Theirs
             {
                 merged.insert(next, (id.clone(), edit::detached(entry)));
                 next += 1;

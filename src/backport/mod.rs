@@ -1,7 +1,7 @@
 //! Brings packages from another branch, with the least else that they need. `docs/backport.md`
 //! states the rules.
 //!
-//! A set of [`Step`]s is tried by making its edits in memory (`apply`) and surveying the stack that
+//! A set of [`BackportStep`]s is tried by making its edits in memory (`apply`) and surveying the stack that
 //! results. `search` grows a set until no rule is newly broken, then prunes it. Whatever forbids a
 //! step, such as a clash or a frozen version, is only collected on the way, so that a refusal can
 //! give all its reasons. Nothing here writes a file.
@@ -25,25 +25,25 @@ use std::{
     rc::Rc,
 };
 
-pub use edits::{Edited, Edits};
-pub use history::{Change, Commit, History, Revisions};
-pub use left::Left;
-pub use report::{Backport, Report, StepKind, StepReport};
+pub use edits::{EditedFiles, Edits};
+pub use history::{Commit, RefHistory, Revisions, SpecChange};
+pub use left::LeftBehind;
+pub use report::{Backport, BackportReport, StepKind, StepReport};
 
 use self::{
     history::Timeline,
-    take::Taken,
-    trial::{Baseline, Trial},
+    take::TakenChanges,
+    trial::{TargetBranch, TrialPlan},
 };
 use crate::{
-    backport::merge::Side,
+    backport::merge::MergeSide,
     model::{Diagnostic, Name, Version},
-    plan::{LentConflict, Request},
-    spec::{Files, Stack, value_error},
+    plan::{ImportedConflict, PlanRequest},
+    spec::{Stack, StackFiles, value_error},
 };
 
 /// What the user asks for.
-pub struct Wish<'a> {
+pub struct BackportRequest<'a> {
     /// Each as `PACKAGE` or `PACKAGE@VERSION`.
     pub packages: &'a [String],
     /// Fields that get their value: `flags.NAME`, `gpu.archs` or `PACKAGE.FIELD`.
@@ -53,7 +53,7 @@ pub struct Wish<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Step {
+enum BackportStep {
     /// Merges the package as in this state of its timeline.
     Take { package: Name, state: usize },
     /// Adds one patch from that state, and keeps the version.
@@ -62,46 +62,46 @@ enum Step {
     Setting { table: &'static str, key: String, commit: String },
 }
 
-type Steps = BTreeSet<Step>;
+type BackportSteps = BTreeSet<BackportStep>;
 
 /// All that one backport knows, and what it has worked out so far.
-struct Job<'a> {
+struct Backporter<'a> {
     /// The work tree's files, and its stack.
-    files: &'a dyn Files,
+    files: &'a dyn StackFiles,
     branch: &'a Stack,
-    history: &'a History<'a>,
-    request: Request<'a>,
-    wish: &'a Wish<'a>,
-    lent: Vec<LentConflict>,
-    baseline: Baseline,
+    history: &'a RefHistory<'a>,
+    planning: PlanRequest<'a>,
+    request: &'a BackportRequest<'a>,
+    lent: Vec<ImportedConflict>,
+    baseline: TargetBranch,
     /// The steps that the user asked for, which are never dropped or replaced.
-    named: Steps,
+    named: BackportSteps,
     timelines: RefCell<HashMap<Name, Rc<Timeline>>>,
-    taken: RefCell<HashMap<(Name, usize), Rc<Taken>>>,
-    trials: RefCell<HashMap<Steps, Rc<Trial>>>,
+    taken: RefCell<HashMap<(Name, usize), Rc<TakenChanges>>>,
+    trials: RefCell<HashMap<BackportSteps, Rc<TrialPlan>>>,
     /// The arguments of `--take` and `--keep` that decided something.
     used_decisions: RefCell<BTreeSet<String>>,
 }
 
 /// `branch` is the stack in `files`. The result is never refused for what the branch had wrong.
 pub fn backport(
-    files: &dyn Files,
+    files: &dyn StackFiles,
     branch: &Stack,
-    history: &History<'_>,
-    request: &Request<'_>,
-    wish: &Wish<'_>,
+    history: &RefHistory<'_>,
+    planning: &PlanRequest<'_>,
+    request: &BackportRequest<'_>,
 ) -> io::Result<Backport> {
-    let request = Request { targets: &[], all: true, ..*request };
+    let planning = PlanRequest { targets: &[], all: true, ..*planning };
     let lent = history.conflicts(branch)?;
-    let mut job = Job {
+    let mut job = Backporter {
         files,
         branch,
         history,
+        planning,
         request,
-        wish,
-        baseline: Baseline::new(branch, &request, &lent),
+        baseline: TargetBranch::new(branch, &planning, &lent),
         lent,
-        named: Steps::new(),
+        named: BackportSteps::new(),
         timelines: RefCell::default(),
         taken: RefCell::default(),
         trials: RefCell::default(),
@@ -114,10 +114,10 @@ pub fn backport(
     Ok(job.conclude(&steps, reasons))
 }
 
-impl Job<'_> {
-    fn named_steps(&self, reasons: &mut Vec<Diagnostic>) -> Steps {
+impl Backporter<'_> {
+    fn named_steps(&self, reasons: &mut Vec<Diagnostic>) -> BackportSteps {
         let mut states = BTreeMap::new();
-        for wanted in self.wish.packages {
+        for wanted in self.request.packages {
             match self.named_state(wanted) {
                 Ok((package, state))
                     if *states.entry(package.clone()).or_insert(state) != state =>
@@ -129,14 +129,16 @@ impl Job<'_> {
                 Err(reason) => reasons.push(reason),
             }
         }
-        for field in self.wish.take.iter().filter(|field| self.wish.keep.contains(field)) {
+        for field in self.request.take.iter().filter(|field| self.request.keep.contains(field)) {
             reasons.push(
                 Diagnostic::error(format!("`{field}` is both taken and kept")).help("choose one"),
             );
         }
-        let mut steps: Steps =
-            states.into_iter().map(|(package, state)| Step::Take { package, state }).collect();
-        if self.decision("gpu.archs") == Some(Side::Theirs) {
+        let mut steps: BackportSteps = states
+            .into_iter()
+            .map(|(package, state)| BackportStep::Take { package, state })
+            .collect();
+        if self.decision("gpu.archs") == Some(MergeSide::Theirs) {
             steps.insert(self.archs_step(&steps));
         }
         steps
@@ -192,8 +194,8 @@ impl Job<'_> {
         timelines.entry(name.clone()).or_insert_with(load).clone()
     }
 
-    fn decision(&self, field: &str) -> Option<Side> {
-        let lists = [(self.wish.take, Side::Theirs), (self.wish.keep, Side::Ours)];
+    fn decision(&self, field: &str) -> Option<MergeSide> {
+        let lists = [(self.request.take, MergeSide::Theirs), (self.request.keep, MergeSide::Ours)];
         let (_, side) =
             lists.into_iter().find(|(list, _)| list.iter().any(|given| given == field))?;
         self.used_decisions.borrow_mut().insert(field.into());
@@ -202,9 +204,9 @@ impl Job<'_> {
 }
 
 /// The state in which `steps` take `package`.
-fn taken_state(steps: &Steps, package: &Name) -> Option<usize> {
+fn taken_state(steps: &BackportSteps, package: &Name) -> Option<usize> {
     steps.iter().find_map(|step| match step {
-        Step::Take { package: taken, state } if taken == package => Some(*state),
+        BackportStep::Take { package: taken, state } if taken == package => Some(*state),
         _ => None,
     })
 }

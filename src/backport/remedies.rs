@@ -1,17 +1,21 @@
 //! The steps that may mend a need, and those that may not be made unasked.
 
-use super::{Job, Step, Steps, apply::patch_index, taken_state};
+use super::{BackportStep, BackportSteps, Backporter, apply::patch_index, taken_state};
 use crate::{
     model::{Diagnostic, Name, Range, Version},
     plan::{Rule, Violation},
 };
 
 /// Alternatives that come one after the other, such as a package's versions from the lowest up.
-type Ladder = Vec<Step>;
+type Alternatives = Vec<BackportStep>;
 
-impl Job<'_> {
+impl Backporter<'_> {
     /// In order of preference, the groups of remedies that compete with each other.
-    pub(super) fn remedies(&self, steps: &Steps, need: &Violation) -> Vec<Vec<Ladder>> {
+    pub(super) fn remedies(
+        &self,
+        steps: &BackportSteps,
+        need: &Violation,
+    ) -> Vec<Vec<Alternatives>> {
         let moves = |package: &Name| self.moves(steps, package, &[&need.rule]);
         let mut remedies = match &need.rule {
             Rule::MissingFlags { package, group } => {
@@ -37,7 +41,7 @@ impl Job<'_> {
         remedies
     }
 
-    pub(super) fn version_after(&self, steps: &Steps, package: &Name) -> Option<Version> {
+    pub(super) fn version_after(&self, steps: &BackportSteps, package: &Name) -> Option<Version> {
         match taken_state(steps, package) {
             Some(state) => self.timeline(package).states[state].spec.version().cloned(),
             None => self.branch_version(package).cloned(),
@@ -45,7 +49,12 @@ impl Job<'_> {
     }
 
     /// The moves of `package` from where `steps` leave it, less those that plainly break `rules`.
-    pub(super) fn moves(&self, steps: &Steps, package: &Name, rules: &[&Rule]) -> Ladder {
+    pub(super) fn moves(
+        &self,
+        steps: &BackportSteps,
+        package: &Name,
+        rules: &[&Rule],
+    ) -> Alternatives {
         if taken_state(&self.named, package).is_some() {
             return Vec::new();
         }
@@ -55,7 +64,7 @@ impl Job<'_> {
             .filter(|(state, _)| timeline.states[*state].spec.problems.is_empty());
         let hopeful = sound
             .filter(|(_, version)| rules.iter().all(|rule| self.may_mend(rule, package, version)));
-        hopeful.map(|(state, _)| Step::Take { package: package.clone(), state }).collect()
+        hopeful.map(|(state, _)| BackportStep::Take { package: package.clone(), state }).collect()
     }
 
     /// False only where it is certain without a trial.
@@ -81,7 +90,12 @@ impl Job<'_> {
     }
 
     /// The patch as it last was for the version that the package has, or else as it first was.
-    fn patch_step(&self, steps: &Steps, package: &Name, patch: &str) -> Option<Step> {
+    fn patch_step(
+        &self,
+        steps: &BackportSteps,
+        package: &Name,
+        patch: &str,
+    ) -> Option<BackportStep> {
         let (timeline, version) = (self.timeline(package), self.version_after(steps, package));
         let spec = |state: usize| &timeline.states[state].spec;
         let mut holding =
@@ -90,15 +104,15 @@ impl Job<'_> {
             .clone()
             .rfind(|&state| spec(state).version() == version.as_ref())
             .or_else(|| holding.next())?;
-        Some(Step::Patch { package: package.clone(), state, patch: patch.into() })
+        Some(BackportStep::Patch { package: package.clone(), state, patch: patch.into() })
     }
 
     /// Why `step` may not be made unless the user names it.
-    pub(super) fn forbidden(&self, step: &Step) -> Option<Diagnostic> {
+    pub(super) fn forbidden(&self, step: &BackportStep) -> Option<Diagnostic> {
         let settings = &self.branch.settings;
         let (what, place, help): (String, _, String) = match step {
             _ if self.named.contains(step) => return None,
-            Step::Setting { table: "gpu", .. } => {
+            BackportStep::Setting { table: "gpu", .. } => {
                 let place = settings.archs.as_ref().map(|archs| &archs.place);
                 (
                     "the archs".into(),
@@ -106,7 +120,7 @@ impl Job<'_> {
                     "allow it with --take gpu.archs, or edit them first".into(),
                 )
             }
-            Step::Take { package, state } => {
+            BackportStep::Take { package, state } => {
                 let moves = self.timeline(package).states[*state].spec.version()
                     != self.branch_version(package);
                 let toolchain = settings.toolchain.iter().map(|named| ("the toolchain", named));
@@ -127,16 +141,16 @@ impl Job<'_> {
     }
 
     /// As the command line would name it.
-    pub(super) fn describe(&self, step: &Step) -> String {
+    pub(super) fn describe(&self, step: &BackportStep) -> String {
         match step {
-            Step::Take { package, state } => {
+            BackportStep::Take { package, state } => {
                 match self.timeline(package).states[*state].spec.version() {
                     Some(version) => format!("{package}@{version}"),
                     None => package.to_string(),
                 }
             }
-            Step::Patch { package, patch, .. } => format!("the patch {patch} of {package}"),
-            Step::Setting { table, key, .. } => format!("{table}.{key}"),
+            BackportStep::Patch { package, patch, .. } => format!("the patch {patch} of {package}"),
+            BackportStep::Setting { table, key, .. } => format!("{table}.{key}"),
         }
     }
 }

@@ -5,21 +5,22 @@ use std::{cmp::Reverse, collections::BTreeSet, path::Path, sync::Arc};
 use serde::Serialize;
 
 use super::{
-    Edited, Edits, Job, Left, Step, Steps, history::role, search::without, shared::value_in,
+    BackportStep, BackportSteps, Backporter, EditedFiles, Edits, LeftBehind, history::role,
+    search::without, shared::value_in,
 };
 use crate::{
     model::{Diagnostic, Name, Recipe, Refused, Version},
     plan::{
         Plan,
-        diff::{Side, diff},
-        survey,
+        diff::{DiffSide, diff},
+        resolve_stack,
     },
-    spec::{Content, Spec, Stack, meaning},
+    spec::{FileContent, Spec, Stack, meaning},
 };
 
 #[derive(Default)]
 pub struct Backport {
-    pub report: Report,
+    pub report: BackportReport,
     /// Only those that change a file.
     pub edits: Edits,
     /// The recipes whose patches meet sources that they may never have met.
@@ -30,12 +31,12 @@ pub struct Backport {
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Report {
+pub struct BackportReport {
     pub steps: Vec<StepReport>,
     /// The conflicts that were copied, since a step relies on them.
     pub rules: Vec<String>,
     pub rebuild: BTreeSet<Name>,
-    pub left: Vec<Left>,
+    pub left: Vec<LeftBehind>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -63,8 +64,8 @@ pub enum StepKind {
     Setting,
 }
 
-impl Job<'_> {
-    pub(super) fn conclude(&self, steps: &Steps, reasons: Vec<Diagnostic>) -> Backport {
+impl Backporter<'_> {
+    pub(super) fn conclude(&self, steps: &BackportSteps, reasons: Vec<Diagnostic>) -> Backport {
         let mut done = Backport { reasons, ..Backport::default() };
         if let Err(Refused(problems)) = self.fill(steps, &mut done) {
             done.reasons.extend(problems);
@@ -72,7 +73,7 @@ impl Job<'_> {
         done
     }
 
-    fn fill(&self, steps: &Steps, done: &mut Backport) -> Result<(), Refused> {
+    fn fill(&self, steps: &BackportSteps, done: &mut Backport) -> Result<(), Refused> {
         let was_solved = done.reasons.is_empty();
         let mut edits = self.apply(steps);
         let moved = self.edited_stack(&edits)?;
@@ -95,7 +96,7 @@ impl Job<'_> {
             done.reasons.extend(
                 self.forbidden(step).map(|reason| reason.note("because", because.join("\n"))),
             );
-            if let Step::Take { package, state } = step {
+            if let BackportStep::Take { package, state } = step {
                 done.reasons.extend(self.take(package, *state).obstacles.iter().cloned());
             }
             if self.changes_anything(step) {
@@ -111,7 +112,7 @@ impl Job<'_> {
         edits.retain(|path, edit| self.differs(path, edit));
 
         let stack = self.edited_stack(&edits)?;
-        let result = survey(&stack, &self.request, &[]);
+        let result = resolve_stack(&stack, &self.planning, &[]);
         let news = self.baseline.news(&result);
         done.reasons.extend(news.problems);
         if was_solved {
@@ -120,13 +121,15 @@ impl Job<'_> {
         done.warnings = news.warnings;
         self.check_decisions(done);
         if edits.is_empty() {
-            done.report = Report::default();
+            done.report = BackportReport::default();
             return Ok(());
         }
         let (before, after) = (&self.baseline.plan, &result.plan);
-        let old = Side { stack: self.branch, plan: before };
-        done.report.rebuild = diff(Some(old), Some(Side { stack: &stack, plan: after })).rebuild;
-        done.report.left = self.left(steps, &Edited { files: self.files, edits: &edits }, &stack);
+        let old = DiffSide { stack: self.branch, plan: before };
+        done.report.rebuild =
+            diff(Some(old), Some(DiffSide { stack: &stack, plan: after })).rebuild;
+        done.report.left =
+            self.left(steps, &EditedFiles { files: self.files, edits: &edits }, &stack);
         done.report.steps.sort_by_key(|step| {
             let is_move = step.kind < StepKind::Patch;
             let dependents_first = Reverse(after.position(&step.name).filter(|_| is_move));
@@ -137,7 +140,7 @@ impl Job<'_> {
         Ok(())
     }
 
-    fn differs(&self, path: &Path, edit: &Option<Content>) -> bool {
+    fn differs(&self, path: &Path, edit: &Option<FileContent>) -> bool {
         let is_spec = role(self.branch, path).is_some();
         match edit {
             Some(content) if is_spec => {
@@ -147,21 +150,26 @@ impl Job<'_> {
         }
     }
 
-    fn changes_anything(&self, step: &Step) -> bool {
-        !matches!(step, Step::Take { .. } | Step::Setting { .. })
+    fn changes_anything(&self, step: &BackportStep) -> bool {
+        !matches!(step, BackportStep::Take { .. } | BackportStep::Setting { .. })
             || self
-                .apply(&Steps::from([step.clone()]))
+                .apply(&BackportSteps::from([step.clone()]))
                 .iter()
                 .any(|(path, edit)| self.differs(path, edit))
     }
 
-    fn step_report(&self, step: &Step, mut because: Vec<String>, result: &Stack) -> StepReport {
+    fn step_report(
+        &self,
+        step: &BackportStep,
+        mut because: Vec<String>,
+        result: &Stack,
+    ) -> StepReport {
         let version = |stack: &Stack, name: &Name| {
             stack.spec(name.as_str()).and_then(Spec::version).map(Version::to_string)
         };
         let mut named = self.named.contains(step);
         let (name, kind, from, to, patch) = match step {
-            Step::Take { package, .. } => {
+            BackportStep::Take { package, .. } => {
                 let (from, to) = (version(self.branch, package), version(result, package));
                 let kind = match &from {
                     None => StepKind::Add,
@@ -170,7 +178,7 @@ impl Job<'_> {
                 };
                 (package.to_string(), kind, from, to, None)
             }
-            Step::Patch { package, patch, .. } => {
+            BackportStep::Patch { package, patch, .. } => {
                 let version = version(result, package);
                 (
                     package.to_string(),
@@ -180,9 +188,9 @@ impl Job<'_> {
                     Some(patch.clone()),
                 )
             }
-            Step::Setting { table, key, .. } => {
+            BackportStep::Setting { table, key, .. } => {
                 let field = format!("{table}.{key}");
-                named = self.wish.take.contains(&field);
+                named = self.request.take.contains(&field);
                 let value = |stack: &Stack| {
                     Some(value_in(&stack.settings, table, key)).filter(|value| !value.is_null())
                 };
@@ -212,7 +220,7 @@ impl Job<'_> {
         let groups = self.branch.settings.flags.keys().chain(at_tip.flags.keys());
         let groups: Vec<_> = groups.map(|group| format!("flags.{group}")).collect();
         for field in
-            self.wish.take.iter().chain(self.wish.keep).filter(|field| !used.contains(*field))
+            self.request.take.iter().chain(self.request.keep).filter(|field| !used.contains(*field))
         {
             let is_of_package =
                 field.match_indices('.').any(|(dot, _)| self.branch.spec(&field[..dot]).is_some());

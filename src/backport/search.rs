@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Job, Step, Steps, taken_state};
+use super::{BackportStep, BackportSteps, Backporter, taken_state};
 use crate::{
     model::Diagnostic,
     plan::{Rule, Violation},
@@ -16,11 +16,11 @@ use crate::{
 const MAX_TRIALS: usize = 4000;
 
 struct Solution {
-    steps: Steps,
+    steps: BackportSteps,
     ties: Vec<Diagnostic>,
 }
 
-struct Failure {
+struct SearchFailure {
     /// The need that could not be mended.
     rule: Rule,
     reason: Diagnostic,
@@ -38,18 +38,18 @@ fn is_same_need(a: &Rule, b: &Rule) -> bool {
 }
 
 /// `steps` with `step`, which replaces an earlier move of the same package.
-fn with(steps: &Steps, step: &Step) -> Steps {
-    let is_replaced = |old: &&Step| matches!((old, step), (Step::Take { package: a, .. }, Step::Take { package: b, .. }) if a == b);
+fn with(steps: &BackportSteps, step: &BackportStep) -> BackportSteps {
+    let is_replaced = |old: &&BackportStep| matches!((old, step), (BackportStep::Take { package: a, .. }, BackportStep::Take { package: b, .. }) if a == b);
     steps.iter().filter(|old| !is_replaced(old)).chain([step]).cloned().collect()
 }
 
-pub fn without(steps: &Steps, step: &Step) -> Steps {
+pub fn without(steps: &BackportSteps, step: &BackportStep) -> BackportSteps {
     steps.iter().filter(|other| *other != step).cloned().collect()
 }
 
-impl Job<'_> {
+impl Backporter<'_> {
     /// A need that nothing mends is added to `reasons` and set aside, so that the rest are found too.
-    pub(super) fn search(&self, reasons: &mut Vec<Diagnostic>) -> Steps {
+    pub(super) fn search(&self, reasons: &mut Vec<Diagnostic>) -> BackportSteps {
         let mut waived = BTreeSet::new();
         loop {
             match self.solve(&self.named, &waived) {
@@ -73,7 +73,11 @@ impl Job<'_> {
         }
     }
 
-    fn solve(&self, steps: &Steps, waived: &BTreeSet<Rule>) -> Result<Solution, Box<Failure>> {
+    fn solve(
+        &self,
+        steps: &BackportSteps,
+        waived: &BTreeSet<Rule>,
+    ) -> Result<Solution, Box<SearchFailure>> {
         let trial = self.trial(steps);
         let Some(need) = trial.needs.iter().find(|need| !waived.contains(&need.rule)) else {
             return Ok(Solution { steps: steps.clone(), ties: Vec::new() });
@@ -81,8 +85,8 @@ impl Job<'_> {
         let mut dead_end = None;
         for rivals in self.remedies(steps, need) {
             let mut solutions = Vec::new();
-            for ladder in rivals {
-                for step in ladder.into_iter().filter(|step| !steps.contains(step)) {
+            for alternatives in rivals {
+                for step in alternatives.into_iter().filter(|step| !steps.contains(step)) {
                     let next = with(steps, &step);
                     if self.trials.borrow().len() >= MAX_TRIALS
                         || self
@@ -109,11 +113,18 @@ impl Job<'_> {
                 return Ok(best);
             }
         }
-        Err(Box::new(Failure { rule: need.rule.clone(), reason: self.unmendable(need, dead_end) }))
+        Err(Box::new(SearchFailure {
+            rule: need.rule.clone(),
+            reason: self.unmendable(need, dead_end),
+        }))
     }
 
     /// The solution with the fewest forbidden steps, and then the fewest steps.
-    fn least(&self, need: &Violation, mut solutions: Vec<(Step, Solution)>) -> Option<Solution> {
+    fn least(
+        &self,
+        need: &Violation,
+        mut solutions: Vec<(BackportStep, Solution)>,
+    ) -> Option<Solution> {
         let cost = |solution: &Solution| {
             (
                 solution.steps.iter().filter(|step| self.forbidden(step).is_some()).count(),
@@ -135,7 +146,11 @@ impl Job<'_> {
         Some(best)
     }
 
-    fn unmendable(&self, need: &Violation, dead_end: Option<(Step, Box<Failure>)>) -> Diagnostic {
+    fn unmendable(
+        &self,
+        need: &Violation,
+        dead_end: Option<(BackportStep, Box<SearchFailure>)>,
+    ) -> Diagnostic {
         let mut reason = need.diagnostic.clone();
         reason.message =
             format!("no revision of {} satisfies a rule: {}", self.history.name, reason.message);
@@ -155,10 +170,10 @@ impl Job<'_> {
     }
 
     /// Drops each unnamed step that nothing needs, and lowers each move as far as it will go.
-    fn prune(&self, mut steps: Steps, waived: &BTreeSet<Rule>) -> Steps {
+    fn prune(&self, mut steps: BackportSteps, waived: &BTreeSet<Rule>) -> BackportSteps {
         loop {
             let faults = self.trial(&steps).problems.len();
-            let is_sound = |smaller: &Steps| {
+            let is_sound = |smaller: &BackportSteps| {
                 let trial = self.trial(smaller);
                 trial.needs.iter().all(|need| waived.contains(&need.rule))
                     && trial.problems.len() <= faults
@@ -168,7 +183,7 @@ impl Job<'_> {
                 if is_sound(&rest) {
                     return Some(rest);
                 }
-                let Step::Take { package, .. } = step else { return None };
+                let BackportStep::Take { package, .. } = step else { return None };
                 let trial = self.trial(&rest);
                 let rules: Vec<_> = trial
                     .needs

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
 
-use super::{Job, Step, Steps, apply::setting, history::Span, merge::Side, taken_state};
+use super::{
+    BackportStep, BackportSteps, Backporter, apply::setting, history::Span, merge::MergeSide,
+    taken_state,
+};
 use crate::{
     model::{Diagnostic, Name},
     spec::{
@@ -26,7 +29,7 @@ fn groups_in(text: &str) -> BTreeSet<&str> {
     code.flat_map(pieces).filter_map(group).collect()
 }
 
-impl Job<'_> {
+impl Backporter<'_> {
     pub(super) fn stack_file_spans(&self) -> Vec<Span<'_>> {
         self.history
             .spans(self.branch.settings.layers.iter().map(|layer| layer.dir.join(STACK_FILE)))
@@ -36,15 +39,15 @@ impl Job<'_> {
         value_in(&self.history.settings(self.branch, commit), table, key)
     }
 
-    fn commit_of(&self, steps: &Steps, package: &Name) -> Option<String> {
+    fn commit_of(&self, steps: &BackportSteps, package: &Name) -> Option<String> {
         Some(self.timeline(package).states[taken_state(steps, package)?].commit.clone())
     }
 
     /// The archs that the newest of the packages in `steps` was built for.
-    pub(super) fn archs_step(&self, steps: &Steps) -> Step {
+    pub(super) fn archs_step(&self, steps: &BackportSteps) -> BackportStep {
         let commits = moved(steps).filter_map(|package| self.commit_of(steps, package));
         let commit = commits.max_by_key(|commit| self.history.position(commit));
-        Step::Setting {
+        BackportStep::Setting {
             table: "gpu",
             key: "archs".into(),
             commit: commit.unwrap_or_else(|| self.history.tip.clone()),
@@ -52,15 +55,20 @@ impl Job<'_> {
     }
 
     /// Adds `group` as `package` knew it, or else as it last was.
-    pub(super) fn group_step(&self, steps: &Steps, package: &Name, group: &str) -> Option<Step> {
+    pub(super) fn group_step(
+        &self,
+        steps: &BackportSteps,
+        package: &Name,
+        group: &str,
+    ) -> Option<BackportStep> {
         let others = self.stack_file_spans().into_iter().rev().map(|span| span.last.to_owned());
         let mut commits = self.commit_of(steps, package).into_iter().chain(others);
         let commit = commits.find(|commit| !self.value_at(commit, "flags", group).is_null())?;
-        Some(Step::Setting { table: "flags", key: group.into(), commit })
+        Some(BackportStep::Setting { table: "flags", key: group.into(), commit })
     }
 
     /// Brings each changed group that a moved package uses, where no other package would feel it.
-    pub(super) fn share_flags(&self, steps: &mut Steps, reasons: &mut Vec<Diagnostic>) {
+    pub(super) fn share_flags(&self, steps: &mut BackportSteps, reasons: &mut Vec<Diagnostic>) {
         let Ok(stack) = self.edited_stack(&self.apply(steps)) else { return };
         let mut newest = BTreeMap::<String, (usize, String, Option<Name>)>::new();
         for package in moved(steps) {
@@ -75,7 +83,7 @@ impl Job<'_> {
                 *known = user.clone().max(known.clone());
             }
         }
-        for group in self.wish.take.iter().filter_map(|field| field.strip_prefix("flags.")) {
+        for group in self.request.take.iter().filter_map(|field| field.strip_prefix("flags.")) {
             let tip = &self.history.tip;
             newest
                 .entry(group.into())
@@ -84,15 +92,15 @@ impl Job<'_> {
         for (group, (position, commit, user)) in newest {
             let theirs = self.value_at(&commit, "flags", &group);
             let ours = value_in(&self.branch.settings, "flags", &group);
-            let is_group = |step: &Step| matches!(step, Step::Setting { table: "flags", key, .. } if *key == group);
+            let is_group = |step: &BackportStep| matches!(step, BackportStep::Setting { table: "flags", key, .. } if *key == group);
             if theirs.is_null() {
                 continue;
             }
             let side = match self.decision(&format!("flags.{group}")) {
-                _ if theirs == ours => Side::Ours,
-                _ if ours.is_null() && steps.iter().any(is_group) => Side::Theirs,
+                _ if theirs == ours => MergeSide::Ours,
+                _ if ours.is_null() && steps.iter().any(is_group) => MergeSide::Theirs,
                 Some(side) => side,
-                None if ours.is_null() => Side::Ours,
+                None if ours.is_null() => MergeSide::Ours,
                 None => {
                     let uses = |name: &&Name| {
                         stack
@@ -113,18 +121,18 @@ impl Job<'_> {
                     };
                     self.decide_group(&change).unwrap_or_else(|reason| {
                         reasons.push(reason);
-                        Side::Ours
+                        MergeSide::Ours
                     })
                 }
             };
-            if side == Side::Theirs {
+            if side == MergeSide::Theirs {
                 steps.retain(|step| !is_group(step));
-                steps.insert(Step::Setting { table: "flags", key: group, commit });
+                steps.insert(BackportStep::Setting { table: "flags", key: group, commit });
             }
         }
     }
 
-    fn decide_group(&self, change: &GroupChange<'_>) -> Result<Side, Diagnostic> {
+    fn decide_group(&self, change: &GroupChange<'_>) -> Result<MergeSide, Diagnostic> {
         let GroupChange { group, ours, theirs, position, user, others } = change;
         let base = self.value_at(&self.history.base, "flags", group);
         let mut spans = self.stack_file_spans();
@@ -132,13 +140,13 @@ impl Job<'_> {
         // A value that they came to later is from an earlier backport, and stays.
         if *theirs == base || spans.iter().any(|span| self.history.position(span.last) > *position)
         {
-            return Ok(Side::Ours);
+            return Ok(MergeSide::Ours);
         }
         let user = user.as_ref().map(Name::as_str).unwrap_or_default();
         let message = if *ours != base && spans.is_empty() {
             format!("both sides changed the flag group `{group}`, which {user} uses")
         } else if others.is_empty() {
-            return Ok(Side::Theirs);
+            return Ok(MergeSide::Theirs);
         } else {
             format!(
                 "the flag group `{group}` changed, and {user} shares it with packages that do not move"
@@ -170,8 +178,8 @@ struct GroupChange<'a> {
     others: Vec<&'a Name>,
 }
 
-fn moved(steps: &Steps) -> impl Iterator<Item = &Name> {
-    steps
-        .iter()
-        .filter_map(|step| if let Step::Take { package, .. } = step { Some(package) } else { None })
+fn moved(steps: &BackportSteps) -> impl Iterator<Item = &Name> {
+    steps.iter().filter_map(|step| {
+        if let BackportStep::Take { package, .. } = step { Some(package) } else { None }
+    })
 }

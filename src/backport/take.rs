@@ -7,25 +7,25 @@ use std::{
 };
 
 use super::{
-    Edits, Job,
-    history::{State, Timeline},
+    Backporter, Edits,
+    history::{SpecRevision, Timeline},
     merge,
-    merge::{Clash, Past, Side},
+    merge::{EarlierValues, FieldConflict, MergeSide},
 };
 use crate::{
     model::{Diagnostic, Name, Patch},
-    spec::{Content, FileKind, Files, Spec, edit, meaning, template},
+    spec::{FileContent, FileKind, Spec, StackFiles, edit, meaning, template},
 };
 
 #[derive(Default)]
-pub struct Taken {
+pub struct TakenChanges {
     pub edits: Edits,
     /// Why the move cannot be made unasked. The edits take their side meanwhile.
     pub obstacles: Vec<Diagnostic>,
 }
 
 /// A file that a spec names.
-struct Named {
+struct ReferencedFile {
     /// Where it is in that spec's revision.
     path: PathBuf,
     /// Only for a patch.
@@ -34,16 +34,16 @@ struct Named {
     is_in_directory: bool,
 }
 
-pub fn plain_file(text: String) -> Content {
-    Content { kind: FileKind::File { executable: false }, bytes: text.into() }
+pub fn plain_file(text: String) -> FileContent {
+    FileContent { kind: FileKind::File { executable: false }, bytes: text.into() }
 }
 
-impl Job<'_> {
-    pub(super) fn take(&self, package: &Name, state: usize) -> Rc<Taken> {
+impl Backporter<'_> {
+    pub(super) fn take(&self, package: &Name, state: usize) -> Rc<TakenChanges> {
         let mut known = self.taken.borrow_mut();
         let taken = known.entry((package.clone(), state)).or_insert_with(|| {
             let timeline = self.timeline(package);
-            let mut taken = Taken::default();
+            let mut taken = TakenChanges::default();
             let text = self.merge_spec(&timeline, &timeline.states[state], &mut taken);
             self.merge_files(&timeline, &timeline.states[state], &text, &mut taken);
             taken
@@ -75,7 +75,12 @@ impl Job<'_> {
         )
     }
 
-    fn merge_spec(&self, timeline: &Timeline, state: &State, taken: &mut Taken) -> String {
+    fn merge_spec(
+        &self,
+        timeline: &Timeline,
+        state: &SpecRevision,
+        taken: &mut TakenChanges,
+    ) -> String {
         let (theirs, base) = (&state.spec, timeline.at_base.as_ref());
         let Some(ours) = self.branch.spec(theirs.name.as_str()) else {
             return theirs.file.text.clone();
@@ -101,29 +106,32 @@ impl Job<'_> {
         };
         let (earlier, later) = (meanings(usize::lt), meanings(usize::gt));
         let base = base.map(|base| meaning::of_text(&base.file.text)).unwrap_or_default();
-        let past =
-            Past { base: &base, earlier: earlier.iter().collect(), later: later.iter().collect() };
+        let past = EarlierValues {
+            base: &base,
+            earlier: earlier.iter().collect(),
+            later: later.iter().collect(),
+        };
         let decided = |field: &str| self.decision(&format!("{}.{field}", ours.name));
         let clashes = merge::merge(&mut document, &their_document, &past, &decided);
         taken.obstacles.extend(clashes.iter().map(|clash| self.clash_error(ours, theirs, clash)));
         edit::render_like(&original, &document)
     }
 
-    fn clash_error(&self, ours: &Spec, theirs: &Spec, clash: &Clash) -> Diagnostic {
+    fn clash_error(&self, ours: &Spec, theirs: &Spec, clash: &FieldConflict) -> Diagnostic {
         let (name, from) = (&ours.name, &self.history.name);
         let argument = |field: &str| {
             let field = format!("{name}.{field}");
             shlex::try_quote(&field).map_or(field.clone(), Into::into)
         };
         match clash {
-            Clash::BothChanged { field, ours: here, theirs: there } => {
+            FieldConflict::BothChanged { field, ours: here, theirs: there } => {
                 Diagnostic::error(format!("both sides changed `{field}` of {name}"))
                     .note("file", &ours.file.path)
                     .note("here", here)
                     .note(&format!("on {from}"), there)
                     .help(format!("choose with --take {0} or --keep {0}", argument(field)))
             }
-            Clash::BranchPatch { field } => {
+            FieldConflict::BranchPatch { field } => {
                 let patch = field.trim_start_matches("patch.");
                 let to = theirs.version().map(ToString::to_string).unwrap_or_default();
                 let mut files = ours.written.patch.iter().filter_map(|entry| entry.file.as_ref());
@@ -142,10 +150,10 @@ impl Job<'_> {
     }
 
     /// The patches and local sources of `spec`, by the path that each has in the work tree.
-    fn named_files(&self, spec: &Spec) -> BTreeMap<PathBuf, Named> {
+    fn named_files(&self, spec: &Spec) -> BTreeMap<PathBuf, ReferencedFile> {
         let mut files = BTreeMap::new();
         for patch in spec.patch_files.iter().flatten() {
-            let named = Named {
+            let named = ReferencedFile {
                 path: patch.path.clone(),
                 patch_name: Some(patch.name.clone()),
                 is_in_directory: false,
@@ -156,7 +164,7 @@ impl Job<'_> {
             let named = |path: PathBuf| {
                 (
                     path.clone(),
-                    Named { path, patch_name: None, is_in_directory: source.is_directory },
+                    ReferencedFile { path, patch_name: None, is_in_directory: source.is_directory },
                 )
             };
             files.extend(source.paths().map(named));
@@ -167,9 +175,9 @@ impl Job<'_> {
     fn merge_files(
         &self,
         timeline: &Timeline,
-        state: &State,
+        state: &SpecRevision,
         merged_text: &str,
-        taken: &mut Taken,
+        taken: &mut TakenChanges,
     ) {
         let name = &state.spec.name;
         let of = |spec: Option<&Spec>| spec.map(|spec| self.named_files(spec)).unwrap_or_default();
@@ -204,11 +212,13 @@ impl Job<'_> {
             let is_unedited =
                 here == base || (here.is_none() && self.branch.spec(name.as_str()).is_none());
             let side = match () {
-                () if here == there || (!is_theirs && there.is_some()) => Side::Ours,
-                () if is_unedited || (here.is_none() && named.patch_name.is_some()) => Side::Theirs,
+                () if here == there || (!is_theirs && there.is_some()) => MergeSide::Ours,
+                () if is_unedited || (here.is_none() && named.patch_name.is_some()) => {
+                    MergeSide::Theirs
+                }
                 () => self.decide_file(named, target, [&here, &there, &base], state, taken),
             };
-            if side == Side::Theirs {
+            if side == MergeSide::Theirs {
                 taken.edits.insert(target.clone(), there);
             }
         }
@@ -217,20 +227,20 @@ impl Job<'_> {
     /// For a file that differs here from both the merge base and their side.
     fn decide_file(
         &self,
-        named: &Named,
+        named: &ReferencedFile,
         target: &Path,
-        [here, there, base]: [&Option<Content>; 3],
-        state: &State,
-        taken: &mut Taken,
-    ) -> Side {
+        [here, there, base]: [&Option<FileContent>; 3],
+        state: &SpecRevision,
+        taken: &mut TakenChanges,
+    ) -> MergeSide {
         let commits = self.history.changing([&named.path]);
         let holds_ours = |id: &str| named.read(&*self.history.files(id), &named.path) == *here;
         match commits.iter().rev().find(|commit| holds_ours(&commit.id)) {
             Some(commit) if self.history.position(&commit.id) <= state.position => {
-                return Side::Theirs;
+                return MergeSide::Theirs;
             }
-            Some(_) => return Side::Ours,
-            None if there == base => return Side::Ours,
+            Some(_) => return MergeSide::Ours,
+            None if there == base => return MergeSide::Ours,
             None => {}
         }
         let shown = self.files.show(target);
@@ -239,7 +249,7 @@ impl Job<'_> {
             taken
                 .obstacles
                 .push(clash.help(format!("choose with --take {shown} or --keep {shown}")));
-            Side::Theirs
+            MergeSide::Theirs
         })
     }
 
@@ -253,8 +263,8 @@ impl Job<'_> {
     }
 }
 
-impl Named {
-    fn read(&self, files: &dyn Files, path: &Path) -> Option<Content> {
+impl ReferencedFile {
+    fn read(&self, files: &dyn StackFiles, path: &Path) -> Option<FileContent> {
         let mut content = files.content(path, !self.is_in_directory).ok()??;
         if self.patch_name.is_some() {
             content.bytes = Patch::normalize(&content.bytes);

@@ -2,15 +2,15 @@
 
 use std::{collections::HashSet, rc::Rc};
 
-use super::{Edited, Edits, Job, Steps};
+use super::{BackportSteps, Backporter, EditedFiles, Edits};
 use crate::{
     model::{Diagnostic, Name, Refused},
-    plan::{LentConflict, Plan, Request, Rule, Survey, Violation, survey},
+    plan::{ImportedConflict, Plan, PlanRequest, Resolution, Rule, Violation, resolve_stack},
     spec::Stack,
 };
 
 /// What is wrong with the branch alone, which is no backport's business.
-pub struct Baseline {
+pub struct TargetBranch {
     pub plan: Plan,
     written: HashSet<Rule>,
     lent: HashSet<Rule>,
@@ -18,7 +18,7 @@ pub struct Baseline {
 }
 
 #[derive(Default)]
-pub struct Trial {
+pub struct TrialPlan {
     /// The rules that are newly broken, absent specs and flag groups first.
     pub needs: Vec<Violation>,
     /// New faults of other kinds.
@@ -26,9 +26,9 @@ pub struct Trial {
     pub warnings: Vec<Diagnostic>,
 }
 
-impl Baseline {
-    pub fn new(branch: &Stack, request: &Request<'_>, lent: &[LentConflict]) -> Self {
-        let Survey { plan, findings, lent } = survey(branch, request, lent);
+impl TargetBranch {
+    pub fn new(branch: &Stack, request: &PlanRequest<'_>, lent: &[ImportedConflict]) -> Self {
+        let Resolution { plan, findings, lent } = resolve_stack(branch, request, lent);
         let errors = |violations: &[Violation]| {
             let errors = violations.iter().filter(|violation| violation.diagnostic.is_error());
             errors.map(|violation| violation.rule.clone()).collect()
@@ -38,21 +38,27 @@ impl Baseline {
         Self { plan, written, lent, problems }
     }
 
-    pub fn news(&self, survey: &Survey) -> Trial {
-        let written =
-            survey.findings.violations.iter().filter(|found| !self.written.contains(&found.rule));
+    pub fn news(&self, resolution: &Resolution) -> TrialPlan {
+        let written = resolution
+            .findings
+            .violations
+            .iter()
+            .filter(|found| !self.written.contains(&found.rule));
         let is_known = |found: &&Violation| {
             self.written.contains(&found.rule) || self.lent.contains(&found.rule)
         };
         let (mut needs, warnings): (Vec<_>, Vec<_>) = written
             .chain(
-                survey.lent.iter().filter(|found| !is_known(found) && found.diagnostic.is_error()),
+                resolution
+                    .lent
+                    .iter()
+                    .filter(|found| !is_known(found) && found.diagnostic.is_error()),
             )
             .cloned()
             .partition(|found| found.diagnostic.is_error());
         needs.sort_by(|a, b| a.rule.cmp(&b.rule));
         needs.dedup_by(|a, b| a.rule == b.rule);
-        let others = survey
+        let others = resolution
             .findings
             .problems
             .iter()
@@ -61,17 +67,17 @@ impl Baseline {
         let (problems, warnings) = others
             .filter(|found| !self.problems.contains(&found.message))
             .partition(Diagnostic::is_error);
-        Trial { needs, problems, warnings }
+        TrialPlan { needs, problems, warnings }
     }
 }
 
-impl Job<'_> {
-    pub(super) fn trial(&self, steps: &Steps) -> Rc<Trial> {
+impl Backporter<'_> {
+    pub(super) fn trial(&self, steps: &BackportSteps) -> Rc<TrialPlan> {
         let mut trials = self.trials.borrow_mut();
         let trial = trials.entry(steps.clone()).or_insert_with(|| {
             let mut trial = match self.edited_stack(&self.apply(steps)) {
-                Ok(stack) => self.baseline.news(&survey(&stack, &self.request, &self.lent)),
-                Err(Refused(problems)) => Trial { problems, ..Trial::default() },
+                Ok(stack) => self.baseline.news(&resolve_stack(&stack, &self.planning, &self.lent)),
+                Err(Refused(problems)) => TrialPlan { problems, ..TrialPlan::default() },
             };
             trial.needs.retain(|need| !self.is_reworded(&need.rule));
             Rc::new(trial)
@@ -108,6 +114,6 @@ impl Job<'_> {
                 spec.patch_files.iter().flatten().any(|patch| edits.contains_key(&patch.path));
             (!shares_a_file && !has_new_patch).then(|| spec.clone())
         };
-        Stack::load_reusing(&Edited { files: self.files, edits }, self.branch.dir(), untouched)
+        Stack::load_reusing(&EditedFiles { files: self.files, edits }, self.branch.dir(), untouched)
     }
 }

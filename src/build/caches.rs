@@ -8,12 +8,12 @@ use std::{
 
 use anyhow::{Context as _, Result};
 
-use super::needs::Supply;
+use super::needs::BinarySource;
 use crate::{
     model::{PackageHash, Platform, Record},
     plan::Planned,
-    remote::{Caches, Hit, Repository},
-    store::Writer,
+    remote::{BinaryCaches, CacheHit, Repository},
+    store::RootWriter,
     sys::parallel,
     workspace::Context,
 };
@@ -23,7 +23,7 @@ pub fn open(
     context: &Context,
     urls: &[String],
     trust: &[PathBuf],
-) -> Result<Option<Box<dyn Supply>>> {
+) -> Result<Option<Box<dyn BinarySource>>> {
     let urls = if urls.is_empty() { &context.site.remote.caches } else { urls };
     let open = |url: &String| Repository::open(url, &context.site.remote);
     let mut repositories = urls.iter().map(open).collect::<Result<Vec<_>>>()?;
@@ -31,32 +31,32 @@ pub fn open(
     if repositories.is_empty() {
         return Ok(None);
     }
-    let caches = Caches::new(repositories, context.trust(trust)?, context.events.clone());
-    Ok(Some(Box::new(CacheSupply {
+    let caches = BinaryCaches::new(repositories, context.trust(trust)?, context.events.clone());
+    Ok(Some(Box::new(CachedBinaries {
         caches,
         transfers: context.transfers(),
         hits: Mutex::default(),
     })))
 }
 
-struct CacheSupply {
-    caches: Caches,
+struct CachedBinaries {
+    caches: BinaryCaches,
     transfers: usize,
     /// Each package is asked for once.
-    hits: Mutex<HashMap<PackageHash, Option<Hit>>>,
+    hits: Mutex<HashMap<PackageHash, Option<CacheHit>>>,
 }
 
-impl CacheSupply {
-    fn hits(&self) -> MutexGuard<'_, HashMap<PackageHash, Option<Hit>>> {
+impl CachedBinaries {
+    fn hits(&self) -> MutexGuard<'_, HashMap<PackageHash, Option<CacheHit>>> {
         self.hits.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn hit(&self, package: &Planned) -> Result<Hit> {
+    fn hit(&self, package: &Planned) -> Result<CacheHit> {
         self.hits().get(&package.hash).cloned().flatten().context("no cache has this package")
     }
 }
 
-impl Supply for CacheSupply {
+impl BinarySource for CachedBinaries {
     fn look_up(&self, platform: &Platform, packages: &[&Planned]) {
         const AT_ONCE: usize = 16;
         // An error comes again if its package turns out to be needed.
@@ -71,7 +71,7 @@ impl Supply for CacheSupply {
         Ok(self.hit(package).is_ok())
     }
 
-    fn download(&self, packages: &[&Planned], writer: &Writer) -> Result<bool> {
+    fn download(&self, packages: &[&Planned], writer: &RootWriter) -> Result<bool> {
         let hits = packages.iter().map(|package| self.hit(package)).collect::<Result<Vec<_>>>()?;
         // Packages with the same files share one archive, which only one thread may write.
         let mut distinct: Vec<_> = hits.iter().collect();

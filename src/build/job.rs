@@ -7,14 +7,16 @@ use std::{
 
 use anyhow::Result;
 
-use super::needs::Supply;
+use super::needs::BinarySource;
 use crate::{
-    exec::{CompileCounts, Made, Task, Workshop},
-    grants::Scheduler,
-    model::{ActionKey, Encoder, Mark, Name, Outcome, PackageHash, Platform, Record, TreeDigest},
+    exec::{BuiltTree, CompileCounts, PackageBuilder, Task},
+    grants::GrantServer,
+    model::{
+        ActionKey, Encoder, Mark, Name, PackageHash, PackageOutcome, Platform, Record, TreeDigest,
+    },
     plan::Planned,
     slurm,
-    store::{Installed, Root, Writer},
+    store::{Installed, Root, RootWriter},
 };
 
 /// Where tasks become trees in the root.
@@ -23,18 +25,18 @@ pub trait Executor: Sync {
     /// How many tasks it takes at once.
     fn slots(&self) -> usize;
     /// It may call `steps_done` once it has room for another task.
-    fn make(&self, task: &Task, steps_done: &dyn Fn()) -> Made;
+    fn make(&self, task: &Task, steps_done: &dyn Fn()) -> BuiltTree;
     /// The build has failed, so tasks that have not begun need not.
     fn stop(&self) {}
 }
 
-pub(super) struct Local<'a> {
-    pub workshop: &'a Workshop<'a>,
-    pub scheduler: &'a Scheduler,
+pub(super) struct LocalExecutor<'a> {
+    pub builder: &'a PackageBuilder<'a>,
+    pub scheduler: &'a GrantServer,
     pub slots: usize,
 }
 
-impl Executor for Local<'_> {
+impl Executor for LocalExecutor<'_> {
     fn takes(&self, _: &Name) -> bool {
         true
     }
@@ -43,8 +45,8 @@ impl Executor for Local<'_> {
         self.slots
     }
 
-    fn make(&self, task: &Task, steps_done: &dyn Fn()) -> Made {
-        let made = self.workshop.make_telling(task, Some(self.scheduler), steps_done);
+    fn make(&self, task: &Task, steps_done: &dyn Fn()) -> BuiltTree {
+        let made = self.builder.make_telling(task, Some(self.scheduler), steps_done);
         self.scheduler.note_result(
             &task.action.recipe.name,
             made.tree.is_ok(),
@@ -55,7 +57,7 @@ impl Executor for Local<'_> {
     }
 }
 
-impl Executor for slurm::Builds<'_> {
+impl Executor for slurm::SlurmExecutor<'_> {
     fn takes(&self, package: &Name) -> bool {
         self.packages().contains(package)
     }
@@ -64,26 +66,26 @@ impl Executor for slurm::Builds<'_> {
         self.max_jobs()
     }
 
-    fn make(&self, task: &Task, _: &dyn Fn()) -> Made {
-        slurm::Builds::make(self, task)
+    fn make(&self, task: &Task, _: &dyn Fn()) -> BuiltTree {
+        slurm::SlurmExecutor::make(self, task)
     }
 
     fn stop(&self) {
-        slurm::Builds::stop(self);
+        slurm::SlurmExecutor::stop(self);
     }
 }
 
-pub(super) enum Way<'a> {
+pub(super) enum Method<'a> {
     Make(Box<Task>, ActionKey),
     Reuse(TreeDigest, ActionKey),
-    Download(&'a dyn Supply),
+    Download(&'a dyn BinarySource),
 }
 
 /// It holds all that it needs, so that it can run on a thread of its own.
-pub(super) struct Job<'a> {
+pub(super) struct PackageJob<'a> {
     pub package: Planned,
     pub platform: Platform,
-    pub way: Way<'a>,
+    pub way: Method<'a>,
     pub marks: BTreeSet<Mark>,
     pub dependencies: BTreeMap<Name, PackageHash>,
     /// Of the packages that its files may name.
@@ -113,14 +115,14 @@ pub(super) fn earlier_result(
     clean.or_else(|| Some((root.result_of(marked(key, marks))?, false)))
 }
 
-impl Job<'_> {
+impl PackageJob<'_> {
     pub fn run(
         self,
-        writer: &Writer,
+        writer: &RootWriter,
         executor: &dyn Executor,
         compiles: &mut CompileCounts,
         steps_done: &dyn Fn(),
-    ) -> Result<(Installed, Outcome)> {
+    ) -> Result<(Installed, PackageOutcome)> {
         let Self { package, platform, way, marks, dependencies, prefixes, present } = self;
         let record = |tree, action| Record {
             format: Record::FORMAT,
@@ -132,13 +134,13 @@ impl Job<'_> {
             recipe: package.recipe.clone(),
         };
         let (record, outcome) = match way {
-            Way::Download(supply) => {
-                let record = supply.record(&package)?;
+            Method::Download(binaries) => {
+                let record = binaries.record(&package)?;
                 writer.remember(record.action, record.tree)?;
-                (record, Outcome::Downloaded)
+                (record, PackageOutcome::Downloaded)
             }
-            Way::Reuse(tree, key) => (record(tree, key), Outcome::Reused),
-            Way::Make(task, key) => {
+            Method::Reuse(tree, key) => (record(tree, key), PackageOutcome::Reused),
+            Method::Make(task, key) => {
                 let made = executor.make(&task, steps_done);
                 *compiles = made.compiles;
                 let tree = made.tree?;
@@ -146,7 +148,7 @@ impl Job<'_> {
                 if task.work_tree.is_none() {
                     writer.remember(marked(key, &marks), tree)?;
                 }
-                (record(tree, key), Outcome::Built)
+                (record(tree, key), PackageOutcome::Built)
             }
         };
         let is_same = |present: &Installed| {
@@ -155,7 +157,7 @@ impl Job<'_> {
         };
         if let Some(present) = present.filter(is_same) {
             let did_work = compiles.run + compiles.cached > 0;
-            return Ok((present, if did_work { outcome } else { Outcome::Installed }));
+            return Ok((present, if did_work { outcome } else { PackageOutcome::Installed }));
         }
         Ok((writer.install(&record, &platform, &|name| prefixes.get(name).cloned())?, outcome))
     }

@@ -1,9 +1,9 @@
 //! `build`: brings a selection into the root.
 
 pub mod caches;
-mod coordinator;
 mod job;
 pub mod needs;
+mod walker;
 
 use std::{cell::OnceCell, collections::BTreeSet, path::PathBuf, sync::Arc};
 
@@ -12,17 +12,17 @@ use serde::Serialize;
 
 pub use self::job::Executor;
 use self::{
-    coordinator::Coordinator,
-    job::Local,
-    needs::{Policy, State, Supply},
+    job::LocalExecutor,
+    needs::{BinarySource, PackageState, ReusePolicy},
+    walker::Walker,
 };
 use crate::{
-    exec::{Ccache, CompileCache, CompileCounts, Isolation, Workshop},
-    grants::Scheduler,
-    model::{ByteSize, Event, Host, Mark, Name, Outcome, PackageHash, TreeDigest, Version},
+    exec::{Ccache, CompileCache, CompileCounts, Isolation, PackageBuilder},
+    grants::GrantServer,
+    model::{ByteSize, Event, Host, Mark, Name, PackageHash, PackageOutcome, TreeDigest, Version},
     plan::Planned,
     slurm,
-    store::Writer,
+    store::RootWriter,
     sys::{files, host},
     workspace::{Context, Selection},
 };
@@ -35,7 +35,7 @@ pub struct BuildOptions<'a> {
     pub keep_build: bool,
     /// Whether a package that has not changed itself keeps its earlier files.
     pub keep_dependents: bool,
-    pub supply: Option<&'a dyn Supply>,
+    pub binaries: Option<&'a dyn BinarySource>,
     /// Whether the packages that are worth it are built in Slurm jobs.
     pub on_slurm: bool,
 }
@@ -52,18 +52,18 @@ pub struct PackageResult {
     pub version: Version,
     pub hash: PackageHash,
     pub prefix: PathBuf,
-    pub result: Outcome,
+    pub result: PackageOutcome,
     pub tree: Option<TreeDigest>,
     pub marks: BTreeSet<Mark>,
 }
 
 impl BuildReport {
-    pub fn count(&self, outcome: Outcome) -> usize {
+    pub fn count(&self, outcome: PackageOutcome) -> usize {
         self.packages.iter().filter(|package| package.result == outcome).count()
     }
 
     pub fn succeeded(&self) -> bool {
-        self.count(Outcome::Failed) + self.count(Outcome::Skipped) == 0
+        self.count(PackageOutcome::Failed) + self.count(PackageOutcome::Skipped) == 0
     }
 }
 
@@ -89,15 +89,16 @@ pub fn build_selection(
         Mark::Kept => options.keep_dependents,
         Mark::Dev => false,
     };
-    let policy = Policy {
+    let policy = ReusePolicy {
         tolerates: &tolerates,
-        supply: options.supply,
+        binaries: options.binaries,
         compile_cache: !options.no_compile_cache,
     };
-    let is_done =
-        |states: &[Option<State>]| states.iter().flatten().all(|state| *state == State::Installed);
-    let as_found = |states: &[Option<State>]| -> Vec<_> {
-        states.iter().map(|state| state.map(|_| Outcome::Installed)).collect()
+    let is_done = |states: &[Option<PackageState>]| {
+        states.iter().flatten().all(|state| *state == PackageState::Installed)
+    };
+    let as_found = |states: &[Option<PackageState>]| -> Vec<_> {
+        states.iter().map(|state| state.map(|_| PackageOutcome::Installed)).collect()
     };
 
     let states = needs::states(selection, &policy)?;
@@ -116,7 +117,7 @@ pub fn build_selection(
     let (outcomes, compiles) = if is_done(&states) {
         (as_found(&states), CompileCounts::default())
     } else {
-        let isolation = match states.contains(&Some(State::Build)) {
+        let isolation = match states.contains(&Some(PackageState::Build)) {
             true => detected.into_inner().unwrap_or_else(detect)?,
             false => Isolation::Namespaces,
         };
@@ -131,44 +132,49 @@ pub fn build_selection(
 fn work(
     context: &Context,
     selection: &mut Selection,
-    writer: &Writer,
-    states: &[Option<State>],
+    writer: &RootWriter,
+    states: &[Option<PackageState>],
     isolation: Isolation,
     options: BuildOptions,
-) -> Result<(Vec<Option<Outcome>>, CompileCounts)> {
+) -> Result<(Vec<Option<PackageOutcome>>, CompileCounts)> {
     let (events, budget, fetcher) =
         (&context.events, context.budget(), Arc::new(context.fetcher()));
-    let workshop = Workshop::new(writer, &fetcher, isolation, budget.capacity(), events.clone())?;
+    let builder =
+        PackageBuilder::new(writer, &fetcher, isolation, budget.capacity(), events.clone())?;
     let packages = || selection.plan.packages().iter().zip(states);
-    let to_build = packages().filter(|(_, state)| **state == Some(State::Build));
+    let to_build = packages().filter(|(_, state)| **state == Some(PackageState::Build));
     let to_build: Vec<_> = to_build.map(|(package, _)| package.recipe.clone()).collect();
     events.send(Event::Planned {
-        packages: states.iter().flatten().filter(|state| **state != State::Installed).count(),
+        packages: states
+            .iter()
+            .flatten()
+            .filter(|state| **state != PackageState::Installed)
+            .count(),
     });
     if !to_build.is_empty() {
         events.note(budget.explain());
     }
     let slots = budget.cores;
-    let loads = options.on_slurm.then(slurm::Loads::default);
-    let scheduler = Scheduler::start(
+    let loads = options.on_slurm.then(slurm::NodeLoads::default);
+    let scheduler = GrantServer::start(
         budget,
         &context.site.limits,
         &selection.root.state_dir(),
         loads.as_ref().map_or(events.clone(), |loads| loads.adding_to(events.clone())),
     )?;
     scheduler.expect(&to_build);
-    let local = Local { workshop: &workshop, scheduler: &scheduler, slots };
+    let local = LocalExecutor { builder: &builder, scheduler: &scheduler, slots };
     let open_cluster = |loads| {
         let (sources, events) = (fetcher.cache_dir().into(), events.clone());
         let shared =
-            slurm::Shared { writer, scheduler: &scheduler, isolation, sources, loads, events };
+            slurm::SharedSetup { writer, scheduler: &scheduler, isolation, sources, loads, events };
         let clean = to_build.iter().filter(|recipe| selection.work_tree(&recipe.name).is_none());
-        slurm::Builds::open(shared, &context.site.slurm, clean.map(|recipe| &**recipe))
+        slurm::SlurmExecutor::open(shared, &context.site.slurm, clean.map(|recipe| &**recipe))
     };
     let cluster = loads.filter(|_| !to_build.is_empty()).map(open_cluster).transpose()?;
     let remote = cluster.iter().map(|cluster| cluster as &dyn Executor);
     let executors: Vec<_> = remote.chain([&local as &dyn Executor]).collect();
-    let coordinator = Coordinator {
+    let walker = Walker {
         context,
         writer,
         executors: &executors,
@@ -176,7 +182,7 @@ fn work(
         isolation,
         options,
     };
-    let done = coordinator.run(selection, states, fetcher.clone());
+    let done = walker.run(selection, states, fetcher.clone());
     if let Err(error) = scheduler.finish() {
         events.note(format!("warning: {error:#}"));
     }
@@ -235,7 +241,7 @@ fn is_noted(selection: &Selection) -> Result<bool> {
     Ok(in_use(selection, false).all(|(name, hash)| known.get(&name) == Some(&hash)))
 }
 
-fn note(selection: &Selection, writer: &Writer) -> Result<()> {
+fn note(selection: &Selection, writer: &RootWriter) -> Result<()> {
     let Some(dir) = &selection.stack_dir else { return Ok(()) };
     // Read again: `dev stop` may have run while this build waited for the lock.
     for mut tree in
@@ -252,13 +258,14 @@ fn note(selection: &Selection, writer: &Writer) -> Result<()> {
 
 fn report(
     selection: &Selection,
-    outcomes: &[Option<Outcome>],
+    outcomes: &[Option<PackageOutcome>],
     compiles: CompileCounts,
 ) -> BuildReport {
-    let result = |(package, outcome): (&Planned, &Option<Outcome>)| {
+    let result = |(package, outcome): (&Planned, &Option<PackageOutcome>)| {
         let result = (*outcome)?;
         let installed = selection.installed(package.recipe.name.as_str());
-        let installed = installed.filter(|_| !matches!(result, Outcome::Failed | Outcome::Skipped));
+        let installed = installed
+            .filter(|_| !matches!(result, PackageOutcome::Failed | PackageOutcome::Skipped));
         Some(PackageResult {
             name: package.recipe.name.clone(),
             version: package.recipe.version.clone(),

@@ -9,38 +9,38 @@ use crate::{
     exec::host_tools,
     model::{Diagnostic, Mark, Name, Platform, Record, Refused},
     plan::Planned,
-    store::Writer,
+    store::RootWriter,
     sys::host,
     workspace::Selection,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum State {
+pub enum PackageState {
     Installed,
     Build,
     Download,
 }
 
 /// Where built packages can be had.
-pub trait Supply: Sync {
+pub trait BinarySource: Sync {
     /// Prepares for [`Self::has`] on any of these, asking for many at once.
     fn look_up(&self, platform: &Platform, packages: &[&Planned]);
     fn has(&self, platform: &Platform, package: &Planned) -> Result<bool>;
     /// Puts the packages' trees in the root. False if it turned out not to have them all.
-    fn download(&self, packages: &[&Planned], writer: &Writer) -> Result<bool>;
+    fn download(&self, packages: &[&Planned], writer: &RootWriter) -> Result<bool>;
     fn record(&self, package: &Planned) -> Result<Record>;
 }
 
-pub struct Policy<'a> {
+pub struct ReusePolicy<'a> {
     /// Whether an installed result with this mark will do.
     pub tolerates: &'a dyn Fn(Mark) -> bool,
-    pub supply: Option<&'a dyn Supply>,
+    pub binaries: Option<&'a dyn BinarySource>,
     pub compile_cache: bool,
 }
 
 /// In the plan's order. `None` is for what is absent, and was needed only to build what is present.
-pub fn states(selection: &Selection, policy: &Policy) -> Result<Vec<Option<State>>> {
+pub fn states(selection: &Selection, policy: &ReusePolicy) -> Result<Vec<Option<PackageState>>> {
     let plan = &selection.plan;
     let is_settled = |name: &Name| {
         let installed =
@@ -50,9 +50,9 @@ pub fn states(selection: &Selection, policy: &Policy) -> Result<Vec<Option<State
                 || installed.marks.iter().all(|&mark| (policy.tolerates)(mark))
         })
     };
-    if let Some(supply) = policy.supply.filter(|_| !plan.targets.iter().all(is_settled)) {
+    if let Some(binaries) = policy.binaries.filter(|_| !plan.targets.iter().all(is_settled)) {
         let unsettled = plan.packages().iter().filter(|package| !is_settled(&package.recipe.name));
-        supply.look_up(&plan.platform, &unsettled.collect::<Vec<_>>());
+        binaries.look_up(&plan.platform, &unsettled.collect::<Vec<_>>());
     }
     let mut states = vec![None; plan.packages().len()];
     let mut pending: Vec<_> = plan.targets.iter().collect();
@@ -61,22 +61,22 @@ pub fn states(selection: &Selection, policy: &Policy) -> Result<Vec<Option<State
             continue;
         };
         let package = &plan.packages()[position];
-        let supply = policy.supply.filter(|_| !selection.on_dev.contains(name));
+        let binaries = policy.binaries.filter(|_| !selection.on_dev.contains(name));
         pending.extend(&package.recipe.dependencies);
         states[position] = Some(if is_settled(name) {
-            State::Installed
-        } else if supply.map_or(Ok(false), |supply| supply.has(&plan.platform, package))? {
-            State::Download
+            PackageState::Installed
+        } else if binaries.map_or(Ok(false), |binaries| binaries.has(&plan.platform, package))? {
+            PackageState::Download
         } else {
             pending.extend(&package.recipe.build_dependencies);
             let compiles = policy.compile_cache && package.recipe.compiler.is_some();
             pending.extend(plan.compile_cache.iter().filter(|_| compiles));
-            State::Build
+            PackageState::Build
         });
     }
     for (state, package) in states.iter_mut().zip(plan.packages()) {
         if state.is_none() && is_settled(&package.recipe.name) {
-            *state = Some(State::Installed);
+            *state = Some(PackageState::Installed);
         }
     }
     Ok(states)
@@ -85,15 +85,15 @@ pub fn states(selection: &Selection, policy: &Policy) -> Result<Vec<Option<State
 /// As [`states`], with the trees of all downloads in the root. One that is lost is built instead.
 pub fn states_after_downloads(
     selection: &Selection,
-    policy: &Policy,
-    writer: &Writer,
-) -> Result<Vec<Option<State>>> {
+    policy: &ReusePolicy,
+    writer: &RootWriter,
+) -> Result<Vec<Option<PackageState>>> {
     loop {
         let states = states(selection, policy)?;
         let packages = selection.plan.packages().iter().zip(&states);
-        let downloads = packages.filter(|(_, state)| **state == Some(State::Download));
+        let downloads = packages.filter(|(_, state)| **state == Some(PackageState::Download));
         let downloads: Vec<_> = downloads.map(|(package, _)| package).collect();
-        if policy.supply.map_or(Ok(true), |supply| supply.download(&downloads, writer))? {
+        if policy.binaries.map_or(Ok(true), |binaries| binaries.download(&downloads, writer))? {
             return Ok(states);
         }
     }
@@ -102,15 +102,15 @@ pub fn states_after_downloads(
 /// Refuses what would fail on this machine or in this root, before anything is fetched.
 pub fn check_ahead(
     selection: &Selection,
-    states: &[Option<State>],
+    states: &[Option<PackageState>],
     cpu: &str,
 ) -> Result<(), Refused> {
     let packages = || selection.plan.packages().iter().zip(states);
     let in_state = |wanted| {
         packages().filter(move |(_, state)| **state == Some(wanted)).map(|(package, _)| package)
     };
-    let new: Vec<_> = in_state(State::Build)
-        .chain(in_state(State::Download))
+    let new: Vec<_> = in_state(PackageState::Build)
+        .chain(in_state(PackageState::Download))
         .map(|package| selection.prefix(package))
         .collect();
     let mut problems = selection
@@ -123,13 +123,13 @@ pub fn check_ahead(
     let mut is_present =
         |tool: &str| *found.entry(tool.to_owned()).or_insert_with(|| host::find(tool).is_some());
     let mut named = BTreeSet::new();
-    for package in in_state(State::Build) {
+    for package in in_state(PackageState::Build) {
         let lacking = host_tools::lacking(&package.recipe, &mut is_present);
         problems.extend(
             lacking.into_iter().filter_map(|(tool, problem)| named.insert(tool).then_some(problem)),
         );
     }
-    if let Some(foreign) = in_state(State::Build).find(|package| package.recipe.cpu != cpu) {
+    if let Some(foreign) = in_state(PackageState::Build).find(|package| package.recipe.cpu != cpu) {
         let (platform, wanted) = (&selection.plan.platform, &foreign.recipe.cpu);
         let message = format!("the platform {platform} is for {wanted}, and this machine is {cpu}");
         problems.push(

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser};
 
 use super::commands::Command;
-use crate::{model::ByteSize, workspace::Options};
+use crate::{model::ByteSize, workspace::GlobalOptions};
 
 /// Builds a GPU software stack reproducibly, from TOML specs.
 #[derive(Parser)]
@@ -18,14 +18,14 @@ use crate::{model::ByteSize, workspace::Options};
 )]
 pub struct Cli {
     #[command(flatten)]
-    pub globals: Globals,
+    pub globals: GlobalArgs,
     #[command(subcommand)]
     pub command: Command,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
-pub struct Globals {
+pub struct GlobalArgs {
     /// The directory of stack.toml [default: the nearest specs/]
     #[arg(long, global = true, value_name = "DIR")]
     stack: Option<PathBuf>,
@@ -74,9 +74,9 @@ fn some_memory(text: &str) -> Result<ByteSize, String> {
     }
 }
 
-impl From<Globals> for Options {
-    fn from(globals: Globals) -> Self {
-        let Globals {
+impl From<GlobalArgs> for GlobalOptions {
+    fn from(globals: GlobalArgs) -> Self {
+        let GlobalArgs {
             stack,
             release,
             root,

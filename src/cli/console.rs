@@ -24,15 +24,15 @@ pub struct Console {
 
 /// Stdout was closed, as by `head`.
 #[derive(Debug)]
-pub struct ReaderLeft;
+pub struct PipeClosed;
 
-impl fmt::Display for ReaderLeft {
+impl fmt::Display for PipeClosed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("standard output was closed")
     }
 }
 
-impl std::error::Error for ReaderLeft {}
+impl std::error::Error for PipeClosed {}
 
 /// A build goes on even if no one reads its progress.
 pub fn to_stderr(line: &str) {
@@ -84,7 +84,7 @@ impl Console {
         self.has_printed.store(true, Ordering::Relaxed);
         let mut stdout = io::stdout().lock();
         match io::copy(&mut bytes, &mut stdout).and_then(|_| stdout.flush()) {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ReaderLeft.into()),
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(PipeClosed.into()),
             other => Ok(other?),
         }
     }

@@ -53,7 +53,7 @@ fn play_part(entry: &str, arguments: &[OsString]) -> Option<anyhow::Result<ExitC
 }
 
 fn fail(console: &Console, error: anyhow::Error) -> ExitCode {
-    if error.is::<console::ReaderLeft>() {
+    if error.is::<console::PipeClosed>() {
         return ExitCode::SUCCESS;
     }
     let is_disk_full = |cause: &(dyn std::error::Error + 'static)| {

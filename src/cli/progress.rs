@@ -9,7 +9,7 @@ use std::{
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::{console::to_stderr, diagnostics, table::duration};
-use crate::model::{ByteSize, Event, Name, Outcome};
+use crate::model::{ByteSize, Event, Name, PackageOutcome};
 
 /// How often plain output says how far a long step is.
 const PLAIN_INTERVAL: Duration = Duration::from_secs(30);
@@ -19,13 +19,13 @@ pub struct Progress {
     live: Option<MultiProgress>,
     summary: Option<ProgressBar>,
     downloads: BTreeMap<String, ProgressBar>,
-    packages: BTreeMap<Name, Running>,
+    packages: BTreeMap<Name, ActivePackage>,
     finished: usize,
     planned: usize,
     load: String,
 }
 
-struct Running {
+struct ActivePackage {
     phase: String,
     last_said: Instant,
     bar: ProgressBar,
@@ -98,7 +98,9 @@ impl Progress {
                 self.packages.remove(&package).inspect(|running| running.bar.finish_and_clear());
                 self.finished += 1;
                 let time = match outcome {
-                    Outcome::Built | Outcome::Downloaded => format!(" in {}", duration(elapsed)),
+                    PackageOutcome::Built | PackageOutcome::Downloaded => {
+                        format!(" in {}", duration(elapsed))
+                    }
                     _ => String::new(),
                 };
                 self.line(&format!(
@@ -135,7 +137,7 @@ impl Progress {
         if self.live.is_none() && phase != "audit" {
             to_stderr(&format!("{package}: {phase}"));
         }
-        self.packages.insert(package, Running { phase, last_said: Instant::now(), bar });
+        self.packages.insert(package, ActivePackage { phase, last_said: Instant::now(), bar });
     }
 
     pub fn end(&mut self) {

@@ -11,47 +11,49 @@ use std::{
 use anyhow::{Context, Result};
 use fs_err::os::unix::fs::symlink;
 
-use super::{Ccache, Isolation, Task, Workshop, host_tools, host_tools::HostTools, layout::Layout};
+use super::{
+    Ccache, Isolation, PackageBuilder, Task, host_tools, host_tools::HostTools, layout::BuildLayout,
+};
 use crate::{
     grants::ninja_log::NinjaLog,
     model::{Event, Input, Recipe, Step, System, WorkDir, placeholder},
     source,
-    store::environment::Offers,
+    store::environment::PrefixContents,
     sys::{
         files,
-        sandbox::{self, Job, Mount},
+        sandbox::{self, Mount, SandboxedCommand},
     },
 };
 
 /// Says which action a kept directory was unpacked for.
 const UNPACKED: &str = "unpacked";
 
-pub(super) struct Build<'a> {
-    pub shop: &'a Workshop<'a>,
+pub(super) struct PackageBuild<'a> {
+    pub builder: &'a PackageBuilder<'a>,
     pub task: &'a Task,
     pub recipe: &'a Arc<Recipe>,
-    pub layout: Layout,
+    pub layout: BuildLayout,
     pub tools: Arc<HostTools>,
     /// Dependencies before dependents.
-    pub inputs: Vec<(&'a Input, Arc<Offers>)>,
+    pub inputs: Vec<(&'a Input, Arc<PrefixContents>)>,
 }
 
 /// What every command of a build is given.
-pub(super) struct Setting {
+pub(super) struct CommandContext {
     pub env: BTreeMap<String, String>,
     pub mounts: Option<Vec<Mount>>,
 }
 
-impl<'a> Build<'a> {
-    pub fn new(shop: &'a Workshop<'a>, task: &'a Task) -> Result<Self> {
+impl<'a> PackageBuild<'a> {
+    pub fn new(builder: &'a PackageBuilder<'a>, task: &'a Task) -> Result<Self> {
         let recipe = &task.action.recipe;
-        let inputs = task.action.inputs.iter().map(|input| Ok((input, shop.offers(input)?)));
+        let inputs = task.action.inputs.iter().map(|input| Ok((input, builder.offers(input)?)));
         Ok(Self {
-            shop,
+            builder,
             task,
             recipe,
-            layout: shop.layout(task)?,
-            tools: shop.tools(&host_tools::wanted(recipe))?,
+            layout: builder.layout(task)?,
+            tools: builder.tools(&host_tools::wanted(recipe))?,
             inputs: inputs.collect::<Result<_>>()?,
         })
     }
@@ -84,7 +86,7 @@ impl<'a> Build<'a> {
         if self.task.work_tree.is_none() && !recipe.sources.is_empty() {
             let is_unpack = recipe.system == Some(System::Unpack);
             let dir = if is_unpack { self.output() } else { self.source_dir() };
-            self.shop.fetcher.stage(recipe, &dir, &layout.prefix(recipe.name.as_str()))?;
+            self.builder.fetcher.stage(recipe, &dir, &layout.prefix(recipe.name.as_str()))?;
             for patch in &recipe.patches {
                 source::apply_patch(patch, &dir)?;
             }
@@ -94,13 +96,13 @@ impl<'a> Build<'a> {
     }
 
     pub fn empty_output(&self) -> Result<()> {
-        self.shop.displace(&self.recipe.name);
+        self.builder.displace(&self.recipe.name);
         files::remove(&self.output())?;
         Ok(fs_err::create_dir_all(self.output())?)
     }
 
-    /// Writes the shims and settings, and puts the inputs in reach. `grants` is the coordinator's socket.
-    pub fn furnish(&self, grants: Option<&str>) -> Result<Setting> {
+    /// Writes the shims and settings, and puts the inputs in reach. `grants` is the grant server's socket.
+    pub fn prepare_commands(&self, grants: Option<&str>) -> Result<CommandContext> {
         fs_err::create_dir_all(self.output())?;
         self.write_shims(grants)?;
         self.write_cmake_settings()?;
@@ -108,7 +110,7 @@ impl<'a> Build<'a> {
             Isolation::Namespaces => Some(self.mounts()?),
             Isolation::None => self.link_in_place().map(|()| None)?,
         };
-        Ok(Setting { env: self.environment()?, mounts })
+        Ok(CommandContext { env: self.environment()?, mounts })
     }
 
     /// The action's inputs, and the stack's ccache.
@@ -133,20 +135,20 @@ impl<'a> Build<'a> {
         let mut host = self.tools.mounts.clone();
         let mut mounts = vec![
             writable(layout.dir.clone(), layout.support.clone()),
-            read_only(self.shop.program(), layout.seen("gpudist")),
-            read_only(self.tools.dir.clone(), layout.seen("host")),
+            read_only(self.builder.program(), layout.inside("gpudist")),
+            read_only(self.tools.dir.clone(), layout.inside("host")),
             Mount::Empty { at: layout.parent.clone().into() },
             writable(self.output(), layout.prefix(self.recipe.name.as_str())),
         ];
-        mounts.extend(self.task.work_tree.clone().map(|dir| writable(dir, layout.seen("src"))));
+        mounts.extend(self.task.work_tree.clone().map(|dir| writable(dir, layout.inside("src"))));
         if let Some(cache) = &self.task.compile_cache {
-            mounts.push(writable(cache.dir.clone(), layout.seen("cache")));
+            mounts.push(writable(cache.dir.clone(), layout.inside("cache")));
             if let Ccache::Host(ccache) = &cache.ccache {
                 host_tools::add_mounts_for(ccache, &mut host);
             }
         }
         for input in self.packages() {
-            let tree = self.shop.writer.root().require_tree(input.tree)?;
+            let tree = self.builder.writer.root().require_tree(input.tree)?;
             mounts.push(read_only(tree, layout.prefix(input.name.as_str())));
         }
         Ok([vec![writable(layout.dir.join("tmp"), "/tmp".into())], host, mounts].concat())
@@ -155,7 +157,7 @@ impl<'a> Build<'a> {
     fn link_in_place(&self) -> Result<()> {
         let cache = self.task.compile_cache.as_ref().map(|cache| cache.dir.clone());
         let links = [
-            ("gpudist", Some(self.shop.program())),
+            ("gpudist", Some(self.builder.program())),
             ("host", Some(self.tools.dir.clone())),
             ("src", self.task.work_tree.clone()),
             ("cache", cache),
@@ -166,14 +168,14 @@ impl<'a> Build<'a> {
                 symlink(target, self.layout.dir.join(name))?;
             }
         }
-        self.packages().try_for_each(|input| self.shop.place(&self.layout, input))
+        self.packages().try_for_each(|input| self.builder.place(&self.layout, input))
     }
 
     pub fn work_dir(&self, dir: WorkDir) -> String {
         match dir {
-            WorkDir::Project if self.recipe.subdir.is_empty() => self.layout.seen("src"),
-            WorkDir::Project => self.layout.seen(&format!("src/{}", self.recipe.subdir)),
-            WorkDir::Build => self.layout.seen("build"),
+            WorkDir::Project if self.recipe.subdir.is_empty() => self.layout.inside("src"),
+            WorkDir::Project => self.layout.inside(&format!("src/{}", self.recipe.subdir)),
+            WorkDir::Build => self.layout.inside("build"),
             WorkDir::Prefix => self.layout.prefix(self.recipe.name.as_str()),
         }
     }
@@ -186,15 +188,31 @@ impl<'a> Build<'a> {
         step.command.iter().map(fill).chain(defines).collect()
     }
 
-    pub fn job(&self, setting: &Setting, command: Vec<String>, dir: WorkDir) -> Job {
+    pub fn job(
+        &self,
+        setting: &CommandContext,
+        command: Vec<String>,
+        dir: WorkDir,
+    ) -> SandboxedCommand {
         let (mut env, dir) = (setting.env.clone(), self.work_dir(dir));
         // So that a shell keeps to this name of the directory, should it go through a link.
         env.insert("PWD".into(), dir.clone());
-        Job { command, dir: dir.into(), env, mounts: setting.mounts.clone(), interactive: false }
+        SandboxedCommand {
+            command,
+            dir: dir.into(),
+            env,
+            mounts: setting.mounts.clone(),
+            interactive: false,
+        }
     }
 
     /// Runs `job` to its end, with its output in `log`. Returns its exit code.
-    pub fn run(&self, job: &Job, mut ninja: NinjaLog, log: &mut impl Write) -> Result<u8> {
+    pub fn run(
+        &self,
+        job: &SandboxedCommand,
+        mut ninja: NinjaLog,
+        log: &mut impl Write,
+    ) -> Result<u8> {
         /// A longer line is logged in pieces.
         const LINE_LIMIT: u64 = 4 << 20;
         let (reader, writer) = std::io::pipe()?;
@@ -207,13 +225,13 @@ impl<'a> Build<'a> {
         let mut logged = Ok(());
         while logged.is_ok() && reader.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut line)? > 0 {
             if let Some((done, total)) = progress(&line) {
-                self.shop.events.send(Event::Steps {
+                self.builder.events.send(Event::Steps {
                     package: self.recipe.name.clone(),
                     done,
                     total,
                 });
             }
-            logged = log.write_all(self.for_people(&ninja.pass(&line)).as_bytes());
+            logged = log.write_all(self.shorten_paths(&ninja.pass(&line)).as_bytes());
             line.clear();
         }
         if logged.is_err() {
@@ -221,17 +239,17 @@ impl<'a> Build<'a> {
         }
         let status = child.wait()?;
         logged?;
-        log.write_all(self.for_people(&ninja.finish()).as_bytes())?;
+        log.write_all(self.shorten_paths(&ninja.finish()).as_bytes())?;
         Ok(sandbox::exit_code(status))
     }
 
     /// With each prefix as the variable that holds it, and a work tree's files by their real paths.
-    pub fn for_people(&self, text: &[u8]) -> String {
+    pub fn shorten_paths(&self, text: &[u8]) -> String {
         let variable = |name: &crate::model::Name| Some(format!("${}", name.root_variable()));
         let short = placeholder::replace_under(&self.layout.parent, text, variable);
         let short = String::from_utf8_lossy(&short);
         match self.task.work_tree.as_deref().and_then(Path::to_str) {
-            Some(real) => short.replace(&self.layout.seen("src"), real),
+            Some(real) => short.replace(&self.layout.inside("src"), real),
             None => short.into_owned(),
         }
     }

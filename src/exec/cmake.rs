@@ -4,13 +4,13 @@ use std::{fmt::Write, path::Path};
 
 use anyhow::Result;
 
-use super::{build::Build, expect};
+use super::{build::PackageBuild, expect};
 
 /// Where find modules look by name, whatever the search settings say.
 const HOST_DIRS: &str = "/bin;/sbin;/usr/bin;/usr/sbin;/usr/include;/usr/lib;\
                          /usr/local/bin;/usr/local/include;/usr/local/lib";
 
-impl Build<'_> {
+impl PackageBuild<'_> {
     pub(super) fn write_cmake_settings(&self) -> Result<()> {
         let layout = &self.layout;
         let prefixes: Vec<_> =
@@ -26,7 +26,7 @@ impl Build<'_> {
             ("CMAKE_IGNORE_PREFIX_PATH", "/;/usr;/usr/local;/usr/local/cuda".into()),
         ];
         if self.cuda().is_some() {
-            settings.push(("CMAKE_CUDA_COMPILER_LAUNCHER", layout.seen("bin/launch-nvcc")));
+            settings.push(("CMAKE_CUDA_COMPILER_LAUNCHER", layout.inside("bin/launch-nvcc")));
             settings.push(("CUDAToolkit_ROOT", layout.prefix("cuda")));
         }
         if self.task.work_tree.is_some() {

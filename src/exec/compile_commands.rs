@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, path::Path};
 
 use anyhow::Result;
 
-use super::build::Build;
+use super::build::PackageBuild;
 use crate::{model::Name, store::relocate::Relocation, sys::files};
 
-impl Build<'_> {
+impl PackageBuild<'_> {
     /// Gives a `dev` work tree CMake's list of compiles, with the paths that an editor can open.
     pub(super) fn export_compile_commands(&self) -> Result<()> {
         let Self { layout, .. } = self;
@@ -21,17 +21,18 @@ impl Build<'_> {
             return Ok(());
         }
         let tree_of = |name: &Name| {
-            let tree = self.shop.writer.root().tree(self.task.action.input(name.as_str())?.tree)?;
+            let tree =
+                self.builder.writer.root().tree(self.task.action.input(name.as_str())?.tree)?;
             tree.into_os_string().into_string().ok()
         };
         let relocation = Relocation { parent: &layout.parent, prefix_of: &tree_of };
         let mut moves: Vec<_> = self
             .compilers()
             .into_iter()
-            .map(|(names, real)| (layout.seen(&format!("bin/{}", names[0])), real))
+            .map(|(names, real)| (layout.inside(&format!("bin/{}", names[0])), real))
             .collect();
-        moves.push((layout.seen("src"), work_tree.to_string_lossy().into()));
-        moves.push((layout.seen("build"), layout.dir.join("build").to_string_lossy().into()));
+        moves.push((layout.inside("src"), work_tree.to_string_lossy().into()));
+        moves.push((layout.inside("build"), layout.dir.join("build").to_string_lossy().into()));
         let real = |text: &str| {
             let moved = moves.iter().find(|(seen, _)| text.contains(seen));
             relocation.text(&moved.map_or(text.into(), |(seen, real)| text.replace(seen, real)))

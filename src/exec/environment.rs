@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{Isolation, build::Build};
+use super::{Isolation, build::PackageBuild};
 use crate::{
     model::{Compiler, EPOCH, Input, Toolchain},
     store::environment::Environment,
@@ -24,7 +24,7 @@ const BINUTILS: [(&str, &str); 6] = [
     ("STRIP", "strip"),
 ];
 
-impl Build<'_> {
+impl PackageBuild<'_> {
     pub(super) fn toolchain(&self) -> Option<(&Input, &Toolchain)> {
         let Some(Compiler::Package(name)) = &self.recipe.compiler else { return None };
         let input = self.task.action.input(name.as_str())?;
@@ -34,14 +34,14 @@ impl Build<'_> {
     /// The `cuda` package, if this build compiles and that has nvcc.
     pub(super) fn cuda(&self) -> Option<&Input> {
         let cuda = self.task.action.input("cuda").filter(|_| self.recipe.compiler.is_some())?;
-        self.shop.writer.root().tree(cuda.tree)?.join("bin/nvcc").symlink_metadata().ok()?;
+        self.builder.writer.root().tree(cuda.tree)?.join("bin/nvcc").symlink_metadata().ok()?;
         Some(cuda)
     }
 
     pub(super) fn tmp(&self) -> String {
         match self.layout.isolation {
             Isolation::Namespaces => "/tmp".into(),
-            Isolation::None => self.layout.seen("tmp"),
+            Isolation::None => self.layout.inside("tmp"),
         }
     }
 
@@ -59,18 +59,18 @@ impl Build<'_> {
         given.set.entry(recipe.name.root_variable()).or_insert(prefix.clone());
         self.shorten(&mut given)?;
         let path = given.prepend.entry("PATH".into()).or_default();
-        path.insert(0, layout.seen("bin"));
-        path.push(layout.seen("host"));
+        path.insert(0, layout.inside("bin"));
+        path.push(layout.inside("host"));
 
         let mut env = given.apply(|_| None);
         let mut set = |variable: &str, value: &str| _ = env.insert(variable.into(), value.into());
         for (variable, value) in [
             ("PREFIX", prefix.as_str()),
-            ("SRC", &layout.seen("src")),
-            ("BUILD", &layout.seen("build")),
+            ("SRC", &layout.inside("src")),
+            ("BUILD", &layout.inside("build")),
             ("JOBS", &layout.capacity.cores.to_string()),
             ("CMAKE_BUILD_PARALLEL_LEVEL", &layout.capacity.cores.to_string()),
-            ("CMAKE_TOOLCHAIN_FILE", &layout.seen("init.cmake")),
+            ("CMAKE_TOOLCHAIN_FILE", &layout.inside("init.cmake")),
             ("HOME", &self.tmp()),
             ("TMPDIR", &self.tmp()),
             ("USER", "gpudist"),
@@ -80,7 +80,7 @@ impl Build<'_> {
             ("PYTHONHASHSEED", "0"),
             ("PYTHONDONTWRITEBYTECODE", "1"),
             // In place of the host's directories.
-            ("PKG_CONFIG_LIBDIR", &layout.seen("bin")),
+            ("PKG_CONFIG_LIBDIR", &layout.inside("bin")),
             // A project must not take its version from a repository around the root.
             ("GIT_CEILING_DIRECTORIES", &layout.support),
             super::diagnose::BROKEN_PROXY,
@@ -88,18 +88,18 @@ impl Build<'_> {
             set(variable, value);
         }
         if recipe.compiler.is_some() {
-            set("CC", &layout.seen("bin/cc"));
-            set("CXX", &layout.seen("bin/c++"));
+            set("CC", &layout.inside("bin/cc"));
+            set("CXX", &layout.inside("bin/c++"));
             BINUTILS.iter().for_each(|(variable, program)| set(variable, program));
         }
         if self.toolchain().is_some_and(|(_, toolchain)| toolchain.fc.is_some()) {
-            set("FC", &layout.seen("bin/gfortran"));
+            set("FC", &layout.inside("bin/gfortran"));
         }
         if self.cuda().is_some() {
             // CMake finds the toolkit from this path, so it is the real one, behind a launcher.
             set("CUDACXX", &format!("{}/bin/nvcc", layout.prefix("cuda")));
-            set("CUDAHOSTCXX", &layout.seen("bin/c++"));
-            set("NVCC", &layout.seen("bin/nvcc"));
+            set("CUDAHOSTCXX", &layout.inside("bin/c++"));
+            set("NVCC", &layout.inside("bin/nvcc"));
         }
         for (variable, value) in &recipe.build_env {
             set(variable, &layout.fill(value));
@@ -123,7 +123,7 @@ impl Build<'_> {
             let name = input.name.as_str();
             fs_err::os::unix::fs::symlink(self.layout.prefix(name), links.join(name))?;
         }
-        let link_to = |name: &crate::model::Name| Some(self.layout.seen(&format!("in/{name}")));
+        let link_to = |name: &crate::model::Name| Some(self.layout.inside(&format!("in/{name}")));
         let relocation =
             crate::store::relocate::Relocation { parent: &self.layout.parent, prefix_of: &link_to };
         long.flatten().for_each(|entry| *entry = relocation.text(entry));

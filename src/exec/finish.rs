@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
-use super::{Isolation, build::Build, diagnose};
+use super::{Isolation, build::PackageBuild, diagnose};
 use crate::{
     finish::{audit, runpath, shebang, static_library},
     model::{Name, TreeDigest, placeholder},
@@ -13,7 +13,7 @@ use crate::{
     sys::files,
 };
 
-impl Build<'_> {
+impl PackageBuild<'_> {
     pub(super) fn finish(&self) -> Result<TreeDigest> {
         let (tree, action) = (self.output(), &self.task.action);
         anyhow::ensure!(
@@ -29,16 +29,16 @@ impl Build<'_> {
         if self.recipe.compiler.is_some() {
             static_library::unstamp_all(&tree)?;
         }
-        let root = self.shop.writer.root();
+        let root = self.builder.writer.root();
         let input_dir = |name: &Name| root.input_dir(action, name);
         runpath::complete(&tree, action, &input_dir)?;
         let allowed: Vec<PathBuf> = self.task.work_tree.iter().cloned().collect();
         let mut findings = audit::audit(&tree, action, &input_dir, &allowed)?;
         if let Some(last) = findings.iter_mut().rfind(|finding| finding.is_error()) {
-            *last = diagnose::with_next_steps(last.clone(), &self.scene());
+            *last = diagnose::with_next_steps(last.clone(), &self.failed());
         }
         self.judge(findings)?;
-        self.shop.writer.add_tree(&tree)
+        self.builder.writer.add_tree(&tree)
     }
 
     /// Without namespaces: writes the paths that a sandboxed build would have seen.

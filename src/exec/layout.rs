@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::{
     config::SandboxChoice,
-    model::{ContentDigest, Diagnostic, Events, Hole, Text, placeholder},
+    model::{ContentDigest, Diagnostic, Events, Text, Variable, placeholder},
     schedule::Capacity,
     sys::sandbox,
 };
@@ -48,7 +48,7 @@ impl Isolation {
 
 /// One package's build. Its directory holds `src`, `build`, `tmp`, `bin` (shims) and `host` (tools).
 #[derive(Clone, Debug)]
-pub(super) struct Layout {
+pub(super) struct BuildLayout {
     /// On the disk.
     pub dir: PathBuf,
     /// The same directory, as the build sees it.
@@ -61,8 +61,8 @@ pub(super) struct Layout {
     pub queue: usize,
 }
 
-impl Layout {
-    pub fn seen(&self, path: &str) -> String {
+impl BuildLayout {
+    pub fn inside(&self, path: &str) -> String {
         format!("{}/{path}", self.support)
     }
 
@@ -79,13 +79,13 @@ impl Layout {
     }
 
     pub fn fill(&self, text: &Text) -> String {
-        text.fill(|hole| match hole {
-            Hole::Prefix(name) => self.prefix(name),
-            Hole::Src => self.seen("src"),
-            Hole::Build => self.seen("build"),
-            Hole::Support => self.support.clone(),
-            Hole::Jobs => self.capacity.cores.to_string(),
-            Hole::Queue => self.queue.to_string(),
+        text.fill(|variable| match variable {
+            Variable::Prefix(name) => self.prefix(name),
+            Variable::Src => self.inside("src"),
+            Variable::Build => self.inside("build"),
+            Variable::Support => self.support.clone(),
+            Variable::Jobs => self.capacity.cores.to_string(),
+            Variable::Queue => self.queue.to_string(),
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Action to Tree.
 
 mod build;
+mod builder;
 mod cmake;
 mod compile_commands;
 pub mod diagnose;
@@ -9,14 +10,13 @@ pub mod expect;
 mod finish;
 pub mod host_tools;
 mod layout;
-mod make;
+mod pipeline;
 mod probe;
 mod shell;
 mod shims;
 mod task;
-mod workshop;
 
+pub use builder::PackageBuilder;
 pub use layout::Isolation;
-pub use make::Made;
+pub use pipeline::BuiltTree;
 pub use task::{Ccache, CompileCache, CompileCounts, Task};
-pub use workshop::Workshop;

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    build::{Build, Setting},
+    build::{CommandContext, PackageBuild},
     diagnose,
 };
 use crate::{
@@ -33,8 +33,8 @@ __global__ void probe(float* x) { x[threadIdx.x] = rsqrtf(x[threadIdx.x]); }
 /// Packages that start together wait for one probe.
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
-impl Build<'_> {
-    pub(super) fn probe_nvcc(&self, setting: &Setting, log: &mut impl Write) -> Result<()> {
+impl PackageBuild<'_> {
+    pub(super) fn probe_nvcc(&self, setting: &CommandContext, log: &mut impl Write) -> Result<()> {
         let Self { recipe, layout, .. } = self;
         let is_direct = recipe.all_dependencies().any(|name| *name == *"cuda");
         let cxx = self.compilers().into_iter().find(|(names, _)| names.contains(&"c++"));
@@ -45,26 +45,30 @@ impl Build<'_> {
         let is_overridden = setting.env.get("CUDAFLAGS").is_some_and(|it| it.contains(OVERRIDE));
         flags.extend(is_overridden.then(|| OVERRIDE.into()));
 
-        let passed = self.shop.writer.root().dir().join("probes");
+        let passed = self.builder.writer.root().dir().join("probes");
         let mark = passed.join(self.probe_key(cuda, &flags).to_string());
         let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
         if mark.exists() {
             return Ok(());
         }
-        self.shop.events.send(Event::Phase { package: recipe.name.clone(), phase: STEP.into() });
+        self.builder.events.send(Event::Phase { package: recipe.name.clone(), phase: STEP.into() });
         let dir = layout.dir.join("probe");
         fs_err::create_dir_all(&dir)?;
         fs_err::write(dir.join("probe.cu"), SOURCE)?;
         // Past the shims: it is neither cached nor counted among the package's compiles.
         let nvcc = format!("{}/bin/nvcc", layout.prefix("cuda"));
-        let files =
-            ["-c".into(), layout.seen("probe/probe.cu"), "-o".into(), layout.seen("probe/probe.o")];
+        let files = [
+            "-c".into(),
+            layout.inside("probe/probe.cu"),
+            "-o".into(),
+            layout.inside("probe/probe.o"),
+        ];
         let command = [vec![nvcc, "-ccbin".into(), cxx], flags, files.into()].concat();
         writeln!(
             log,
             "{}{STEP} {}",
             diagnose::STEP_MARK,
-            self.for_people(command.join(" ").as_bytes())
+            self.shorten_paths(command.join(" ").as_bytes())
         )?;
         if self.run(&self.job(setting, command, WorkDir::Build), NinjaLog::new(None), log)? == 0 {
             fs_err::create_dir_all(passed)?;
@@ -76,7 +80,7 @@ impl Build<'_> {
             "nvcc cannot compile a one-file probe with {toolchain}, so {} was not started",
             recipe.name
         ));
-        let told = diagnose::explain(failed, &self.scene(), STEP);
+        let told = diagnose::explain(failed, &self.failed(), STEP);
         Err(told.note("log", self.task.log.display().to_string()).help(
             "change cuda, the toolchain or the archs; a [[rules.conflict]] in the site's settings \
              makes `check` refuse this combination from then on",

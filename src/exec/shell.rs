@@ -4,26 +4,26 @@ use std::fmt::Write;
 
 use anyhow::Result;
 
-use super::{Task, Workshop, build::Build};
+use super::{PackageBuilder, Task, build::PackageBuild};
 use crate::{
     model::{System, WorkDir},
     sys::{files, sandbox},
 };
 
-impl Workshop<'_> {
+impl PackageBuilder<'_> {
     /// Whether the task's build directory is still there.
     pub fn has_kept(&self, task: &Task) -> Result<bool> {
-        Ok(Build::new(self, task)?.is_kept())
+        Ok(PackageBuild::new(self, task)?.is_kept())
     }
 
     /// Runs `command`, or else bash, and returns its exit code. Without a kept directory, it unpacks one.
     pub fn shell(&self, task: &Task, command: &[String]) -> Result<u8> {
-        let build = Build::new(self, task)?;
+        let build = PackageBuild::new(self, task)?;
         if !build.is_kept() {
             files::remove(&build.layout.dir)?;
             build.unpack()?;
         }
-        let mut setting = build.furnish(None)?;
+        let mut setting = build.prepare_commands(None)?;
         let mut steps = Vec::new();
         for step in &build.recipe.steps {
             let mut script = format!(
@@ -53,7 +53,8 @@ impl Workshop<'_> {
             Some(System::Unpack) => WorkDir::Prefix,
             _ => WorkDir::Project,
         };
-        let job = sandbox::Job { interactive: true, ..build.job(&setting, command, dir) };
+        let job =
+            sandbox::SandboxedCommand { interactive: true, ..build.job(&setting, command, dir) };
         sandbox::run_interactive(&mut job.helper(&build.layout.dir.join("job.json"))?)
     }
 }

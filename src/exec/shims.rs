@@ -5,7 +5,7 @@ use std::{io::Write, path::Path};
 use anyhow::Result;
 use walkdir::WalkDir;
 
-use super::{Ccache, Isolation, build::Build, host_tools::BINUTILS};
+use super::{Ccache, Isolation, build::PackageBuild, host_tools::BINUTILS};
 use crate::{
     launcher::{cache::CacheSettings, shadow::is_header, shim::Shim},
     model::{ContentDigest, Encoder, System, placeholder},
@@ -15,7 +15,7 @@ use crate::{
 /// So many directories keep one argument under Linux's limit of 128 KiB.
 const DIRS_PER_ARGUMENT: usize = 300;
 
-impl Build<'_> {
+impl PackageBuild<'_> {
     pub(super) fn write_shims(&self, grants: Option<&str>) -> Result<()> {
         let Self { layout, recipe, .. } = self;
         if recipe.compiler.is_none() {
@@ -28,7 +28,7 @@ impl Build<'_> {
         let map = |kind: &str, from: &str, to: &str| format!("-f{kind}-prefix-map={from}={to}");
         let mut shim = Shim {
             compiler: None,
-            gpudist: layout.seen("gpudist"),
+            gpudist: layout.inside("gpudist"),
             tmp: self.tmp(),
             include_dirs,
             compile_arguments: Vec::new(),
@@ -42,7 +42,7 @@ impl Build<'_> {
             shim.compile_arguments.push(map("file", &layout.support, placeholder::BASE));
         }
         if let Some(real) = &self.task.work_tree {
-            shim.debug_arguments.push(map("debug", &layout.seen("src"), &real.to_string_lossy()));
+            shim.debug_arguments.push(map("debug", &layout.inside("src"), &real.to_string_lossy()));
         }
         for (names, compiler) in self.compilers() {
             shim.compiler = Some(compiler);
@@ -85,7 +85,7 @@ impl Build<'_> {
         let Some((input, toolchain)) = self.toolchain() else { return Ok(()) };
         let of_cc = &toolchain.cc[..toolchain.cc.rfind(['-', '/']).map_or(0, |at| at + 1)];
         let start = toolchain.binutils.as_deref().unwrap_or(of_cc);
-        let tree = self.shop.writer.root().require_tree(input.tree)?;
+        let tree = self.builder.writer.root().require_tree(input.tree)?;
         for program in BINUTILS {
             let path = format!("{start}{program}");
             if tree.join(&path).symlink_metadata().is_ok() {
@@ -161,24 +161,24 @@ impl Build<'_> {
         identity.add(header_names(&self.source_dir())?.0);
         let headers =
             self.inputs.iter().filter(|(input, _)| input.toolchain.is_none()).map(|(input, _)| {
-                Ok((layout.prefix(input.name.as_str()), self.shop.headers(input.tree)?))
+                Ok((layout.prefix(input.name.as_str()), self.builder.headers(input.tree)?))
             });
         Ok(Some(CacheSettings {
             ccache: match &cache.ccache {
                 Ccache::Host(path) => path.to_string_lossy().into_owned(),
                 Ccache::Package(_) => format!("{}/bin/ccache", layout.prefix("ccache")),
             },
-            dir: layout.seen("cache"),
+            dir: layout.inside("cache"),
             max_size: cache.max_size,
             identity: identity.into(),
             headers: headers.collect::<Result<_>>()?,
             writable: vec![
-                layout.seen("src"),
-                layout.seen("build"),
+                layout.inside("src"),
+                layout.inside("build"),
                 layout.dir.to_string_lossy().into(),
             ],
             live_source: self.task.work_tree.is_some(),
-            hits: layout.seen("hits"),
+            hits: layout.inside("hits"),
         }))
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anyhow::Result;
 
-use crate::{plan::Planned, store::environment::Offers, workspace::Selection};
+use crate::{plan::Planned, store::environment::PrefixContents, workspace::Selection};
 
 pub fn toolchain_file(selection: &Selection) -> Result<String> {
     let plan = &selection.plan;
@@ -35,7 +35,7 @@ pub fn toolchain_file(selection: &Selection) -> Result<String> {
     }
     let mut libraries = Vec::new();
     for package in packages.iter().rev() {
-        let offers = Offers::of(&selection.require(&package.recipe.name)?.dir);
+        let offers = PrefixContents::of(&selection.require(&package.recipe.name)?.dir);
         let runtime = package.recipe.toolchain.iter().flat_map(|toolchain| &toolchain.runtime);
         let inner = offers.libraries.iter().copied().chain(runtime.map(String::as_str));
         libraries.extend(inner.map(|dir| path(package, dir)));

@@ -13,7 +13,7 @@ use self::modulefile::Module;
 use crate::{
     model::{Encoder, Name, PackageHash},
     plan::Planned,
-    store::environment::{Environment, Offers},
+    store::environment::{Environment, PrefixContents},
     sys::files,
     workspace::{Context, Selection},
 };
@@ -38,7 +38,7 @@ pub fn save(file: &Path, text: &str) -> Result<()> {
 }
 
 #[derive(Clone, Copy)]
-pub enum Dialect {
+pub enum ModuleDialect {
     Lua,
     Tcl,
 }
@@ -48,7 +48,7 @@ pub enum Dialect {
 pub fn modules(
     context: &Context,
     targets: &[String],
-    dialect: Dialect,
+    dialect: ModuleDialect,
     dir: &Path,
 ) -> Result<Vec<(String, PathBuf)>> {
     let selection = context.select(targets)?;
@@ -74,8 +74,8 @@ pub fn modules(
     });
     let write = |module: Module| {
         let (file, text) = match dialect {
-            Dialect::Lua => (dir.join(format!("{}.lua", module.name)), module.lua()),
-            Dialect::Tcl => (dir.join(&module.name), module.tcl()),
+            ModuleDialect::Lua => (dir.join(format!("{}.lua", module.name)), module.lua()),
+            ModuleDialect::Tcl => (dir.join(&module.name), module.tcl()),
         };
         files::write_whole(&file, text.as_bytes())?;
         Ok((module.name, file))
@@ -101,7 +101,7 @@ fn module_names<'a>(
 
 fn module_of(selection: &Selection, package: &Planned) -> Option<Module> {
     let recipe = &package.recipe;
-    let offers = Offers::of(&selection.installed(recipe.name.as_str())?.dir);
+    let offers = PrefixContents::of(&selection.installed(recipe.name.as_str())?.dir);
     let prefix_of =
         |name: &str| selection.prefix_of(name).unwrap_or_default().display().to_string();
     let mut environment = Environment::default();

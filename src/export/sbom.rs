@@ -5,7 +5,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    model::{Download, Origin, Patch, PatchText, Source},
+    model::{Download, Patch, PatchText, Source, SourceOrigin},
     plan::{Plan, Planned},
 };
 
@@ -89,7 +89,7 @@ fn license(text: &str) -> Value {
 
 fn references(source: &Source) -> Vec<Value> {
     match &source.origin {
-        Origin::Download(Download { sha256, urls, conda, pypi, debian }) => {
+        SourceOrigin::Download(Download { sha256, urls, conda, pypi, debian }) => {
             let registries = [("conda-forge", conda), ("pypi", pypi), ("debian", debian)];
             let named = registries
                 .iter()
@@ -100,13 +100,13 @@ fn references(source: &Source) -> Vec<Value> {
                 |url: String| json!({ "type": kind, "url": iri(&url), "hashes": hashes });
             urls.iter().cloned().chain(named).map(reference).collect()
         }
-        Origin::Git { urls, commit, .. } => {
+        SourceOrigin::Git { urls, commit, .. } => {
             let comment = format!("commit {commit}");
             urls.iter()
                 .map(|url| json!({ "type": "vcs", "url": iri(url), "comment": comment }))
                 .collect()
         }
-        Origin::Local { path, .. } => {
+        SourceOrigin::Local { path, .. } => {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let url = format!("./{}", iri(&name));
             vec![

@@ -1,4 +1,4 @@
-//! The coordinator's side of the protocol: one task per launcher.
+//! The grant server's side of the protocol: one task per launcher.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,10 +9,10 @@ use tokio::{
     sync::mpsc,
 };
 
-use super::Shared;
+use super::ServerShared;
 use crate::launcher::protocol;
 
-pub(super) async fn accept(shared: Arc<Shared>, package: usize, listener: UnixListener) {
+pub(super) async fn accept(shared: Arc<ServerShared>, package: usize, listener: UnixListener) {
     loop {
         match listener.accept().await {
             Ok((stream, _)) => _ = tokio::spawn(serve(shared.clone(), package, stream)),
@@ -22,7 +22,7 @@ pub(super) async fn accept(shared: Arc<Shared>, package: usize, listener: UnixLi
     }
 }
 
-async fn serve(shared: Arc<Shared>, package: usize, stream: UnixStream) -> Option<()> {
+async fn serve(shared: Arc<ServerShared>, package: usize, stream: UnixStream) -> Option<()> {
     // The kernel gives the pid as this process sees it, outside the build's namespace.
     let launcher = stream.peer_cred().ok()?.pid().filter(|&pid| pid > 0)?;
     let (reader, mut writer) = stream.into_split();

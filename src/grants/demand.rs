@@ -7,8 +7,8 @@ use std::{
 
 use crate::{
     launcher::{
-        invocation::{Kind, Language},
-        protocol::Request,
+        invocation::{InvocationKind, Language},
+        protocol::GrantRequest,
     },
     model::Resources,
     schedule::{Demand, Estimate, JobKind, Millis, history::PackageHistory},
@@ -32,7 +32,7 @@ pub(super) struct TimeAfter {
 
 impl Estimator {
     /// A name for the job that holds no root, hash or version.
-    pub fn file(&self, request: &Request) -> String {
+    pub fn file(&self, request: &GrantRequest) -> String {
         let path = normalise(Path::new(&request.file));
         let mut name = match (path.strip_prefix(&self.build), path.strip_prefix(&self.src)) {
             (Ok(generated), _) if self.build != self.src => Path::new("<build>").join(generated),
@@ -41,7 +41,7 @@ impl Estimator {
         }
         .to_string_lossy()
         .into_owned();
-        if request.kind == Kind::Link
+        if request.kind == InvocationKind::Link
             && let Some(suffix) = name.rfind(".so.")
         {
             name.truncate(suffix + ".so".len());
@@ -52,7 +52,7 @@ impl Estimator {
     pub fn demand(
         &self,
         package: usize,
-        request: &Request,
+        request: &GrantRequest,
         file: &str,
         history: Option<&PackageHistory>,
     ) -> Demand {
@@ -80,10 +80,10 @@ impl Estimator {
     }
 }
 
-fn kind(request: &Request) -> JobKind {
+fn kind(request: &GrantRequest) -> JobKind {
     match request.language {
         _ if request.is_probe => JobKind::Probe,
-        None if request.kind == Kind::Link => JobKind::Link,
+        None if request.kind == InvocationKind::Link => JobKind::Link,
         Some(Language::C) => JobKind::C,
         Some(Language::Fortran) => JobKind::Fortran,
         Some(Language::Cxx) | None => JobKind::Cxx,

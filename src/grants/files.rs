@@ -51,13 +51,13 @@ fn read<T: DeserializeOwned>(
     is_plausible: fn(&T) -> bool,
 ) -> Result<T> {
     #[derive(Deserialize)]
-    struct Header {
+    struct TraceHeader {
         format: u32,
     }
     let bytes = fs_err::read(path)?;
     let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     let damaged = || format!("{} is damaged, or another kind of file", path.display());
-    let Header { format } = serde_json::from_slice(json).with_context(damaged)?;
+    let TraceHeader { format } = serde_json::from_slice(json).with_context(damaged)?;
     if format > known_format {
         let message = format!(
             "{} has format {format}, and this gpudist reads up to {known_format}",

@@ -1,6 +1,6 @@
-//! The coordinator of compiles: it feeds real launchers and real samples to the policy.
+//! The grant server: it feeds real launchers and real samples to the policy.
 //!
-//! One [`Scheduler`] serves a whole build, and one [`Session`] each package. Their methods block
+//! One [`GrantServer`] serves a whole build, and one [`PackageSession`] each package. Their methods block
 //! only for a lock. Sockets, sampling and saving run as tasks on a runtime of its own.
 
 mod connection;
@@ -27,7 +27,7 @@ use tokio::{
     task::JoinHandle,
 };
 
-use self::state::State;
+use self::state::ServerState;
 use crate::{
     config::LimitSettings,
     launcher::protocol,
@@ -37,32 +37,32 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Compiles {
+pub struct CompileTally {
     /// Source files compiled, once each, probes left out.
     pub run: u64,
     /// Attempts that were killed and queued again.
     pub retried: u64,
 }
 
-pub struct Scheduler {
-    shared: Arc<Shared>,
+pub struct GrantServer {
+    shared: Arc<ServerShared>,
     runtime: Runtime,
 }
 
-struct Shared {
+struct ServerShared {
     budget: Budget,
     state_dir: PathBuf,
     events: Events,
     started: Instant,
-    state: Mutex<State>,
+    state: Mutex<ServerState>,
     /// Held while history is written, so that an older copy never replaces a newer.
     saving: Mutex<()>,
     /// Wakes the sampler when a job asks.
     activity: Notify,
 }
 
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, State> {
+impl ServerShared {
+    fn lock(&self) -> MutexGuard<'_, ServerState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -77,7 +77,7 @@ impl Shared {
     }
 }
 
-impl Scheduler {
+impl GrantServer {
     /// `state_dir` keeps the history and the last build's trace. The caller holds the root's lock.
     pub fn start(
         budget: Budget,
@@ -87,8 +87,8 @@ impl Scheduler {
     ) -> Result<Self> {
         allow_a_socket_per_waiter();
         let history = files::load_history(state_dir, settings, &events)?;
-        let shared = Arc::new(Shared {
-            state: Mutex::new(State::new(&budget, history, events.clone())),
+        let shared = Arc::new(ServerShared {
+            state: Mutex::new(ServerState::new(&budget, history, events.clone())),
             budget,
             state_dir: state_dir.into(),
             events,
@@ -114,17 +114,17 @@ impl Scheduler {
 
     /// Of the packages that are ready, the highest should start first.
     pub fn priority(&self, name: &Name) -> u64 {
-        self.shared.lock().outlook.priority(name)
+        self.shared.lock().remaining.priority(name)
     }
 
     /// How many commands this package's build tool should offer at once.
     pub fn queue(&self, name: &Name) -> usize {
-        self.shared.lock().outlook.queue(name, self.shared.budget.capacity())
+        self.shared.lock().remaining.queue(name, self.shared.budget.capacity())
     }
 
     /// Says that an expected package will not be opened, so that the time left leaves it out.
     pub fn skip(&self, name: &Name) {
-        self.shared.lock().outlook.close(name);
+        self.shared.lock().remaining.close(name);
     }
 
     /// Serves a package's launchers at `socket`. `src` and `build` are as the build sees them.
@@ -134,12 +134,12 @@ impl Scheduler {
         socket: &Path,
         src: &Path,
         build: &Path,
-    ) -> Result<Session> {
+    ) -> Result<PackageSession> {
         let listener = listen(socket, self.runtime.handle())
             .with_context(|| format!("cannot listen at {}", socket.display()))?;
         let package = self.shared.lock().open(recipe, src, build, self.shared.now());
         let server = self.runtime.spawn(connection::accept(self.shared.clone(), package, listener));
-        Ok(Session { shared: self.shared.clone(), package, socket: socket.into(), server })
+        Ok(PackageSession { shared: self.shared.clone(), package, socket: socket.into(), server })
     }
 
     /// A build that failed does not show what a package takes, nor one that the compile cache
@@ -193,14 +193,14 @@ impl Scheduler {
 }
 
 /// One package's build. Dropping it ends whatever compiles it has left.
-pub struct Session {
-    shared: Arc<Shared>,
+pub struct PackageSession {
+    shared: Arc<ServerShared>,
     package: usize,
     socket: PathBuf,
     server: JoinHandle<()>,
 }
 
-impl Session {
+impl PackageSession {
     pub fn phase(&self, name: &str) {
         let now = self.shared.now();
         self.shared.lock().trace.packages[self.package].phases.push((name.into(), now));
@@ -218,7 +218,7 @@ impl Session {
         self.shared.lock().cancel_waiting(self.package, self.shared.now());
     }
 
-    pub fn finish(self) -> Compiles {
+    pub fn finish(self) -> CompileTally {
         // A launcher leaves without waiting for its last report to be read.
         let has_jobs = || self.shared.lock().jobs.values().any(|job| job.package == self.package);
         for _ in (0..200).take_while(|_| has_jobs()) {
@@ -228,7 +228,7 @@ impl Session {
     }
 }
 
-impl Drop for Session {
+impl Drop for PackageSession {
     fn drop(&mut self) {
         self.server.abort();
         _ = std::fs::remove_file(&self.socket);

@@ -1,4 +1,4 @@
-//! The coordinator's periodic tasks: sampling memory, showing the load and saving history.
+//! The grant server's periodic tasks: sampling memory, showing the load and saving history.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -8,7 +8,7 @@ use std::{
 
 use tokio::{task::spawn_blocking, time::sleep};
 
-use super::Shared;
+use super::ServerShared;
 use crate::{
     model::{ByteSize, Event},
     schedule::{JobId, Millis, simulate::simulate, trace::Sample},
@@ -22,7 +22,7 @@ use crate::{
 const OVERHEAD_INTERVAL: Millis = 500;
 const LOAD_INTERVAL: Duration = Duration::from_millis(250);
 
-pub(super) async fn sample(shared: Arc<Shared>) {
+pub(super) async fn sample(shared: Arc<ServerShared>) {
     let mut sampler = Sampler::default();
     loop {
         let interval = {
@@ -52,7 +52,7 @@ struct Sampler {
 }
 
 impl Sampler {
-    fn sample(&mut self, shared: &Shared) {
+    fn sample(&mut self, shared: &ServerShared) {
         let attempts: Vec<(JobId, i32, Millis)> = (shared.lock().jobs.iter())
             .filter_map(|(id, job)| Some((*id, job.launcher, job.running.as_ref()?.start)))
             .collect();
@@ -94,7 +94,7 @@ impl Sampler {
         state.admit(now);
     }
 
-    fn measure_overhead(&mut self, shared: &Shared, tree: &Processes, jobs: ByteSize) {
+    fn measure_overhead(&mut self, shared: &ServerShared, tree: &Processes, jobs: ByteSize) {
         let everything = tree.descendants(std::process::id() as i32);
         // Read after the walk, so that a compiler which started during it is not taken for a tool.
         let launchers: Vec<_> = (shared.lock().jobs.values())
@@ -121,7 +121,7 @@ fn pause_after(began: Instant, least: Duration) -> Duration {
     (began.elapsed() * 100).max(least)
 }
 
-pub(super) async fn show_load(shared: Arc<Shared>) {
+pub(super) async fn show_load(shared: Arc<ServerShared>) {
     let mut expected_end = None;
     let mut next_forecast = Instant::now();
     loop {
@@ -145,14 +145,14 @@ pub(super) async fn show_load(shared: Arc<Shared>) {
     }
 }
 
-fn forecast_end(shared: &Shared) -> Option<Millis> {
+fn forecast_end(shared: &ServerShared) -> Option<Millis> {
     let now = shared.now();
     let remaining = super::remaining::remaining(&shared.lock(), now)?;
     Some(now + simulate(&remaining, shared.budget.capacity()).time)
 }
 
 /// So that a build which is killed has still taught the next one.
-pub(super) async fn checkpoint(shared: Arc<Shared>) {
+pub(super) async fn checkpoint(shared: Arc<ServerShared>) {
     let mut began = Instant::now();
     loop {
         sleep(pause_after(began, Duration::from_secs(3))).await;

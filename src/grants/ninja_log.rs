@@ -3,14 +3,14 @@
 //! After an error ninja waits for every command that it has started, and most of those only wait
 //! for a grant. They are cancelled, and what ninja then says of them is kept out of the log.
 
-use super::Session;
+use super::PackageSession;
 use crate::launcher::protocol::CANCELLED;
 
 /// ninja reports a failure as this and the target, then the command, then its output.
 const FAILED: &[u8] = b"FAILED: ";
 
 pub struct NinjaLog<'a> {
-    session: Option<&'a Session>,
+    session: Option<&'a PackageSession>,
     /// The start of a report that may turn out to be of a cancelled command.
     held: Vec<u8>,
     expects_command: bool,
@@ -18,7 +18,7 @@ pub struct NinjaLog<'a> {
 
 impl<'a> NinjaLog<'a> {
     /// With no session, lines pass untouched.
-    pub fn new(session: Option<&'a Session>) -> Self {
+    pub fn new(session: Option<&'a PackageSession>) -> Self {
         Self { session, held: Vec::new(), expects_command: false }
     }
 

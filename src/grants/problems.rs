@@ -1,12 +1,12 @@
-//! What the coordinator tells the user when a job goes wrong.
+//! What the grant server tells the user when a job goes wrong.
 
-use super::state::Job;
+use super::state::RequestedJob;
 use crate::{
     model::{ByteSize, Diagnostic, Name},
     schedule::JobKind,
 };
 
-pub(super) fn killed_alone(job: &Job, budget: ByteSize) -> Diagnostic {
+pub(super) fn killed_alone(job: &RequestedJob, budget: ByteSize) -> Diagnostic {
     let (tool, remedy) = match job.kind {
         JobKind::Link => ("linker", "link without LTO or debug information"),
         JobKind::Cuda => ("compiler", "build for fewer archs, or split that file with a patch"),
@@ -19,7 +19,7 @@ pub(super) fn killed_alone(job: &Job, budget: ByteSize) -> Diagnostic {
         .help(format!("raise the memory of the machine, container or Slurm job, or {remedy}"))
 }
 
-pub(super) fn probe_lost(job: &Job) -> Diagnostic {
+pub(super) fn probe_lost(job: &RequestedJob) -> Diagnostic {
     Diagnostic::error(format!("the probe {} was ended before the compiler answered", job.file))
         .note("note", "the configure step would read that as a missing feature")
         .help("build again; if memory ran out, give a smaller `--memory`")
@@ -27,7 +27,7 @@ pub(super) fn probe_lost(job: &Job) -> Diagnostic {
 
 pub(super) fn over_budget(
     package: &Name,
-    job: &Job,
+    job: &RequestedJob,
     took: ByteSize,
     budget: ByteSize,
 ) -> Diagnostic {

@@ -2,18 +2,18 @@
 
 use std::collections::HashMap;
 
-use super::{demand::TimeAfter, state::State};
+use super::{demand::TimeAfter, state::ServerState};
 use crate::{
     model::Name,
     schedule::{
         Capacity, Millis,
         trace::PackageRun,
-        workload::{Package, Rank, Workload},
+        workload::{Rank, Workload, WorkloadPackage},
     },
 };
 
 #[derive(Clone, Copy)]
-enum Status {
+enum PackageProgress {
     Waiting,
     /// With its position in the trace.
     Open(usize),
@@ -22,19 +22,19 @@ enum Status {
 
 /// The expected packages of a running build.
 #[derive(Default)]
-pub(super) struct Outlook {
+pub(super) struct RemainingWork {
     workload: Workload,
     ranks: Vec<Rank>,
-    statuses: Vec<Status>,
+    statuses: Vec<PackageProgress>,
     positions: HashMap<Name, usize>,
 }
 
-impl Outlook {
+impl RemainingWork {
     pub fn new(workload: Workload, capacity: Capacity) -> Self {
         let names = workload.packages.iter().map(|package| package.name.clone());
         Self {
             ranks: workload.ranks(capacity),
-            statuses: vec![Status::Waiting; workload.packages.len()],
+            statuses: vec![PackageProgress::Waiting; workload.packages.len()],
             positions: names.zip(0..).collect(),
             workload,
         }
@@ -51,7 +51,7 @@ impl Outlook {
 
     pub fn open(&mut self, name: &Name, in_trace: usize, capacity: Capacity) -> TimeAfter {
         let Some(&position) = self.positions.get(name) else { return TimeAfter::default() };
-        self.statuses[position] = Status::Open(in_trace);
+        self.statuses[position] = PackageProgress::Open(in_trace);
         let (package, rank) = (&self.workload.packages[position], &self.ranks[position]);
         let stages = package.stages.iter().zip(&rank.after_stage);
         let by_file = stages.flat_map(|(stage, &after)| {
@@ -64,24 +64,24 @@ impl Outlook {
 
     pub fn close(&mut self, name: &Name) {
         if let Some(&position) = self.positions.get(name) {
-            self.statuses[position] = Status::Closed;
+            self.statuses[position] = PackageProgress::Closed;
         }
     }
 }
 
 /// What is left to build; `None` while some of it has no history.
-pub(super) fn remaining(state: &State, now: Millis) -> Option<Workload> {
-    let Outlook { workload, statuses, .. } = &state.outlook;
+pub(super) fn remaining(state: &ServerState, now: Millis) -> Option<Workload> {
+    let RemainingWork { workload, statuses, .. } = &state.remaining;
     let mut packages = Vec::new();
     for (package, &status) in workload.packages.iter().zip(statuses) {
         packages.push(match status {
-            Status::Closed => {
+            PackageProgress::Closed => {
                 let (name, needs) = (package.name.clone(), Vec::new());
-                Package { name, needs, has_history: true, stages: Vec::new(), tail: 0 }
+                WorkloadPackage { name, needs, has_history: true, stages: Vec::new(), tail: 0 }
             }
             _ if !package.has_history => return None,
-            Status::Waiting => package.clone(),
-            Status::Open(in_trace) => {
+            PackageProgress::Waiting => package.clone(),
+            PackageProgress::Open(in_trace) => {
                 let jobs = state.jobs.values().filter(|job| job.package == in_trace);
                 let ran = |start| now.saturating_sub(start);
                 let out = jobs
@@ -95,11 +95,11 @@ pub(super) fn remaining(state: &State, now: Millis) -> Option<Workload> {
 
 /// `package` without what `run` has done. `out` says for how long each asked-for job has run.
 fn rest_of(
-    package: &Package,
+    package: &WorkloadPackage,
     run: &PackageRun,
     out: &HashMap<&str, Millis>,
     now: Millis,
-) -> Package {
+) -> WorkloadPackage {
     let mut done: HashMap<&str, usize> = HashMap::new();
     for attempt in run.attempts.iter().filter(|attempt| !attempt.was_retried()) {
         *done.entry(&attempt.file).or_default() += 1;
@@ -154,21 +154,26 @@ mod tests {
         schedule::{
             JobKind,
             simulate::simulate,
-            trace::{Attempt, Outcome},
-            workload::{Job, Stage},
+            trace::{Attempt, AttemptOutcome},
+            workload::{WorkloadJob, WorkloadStage},
         },
     };
 
     /// On one core, of 1 s to configure, two compiles of 10 s, a link of 2 s and 3 s to install.
     fn time_left(done: &[(&str, Millis)], out: &[(&str, Millis)], now: Millis) -> Millis {
         let (name, kind, memory): (Name, _, _) = ("a".parse().unwrap(), JobKind::C, ByteSize(1));
-        let job = |file: &str, time| Job { file: file.into(), kind, time, memory };
+        let job = |file: &str, time| WorkloadJob { file: file.into(), kind, time, memory };
         let stages = vec![
-            Stage { delay: 1000, jobs: vec![job("a.c", 10_000), job("b.c", 10_000)] },
-            Stage { delay: 0, jobs: vec![job("app", 2000)] },
+            WorkloadStage { delay: 1000, jobs: vec![job("a.c", 10_000), job("b.c", 10_000)] },
+            WorkloadStage { delay: 0, jobs: vec![job("app", 2000)] },
         ];
-        let package =
-            Package { name: name.clone(), needs: vec![], has_history: true, stages, tail: 3000 };
+        let package = WorkloadPackage {
+            name: name.clone(),
+            needs: vec![],
+            has_history: true,
+            stages,
+            tail: 3000,
+        };
         let attempt = |&(file, end): &(&str, Millis)| Attempt {
             file: file.into(),
             kind,
@@ -178,7 +183,7 @@ mod tests {
             threads: 1,
             reserved: memory,
             peak: memory,
-            outcome: Outcome::Succeeded,
+            outcome: AttemptOutcome::Succeeded,
         };
         let run = PackageRun {
             name,
@@ -198,14 +203,20 @@ mod tests {
     #[test]
     fn real_jobs_inherit_the_time_of_a_long_one_that_they_keep_out_of_the_queue() {
         let (name, memory): (Name, _) = ("a".parse().unwrap(), ByteSize(1));
-        let job = |(n, time)| Job { file: format!("{n}.c"), kind: JobKind::C, time, memory };
+        let job =
+            |(n, time)| WorkloadJob { file: format!("{n}.c"), kind: JobKind::C, time, memory };
         let times = [90, 90, 90, 90, 5, 90, 90, 90, 2000];
-        let stages = vec![Stage { delay: 0, jobs: (0..).zip(times).map(job).collect() }];
-        let package =
-            Package { name: name.clone(), needs: vec![], has_history: true, stages, tail: 30 };
+        let stages = vec![WorkloadStage { delay: 0, jobs: (0..).zip(times).map(job).collect() }];
+        let package = WorkloadPackage {
+            name: name.clone(),
+            needs: vec![],
+            has_history: true,
+            stages,
+            tail: 30,
+        };
         let capacity = Capacity { cores: 2, memory: ByteSize::mib(100) };
-        let mut outlook = Outlook::new(Workload { packages: vec![package] }, capacity);
-        let after = outlook.open(&name, 0, capacity).by_file;
+        let mut remaining = RemainingWork::new(Workload { packages: vec![package] }, capacity);
+        let after = remaining.open(&name, 0, capacity).by_file;
         assert_eq!([after["3.c"], after["4.c"], after["8.c"]], [30, 2030, 30]);
     }
 

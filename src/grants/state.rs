@@ -1,4 +1,4 @@
-//! All that the coordinator knows, behind one lock.
+//! All that the grant server knows, behind one lock.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -9,27 +9,27 @@ use std::{
 
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{Compiles, demand::Estimator, problems, remaining::Outlook};
+use super::{CompileTally, demand::Estimator, problems, remaining::RemainingWork};
 use crate::{
-    launcher::protocol::{Exit, Reply, Report, Request},
+    launcher::protocol::{Exit, GrantReply, GrantRequest, UsageReport},
     model::{ByteSize, Diagnostic, Events, Recipe},
     schedule::{
         JobId, JobKind, Millis,
         history::{FileHistory, History},
-        policy::{Ending, Grant, Policy, Verdict},
-        trace::{Attempt, Outcome, PackageRun, Trace},
+        policy::{AdmissionPolicy, Ending, Grant, RetryDecision},
+        trace::{Attempt, AttemptOutcome, PackageRun, Trace},
         workload::{Workload, arch_count},
     },
     sys::{limits::Budget, processes},
 };
 
-pub(super) struct State {
-    pub policy: Policy,
-    pub outlook: Outlook,
+pub(super) struct ServerState {
+    pub policy: AdmissionPolicy,
+    pub remaining: RemainingWork,
     pub trace: Trace,
     /// In step with the trace's packages.
-    pub packages: Vec<Package>,
-    pub jobs: HashMap<JobId, Job>,
+    pub packages: Vec<OpenPackage>,
+    pub jobs: HashMap<JobId, RequestedJob>,
     /// Of packages that were built on other machines.
     pub remote_traces: Vec<Trace>,
     pub history: History,
@@ -38,8 +38,8 @@ pub(super) struct State {
     events: Events,
 }
 
-pub(super) struct Package {
-    pub compiles: Compiles,
+pub(super) struct OpenPackage {
+    pub compiles: CompileTally,
     pub verdict: Option<Diagnostic>,
     /// `None` once it is closed.
     estimator: Option<Estimator>,
@@ -49,11 +49,11 @@ pub(super) struct Package {
     is_cancelled: bool,
 }
 
-pub(super) struct Job {
+pub(super) struct RequestedJob {
     pub package: usize,
     pub file: String,
     pub launcher: i32,
-    pub running: Option<Running>,
+    pub running: Option<GrantedJob>,
     pub kind: JobKind,
     archs: usize,
     /// Its source files, until it first starts.
@@ -61,22 +61,22 @@ pub(super) struct Job {
     asked: Millis,
     /// The most that any attempt took.
     pub reached: ByteSize,
-    replies: UnboundedSender<Reply>,
+    replies: UnboundedSender<GrantReply>,
 }
 
-pub(super) struct Running {
+pub(super) struct GrantedJob {
     pub start: Millis,
     pub peak: ByteSize,
     pub is_stopping: bool,
     grant: Grant,
 }
 
-impl State {
+impl ServerState {
     pub fn new(budget: &Budget, history: History, events: Events) -> Self {
         let started = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         Self {
-            policy: Policy::new(budget.capacity()),
-            outlook: Outlook::default(),
+            policy: AdmissionPolicy::new(budget.capacity()),
+            remaining: RemainingWork::default(),
             trace: Trace::new(started.as_millis() as u64, budget.capacity(), budget.explain()),
             packages: Vec::new(),
             jobs: HashMap::new(),
@@ -90,7 +90,7 @@ impl State {
 
     pub fn expect(&mut self, recipes: &[Arc<Recipe>]) {
         let workload = Workload::predict(recipes.iter().map(Arc::as_ref), &self.history);
-        self.outlook = Outlook::new(workload, self.trace.capacity);
+        self.remaining = RemainingWork::new(workload, self.trace.capacity);
     }
 
     pub fn take_unsaved_history(&mut self) -> Option<History> {
@@ -113,10 +113,10 @@ impl State {
             src: src.into(),
             build: build.into(),
             resources: recipe.resources,
-            time_after: self.outlook.open(&recipe.name, package, self.trace.capacity),
+            time_after: self.remaining.open(&recipe.name, package, self.trace.capacity),
         };
-        self.packages.push(Package {
-            compiles: Compiles::default(),
+        self.packages.push(OpenPackage {
+            compiles: CompileTally::default(),
             verdict: None,
             estimator: Some(estimator),
             recorded: HashSet::new(),
@@ -134,7 +134,7 @@ impl State {
         self.packages[package].recorded = HashSet::new();
         let run = &mut self.trace.packages[package];
         run.end = now;
-        self.outlook.close(&run.name);
+        self.remaining.close(&run.name);
         self.history.packages.entry(run.name.clone()).or_default().finish(run);
         self.history_is_saved = false;
         self.admit(now);
@@ -142,10 +142,11 @@ impl State {
 
     pub fn cancel_waiting(&mut self, package: usize, now: Millis) {
         self.packages[package].is_cancelled = true;
-        let is_waiting = |_: &JobId, job: &mut Job| job.package == package && job.running.is_none();
+        let is_waiting =
+            |_: &JobId, job: &mut RequestedJob| job.package == package && job.running.is_none();
         for (id, job) in self.jobs.extract_if(is_waiting) {
             self.policy.withdraw(id);
-            _ = job.replies.send(Reply::Cancelled);
+            _ = job.replies.send(GrantReply::Cancelled);
         }
         self.admit(now);
     }
@@ -154,9 +155,9 @@ impl State {
     pub fn ask(
         &mut self,
         package: usize,
-        request: Request,
+        request: GrantRequest,
         launcher: i32,
-        replies: UnboundedSender<Reply>,
+        replies: UnboundedSender<GrantReply>,
         now: Millis,
     ) -> Option<JobId> {
         let estimator = self.packages[package].estimator.as_ref()?;
@@ -165,7 +166,7 @@ impl State {
         let demand = estimator.demand(package, &request, &file, history);
         let id = JobId(self.asked);
         self.asked += 1;
-        let job = Job {
+        let job = RequestedJob {
             package,
             file,
             launcher,
@@ -190,13 +191,13 @@ impl State {
         for grant in self.policy.admit(now) {
             let Some(job) = self.jobs.get_mut(&grant.job) else { continue };
             job.running =
-                Some(Running { start: now, peak: ByteSize(0), is_stopping: false, grant });
+                Some(GrantedJob { start: now, peak: ByteSize(0), is_stopping: false, grant });
             self.packages[job.package].compiles.run += std::mem::take(&mut job.uncounted);
-            _ = job.replies.send(Reply::Run { threads: grant.threads });
+            _ = job.replies.send(GrantReply::Run { threads: grant.threads });
         }
     }
 
-    pub fn report(&mut self, id: JobId, report: Report, now: Millis) {
+    pub fn report(&mut self, id: JobId, report: UsageReport, now: Millis) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
         let Some(running) = job.running.take() else { return };
         let peak = running.peak.max(report.largest_process);
@@ -207,13 +208,13 @@ impl State {
             Exit::Killed => Ending::Killed,
         };
         let outcome = match self.policy.end(id, ending, peak, now) {
-            Verdict::Done if ending == Ending::Success => Outcome::Succeeded,
-            Verdict::Done => Outcome::Failed,
-            Verdict::Stopped => Outcome::Stopped,
-            Verdict::Killed => Outcome::Killed,
-            Verdict::GiveUp => Outcome::GaveUp,
+            RetryDecision::Done if ending == Ending::Success => AttemptOutcome::Succeeded,
+            RetryDecision::Done => AttemptOutcome::Failed,
+            RetryDecision::Stopped => AttemptOutcome::Stopped,
+            RetryDecision::Killed => AttemptOutcome::Killed,
+            RetryDecision::GiveUp => AttemptOutcome::GaveUp,
         };
-        if !matches!(outcome, Outcome::Succeeded | Outcome::Failed) {
+        if !matches!(outcome, AttemptOutcome::Succeeded | AttemptOutcome::Failed) {
             // Stages that outlived their driver must not write under the next attempt.
             processes::kill_descendants(job.launcher);
         }
@@ -238,17 +239,17 @@ impl State {
         self.admit(now);
     }
 
-    fn conclude(&mut self, job: Job, attempt: &Attempt, report: Report) {
+    fn conclude(&mut self, job: RequestedJob, attempt: &Attempt, report: UsageReport) {
         let package = &mut self.packages[job.package];
         let name = &self.trace.packages[job.package].name;
         let budget = self.trace.capacity.memory;
-        if attempt.outcome == Outcome::GaveUp {
+        if attempt.outcome == AttemptOutcome::GaveUp {
             package.verdict.get_or_insert_with(|| problems::killed_alone(&job, budget));
-            _ = job.replies.send(Reply::GiveUp);
+            _ = job.replies.send(GrantReply::GiveUp);
             return;
         }
-        _ = job.replies.send(Reply::Done);
-        if attempt.outcome != Outcome::Succeeded || job.kind == JobKind::Probe {
+        _ = job.replies.send(GrantReply::Done);
+        if attempt.outcome != AttemptOutcome::Succeeded || job.kind == JobKind::Probe {
             return;
         }
         let (memory, time) = match attempt.threads {

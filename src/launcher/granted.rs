@@ -21,9 +21,11 @@ use rustix::{
 
 use super::{
     arguments, compiler,
-    invocation::{Invocation, Kind},
+    invocation::{Invocation, InvocationKind},
     killed,
-    protocol::{self, Exit, GRANTED_VARIABLE, Reply, Report, Request, SOCKET_VARIABLE},
+    protocol::{
+        self, Exit, GRANTED_VARIABLE, GrantReply, GrantRequest, SOCKET_VARIABLE, UsageReport,
+    },
 };
 use crate::{model::ByteSize, sys::sandbox::exit_code};
 
@@ -46,48 +48,48 @@ fn launch(command: &[OsString]) -> Result<ExitCode> {
     if invocation.is_nvcc {
         command.splice(1.., arguments::without_threads(given));
     }
-    let socket = env::var_os(SOCKET_VARIABLE).filter(|_| invocation.kind != Kind::Other);
+    let socket = env::var_os(SOCKET_VARIABLE).filter(|_| invocation.kind != InvocationKind::Other);
     let Some(socket) = socket else {
         return Err(prepare(&command, 1).exec()).with_context(cannot_run);
     };
 
     let input = saved_input(&invocation)?;
     let request = request(&invocation)?;
-    let mut coordinator = Coordinator::connect(Path::new(&socket))?;
-    // Stages that outlive a killed driver stay below this process, where the coordinator looks.
+    let mut server = GrantClient::connect(Path::new(&socket))?;
+    // Stages that outlive a killed driver stay below this process, where the grant server looks.
     set_child_subreaper(Some(getpid()))?;
-    let mut reply = coordinator.exchange(&request)?;
-    while let Reply::Run { threads } = reply {
-        let attempt = |threads| Attempt::run(prepare(&command, threads), input.as_ref());
+    let mut reply = server.exchange(&request)?;
+    while let GrantReply::Run { threads } = reply {
+        let attempt = |threads| CompilerRun::run(prepare(&command, threads), input.as_ref());
         let mut last = attempt(threads).with_context(cannot_run)?;
         if threads > 1 && last.predates_threads() {
             last = attempt(1).with_context(cannot_run)?;
         }
         if last.report.exit == Exit::Success {
             // A success always stands, so the build need not wait for the answer.
-            coordinator.send(&last.report)?;
+            server.send(&last.report)?;
             return last.show();
         }
-        reply = coordinator.exchange(&last.report)?;
-        if reply == Reply::Done {
+        reply = server.exchange(&last.report)?;
+        if reply == GrantReply::Done {
             return last.show();
         }
-        if reply == Reply::GiveUp {
+        if reply == GrantReply::GiveUp {
             io::stderr().write_all(&last.stderr)?;
         }
     }
-    if reply == Reply::Cancelled {
+    if reply == GrantReply::Cancelled {
         io::stderr().write_all(protocol::CANCELLED.as_bytes())?;
         return Ok(ExitCode::FAILURE);
     }
     bail!("the compiler was killed on {}, and again when it ran alone", request.file)
 }
 
-fn request(invocation: &Invocation) -> Result<Request> {
+fn request(invocation: &Invocation) -> Result<GrantRequest> {
     let cwd = env::current_dir().context("cannot find the current directory")?;
     let file = invocation.sources.first().or(invocation.output.as_ref());
     let file: PathBuf = cwd.join(file.map_or(Path::new("a.out"), PathBuf::as_path));
-    Ok(Request {
+    Ok(GrantRequest {
         kind: invocation.kind,
         language: invocation.language,
         is_probe: invocation.is_probe(&cwd),
@@ -127,9 +129,9 @@ fn memory_file() -> io::Result<File> {
     Ok(memfd_create("gpudist", MemfdFlags::CLOEXEC)?.into())
 }
 
-struct Coordinator(BufReader<UnixStream>);
+struct GrantClient(BufReader<UnixStream>);
 
-impl Coordinator {
+impl GrantClient {
     fn connect(socket: &Path) -> Result<Self> {
         let stream = protocol::with_short_path(socket, |path| UnixStream::connect(path))
             .with_context(|| format!("cannot reach the build at {}", socket.display()))?;
@@ -142,7 +144,7 @@ impl Coordinator {
         self.0.get_mut().write_all(&protocol::encode(message)).context(Self::GONE)
     }
 
-    fn exchange(&mut self, message: &impl serde::Serialize) -> Result<Reply> {
+    fn exchange(&mut self, message: &impl serde::Serialize) -> Result<GrantReply> {
         let mut line = String::new();
         self.send(message)?;
         if self.0.read_line(&mut line).unwrap_or(0) == 0 {
@@ -152,14 +154,14 @@ impl Coordinator {
     }
 }
 
-struct Attempt {
+struct CompilerRun {
     status: ExitStatus,
     stdout: File,
     stderr: Vec<u8>,
-    report: Report,
+    report: UsageReport,
 }
 
-impl Attempt {
+impl CompilerRun {
     fn run(mut compiler: Command, input: Option<&File>) -> io::Result<Self> {
         let (stdout, mut errors) = (memory_file()?, memory_file()?);
         compiler.stdout(stdout.try_clone()?).stderr(errors.try_clone()?);
@@ -173,7 +175,7 @@ impl Attempt {
         errors.rewind()?;
         errors.read_to_end(&mut stderr)?;
         let millis = |time: libc::timeval| time.tv_sec as u64 * 1000 + time.tv_usec as u64 / 1000;
-        let report = Report {
+        let report = UsageReport {
             exit: killed::classify(status, &stderr),
             largest_process: ByteSize((usage.ru_maxrss as u64) << 10),
             cpu_millis: millis(usage.ru_utime) + millis(usage.ru_stime),

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::arguments;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Kind {
+pub enum InvocationKind {
     Compile,
     Link,
     CompileAndLink,
@@ -31,7 +31,7 @@ pub enum Language {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Invocation {
-    pub kind: Kind,
+    pub kind: InvocationKind,
     /// The heaviest among the sources.
     pub language: Option<Language>,
     /// As written; `-` is standard input.
@@ -102,12 +102,12 @@ impl Invocation {
             language = forced.or(language);
         }
         let kind = match (works, sources.is_empty(), links) {
-            (true, false, false) => Kind::Compile,
-            (true, false, true) => Kind::CompileAndLink,
-            (true, true, true) if has_objects || output.is_some() => Kind::Link,
+            (true, false, false) => InvocationKind::Compile,
+            (true, false, true) => InvocationKind::CompileAndLink,
+            (true, true, true) if has_objects || output.is_some() => InvocationKind::Link,
             // A source under a name that we do not know still needs its grant.
-            (true, true, false) if has_objects => Kind::Compile,
-            _ => Kind::Other,
+            (true, true, false) if has_objects => InvocationKind::Compile,
+            _ => InvocationKind::Other,
         };
         Self { kind, language, sources, output, is_nvcc, archs: archs.len().max(1) }
     }
@@ -171,7 +171,7 @@ fn language_named(name: &str) -> Option<Language> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Kind::*, Language::*, *};
+    use super::{InvocationKind::*, Language::*, *};
 
     fn parse(line: &str) -> Invocation {
         Invocation::parse(&line.split(' ').map(OsString::from).collect::<Vec<_>>())

@@ -1,7 +1,7 @@
-//! What launcher and coordinator say to each other: lines of JSON on a Unix socket.
+//! What launcher and grant server say to each other: lines of JSON on a Unix socket.
 //!
-//! The launcher sends a [`Request`] and gets [`Reply::Run`]. After each attempt it sends a
-//! [`Report`], and the reply says whether to run again. Only the coordinator knows whether it
+//! The launcher sends a [`GrantRequest`] and gets [`GrantReply::Run`]. After each attempt it sends a
+//! [`UsageReport`], and the reply says whether to run again. Only the grant server knows whether it
 //! killed the attempt itself, so the launcher shows nothing before that reply. Closing the
 //! connection gives the grant back.
 
@@ -14,10 +14,10 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::invocation::{Kind, Language};
+use super::invocation::{InvocationKind, Language};
 use crate::model::ByteSize;
 
-/// Holds the path of the coordinator's socket.
+/// Holds the path of the grant server's socket.
 pub const SOCKET_VARIABLE: &str = "GPUDIST_GRANTS";
 /// Set below a launcher that holds a grant. Only leaves hold grants, so nothing deadlocks.
 pub const GRANTED_VARIABLE: &str = "GPUDIST_GRANTED";
@@ -25,8 +25,8 @@ pub const GRANTED_VARIABLE: &str = "GPUDIST_GRANTED";
 pub const CANCELLED: &str = "gpudist: not run, since another command has failed\n";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Request {
-    pub kind: Kind,
+pub struct GrantRequest {
+    pub kind: InvocationKind,
     pub language: Option<Language>,
     pub is_probe: bool,
     /// The absolute path of the first source, or of a link's output.
@@ -38,7 +38,7 @@ pub struct Request {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Reply {
+pub enum GrantReply {
     Run {
         threads: usize,
     },
@@ -51,7 +51,7 @@ pub enum Reply {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Report {
+pub struct UsageReport {
     pub exit: Exit,
     /// The peak of the largest single process, which sampling may have missed.
     pub largest_process: ByteSize,

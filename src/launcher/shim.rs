@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     cache::CacheSettings,
     compiler, granted,
-    invocation::{Invocation, Kind},
+    invocation::{Invocation, InvocationKind},
     protocol,
 };
 
@@ -40,7 +40,7 @@ pub struct Shim {
     pub link_arguments: Vec<String>,
     /// Appended to every link whose result loads libraries.
     pub run_path_arguments: Vec<String>,
-    /// The coordinator's socket. There is none in `gpudist shell`.
+    /// The grant server's socket. There is none in `gpudist shell`.
     pub grants: Option<String>,
     pub cache: Option<CacheSettings>,
 }
@@ -65,7 +65,8 @@ impl Shim {
         let compiles = preprocesses || !invocation.sources.is_empty();
         // nvcc links through the C++ shim.
         let links =
-            matches!(invocation.kind, Kind::Link | Kind::CompileAndLink) && !invocation.is_nvcc;
+            matches!(invocation.kind, InvocationKind::Link | InvocationKind::CompileAndLink)
+                && !invocation.is_nvcc;
         // The compiler would move a directory that the build names to where we name it.
         let is_named = |dir: &str| has(&|argument| argument.trim_end_matches('/').ends_with(dir));
         let unnamed = self.include_dirs.iter().filter(|dir| compiles && !is_named(dir));
@@ -94,7 +95,7 @@ pub fn main(arguments: &[OsString]) -> Result<ExitCode> {
     let invocation = Invocation::parse(&command);
     shim.complete(&mut command, &invocation);
     let has_grant = std::env::var_os(protocol::GRANTED_VARIABLE).is_some();
-    if has_grant || invocation.kind == Kind::Other {
+    if has_grant || invocation.kind == InvocationKind::Other {
         let error = Command::new(&command[0]).args(&command[1..]).exec();
         return Err(error).with_context(|| format!("cannot run {}", command[0].display()));
     }
@@ -110,7 +111,7 @@ pub fn main(arguments: &[OsString]) -> Result<ExitCode> {
         }
     }
     if let Some(cache) = &shim.cache
-        && invocation.kind == Kind::Compile
+        && invocation.kind == InvocationKind::Compile
         && !invocation.is_probe(&dir)
         && let Some(code) = cache.compile(&shim, &command, &invocation)?
     {

@@ -18,6 +18,7 @@ macro_rules! digest_type {
 
         impl $name {
             /// Enough digits for people to tell two apart.
+            #[allow(dead_code, reason = "not every kind of digest is shown")]
             pub fn short(&self) -> String {
                 hex::encode(&self.0[..6])
             }

@@ -44,7 +44,7 @@ pub enum Event {
     Finished {
         package: Name,
         version: Version,
-        outcome: Outcome,
+        outcome: PackageOutcome,
         elapsed: Duration,
     },
 }
@@ -52,7 +52,7 @@ pub enum Event {
 /// What became of a package.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Outcome {
+pub enum PackageOutcome {
     /// It was already there.
     Installed,
     Built,
@@ -63,7 +63,7 @@ pub enum Outcome {
     Skipped,
 }
 
-impl fmt::Display for Outcome {
+impl fmt::Display for PackageOutcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Installed => "installed",

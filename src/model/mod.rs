@@ -22,7 +22,7 @@ pub use action::{Action, Input};
 pub use arch::{Arch, Archs, Ptx, Tested};
 pub use diagnostic::{Diagnostic, Label, Place, Refused, Severity, SourceFile, suggest};
 pub use digest::{ActionKey, ContentDigest, Encoder, PackageHash, TreeDigest};
-pub use event::{Event, Events, Outcome};
+pub use event::{Event, Events, PackageOutcome};
 pub use fields::FieldChange;
 pub use host::{Host, HostProgram};
 pub use name::{Name, ReleaseName};
@@ -33,8 +33,8 @@ pub use recipe::{
 };
 pub use record::{Mark, Record};
 pub use size::ByteSize;
-pub use source::{Download, LocalFile, LocalKind, Origin, Patch, PatchText, Source};
-pub use text::{Hole, Text};
+pub use source::{Download, LocalFile, LocalKind, Patch, PatchText, Source, SourceOrigin};
+pub use text::{Text, Variable};
 pub use version::{Range, Version};
 pub use waiver::{FindingKind, Waiver};
 

@@ -171,7 +171,7 @@ pub struct Resources {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Test {
     pub name: String,
-    /// A bash script. Its holes are installed prefixes.
+    /// A bash script. Its variables are installed prefixes.
     pub run: Text,
     pub gpu: bool,
     pub timeout_seconds: Option<u64>,

@@ -6,7 +6,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{ActionKey, Name, Origin, PackageHash, PatchText, Recipe, TreeDigest};
+use super::{ActionKey, Name, PackageHash, PatchText, Recipe, SourceOrigin, TreeDigest};
 use std::path::{Path, PathBuf};
 
 /// What an installed prefix is, and what it was made from. It is stored inside that prefix.
@@ -53,7 +53,7 @@ impl Record {
     pub fn with_paths(mut self, change: impl Fn(&Path) -> PathBuf) -> Self {
         let recipe = Arc::make_mut(&mut self.recipe);
         for source in &mut recipe.sources {
-            if let Origin::Local { path, .. } = &mut source.origin {
+            if let SourceOrigin::Local { path, .. } = &mut source.origin {
                 *path = change(path);
             }
         }

@@ -8,7 +8,7 @@ use super::{ContentDigest, Encoder};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Source {
-    pub origin: Origin,
+    pub origin: SourceOrigin,
     /// The sub-tree to take, relative to the source's top. Empty for all of it.
     pub from: String,
     /// Where it goes, relative to the source directory. Empty for the top.
@@ -19,7 +19,7 @@ pub struct Source {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Origin {
+pub enum SourceOrigin {
     Download(Download),
     Git {
         urls: Vec<String>,
@@ -100,7 +100,7 @@ pub enum LocalKind {
     Link { target: String },
 }
 
-impl Origin {
+impl SourceOrigin {
     /// All of the origin that can change what is unpacked.
     pub(super) fn identity(&self) -> String {
         match self {

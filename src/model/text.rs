@@ -6,7 +6,7 @@ use super::Name;
 
 /// A value that only the executor knows, so that no hash depends on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hole<'a> {
+pub enum Variable<'a> {
     /// The prefix of the package with this name.
     Prefix(&'a str),
     Src,
@@ -19,13 +19,13 @@ pub enum Hole<'a> {
     Queue,
 }
 
-/// A rendered string with holes. Each hole's name stands between two NULs, which specs cannot hold.
+/// A rendered string with variables. Each variable's name stands between two NULs, which specs cannot hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Text(String);
 
 impl Text {
     pub fn prefix(name: &Name) -> Self {
-        Hole::Prefix(name.as_str()).into()
+        Variable::Prefix(name.as_str()).into()
     }
 
     pub fn push(&mut self, other: &Self) {
@@ -42,7 +42,7 @@ impl Text {
         Self(items.iter().map(|item| item.0.as_str()).collect::<Vec<_>>().join(separator))
     }
 
-    /// The string itself, if it has no hole.
+    /// The string itself, if it has no variable.
     pub fn as_literal(&self) -> Option<&str> {
         (!self.0.contains('\0')).then_some(&self.0)
     }
@@ -52,7 +52,7 @@ impl Text {
         &self.0
     }
 
-    pub fn fill(&self, mut value: impl FnMut(Hole<'_>) -> String) -> String {
+    pub fn fill(&self, mut value: impl FnMut(Variable<'_>) -> String) -> String {
         let mut filled = String::with_capacity(self.0.len());
         for (index, piece) in self.0.split('\0').enumerate() {
             if index % 2 == 0 {
@@ -60,12 +60,12 @@ impl Text {
                 continue;
             }
             filled.push_str(&value(match piece {
-                "src" => Hole::Src,
-                "build" => Hole::Build,
-                "support" => Hole::Support,
-                "jobs" => Hole::Jobs,
-                "queue" => Hole::Queue,
-                _ => Hole::Prefix(piece.strip_suffix(".prefix").unwrap_or(piece)),
+                "src" => Variable::Src,
+                "build" => Variable::Build,
+                "support" => Variable::Support,
+                "jobs" => Variable::Jobs,
+                "queue" => Variable::Queue,
+                _ => Variable::Prefix(piece.strip_suffix(".prefix").unwrap_or(piece)),
             }));
         }
         filled
@@ -76,7 +76,7 @@ impl Text {
     }
 }
 
-impl fmt::Display for Hole<'_> {
+impl fmt::Display for Variable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Prefix(name) => write!(f, "{name}.prefix"),
@@ -89,9 +89,9 @@ impl fmt::Display for Hole<'_> {
     }
 }
 
-impl From<Hole<'_>> for Text {
-    fn from(hole: Hole<'_>) -> Self {
-        Self(format!("\0{hole}\0"))
+impl From<Variable<'_>> for Text {
+    fn from(variable: Variable<'_>) -> Self {
+        Self(format!("\0{variable}\0"))
     }
 }
 
@@ -107,9 +107,9 @@ impl From<String> for Text {
     }
 }
 
-/// With each hole as a spec would write it.
+/// With each variable as a spec would write it.
 impl fmt::Display for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.fill(|hole| format!("{{{{{hole}}}}}")))
+        f.write_str(&self.fill(|variable| format!("{{{{{variable}}}}}")))
     }
 }

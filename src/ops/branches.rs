@@ -9,19 +9,19 @@ use super::diff::no_stack;
 use crate::{
     model::{ContentDigest, Diagnostic, Name, Refused, Version},
     spec::Spec,
-    workspace::{Context, revision::Repository},
+    workspace::{Context, revision::StackRepository},
 };
 
 #[derive(Serialize)]
-pub struct Table {
+pub struct BranchTable {
     pub branches: Vec<String>,
-    pub packages: Vec<Row>,
+    pub packages: Vec<BranchRow>,
     #[serde(skip)]
     pub warnings: Vec<Diagnostic>,
 }
 
 #[derive(Serialize)]
-pub struct Row {
+pub struct BranchRow {
     pub name: Name,
     /// For each branch; `None` where it has no such package.
     pub versions: Vec<Option<Version>>,
@@ -33,12 +33,12 @@ pub struct Row {
 pub struct PatchRow {
     pub name: String,
     /// For each branch.
-    pub states: Vec<PatchState>,
+    pub states: Vec<PatchPresence>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum PatchState {
+pub enum PatchPresence {
     Has,
     /// With other bytes than in the first branch that has it.
     Differs,
@@ -48,7 +48,7 @@ pub enum PatchState {
 }
 
 /// What a branch has of one package.
-struct Held {
+struct BranchPackage {
     version: Version,
     /// No digest for a patch that the source holds.
     patches: BTreeMap<String, Option<ContentDigest>>,
@@ -60,10 +60,11 @@ pub fn branches(
     names: &[String],
     packages: &[String],
     all: bool,
-) -> Result<Table> {
-    let repository = Repository::open(&context.stack_dir()?)?;
-    let mut table = Table { branches: Vec::new(), packages: Vec::new(), warnings: Vec::new() };
-    let mut held = Vec::<BTreeMap<Name, Held>>::new();
+) -> Result<BranchTable> {
+    let repository = StackRepository::open(&context.stack_dir()?)?;
+    let mut table =
+        BranchTable { branches: Vec::new(), packages: Vec::new(), warnings: Vec::new() };
+    let mut held = Vec::<BTreeMap<Name, BranchPackage>>::new();
     for name in if names.is_empty() { every_branch(&repository)? } else { names.into() } {
         let revision = repository.revision(&name)?;
         match revision.stack() {
@@ -71,7 +72,7 @@ pub fn branches(
                 let sound = stack
                     .specs
                     .values()
-                    .filter_map(|spec| Some((spec.name.clone(), Held::of(spec)?)));
+                    .filter_map(|spec| Some((spec.name.clone(), BranchPackage::of(spec)?)));
                 held.push(sound.collect());
                 let unreadable = stack.specs.values().filter(|spec| spec.version().is_none());
                 let warning =
@@ -100,16 +101,17 @@ pub fn branches(
     if !problems.is_empty() {
         return Err(Refused(problems).into());
     }
-    let is_shown = |row: &Row| match packages {
+    let is_shown = |row: &BranchRow| match packages {
         [] => all || row.differs(),
         _ => packages.iter().any(|name| row.name == **name),
     };
-    table.packages = known.into_iter().map(|name| Row::new(name, &held)).filter(is_shown).collect();
+    table.packages =
+        known.into_iter().map(|name| BranchRow::new(name, &held)).filter(is_shown).collect();
     Ok(table)
 }
 
 /// The local branches, and the remote ones that have no local branch of their name.
-fn every_branch(repository: &Repository) -> Result<Vec<String>> {
+fn every_branch(repository: &StackRepository) -> Result<Vec<String>> {
     let format = "--format=%(if)%(symref)%(then)%(else)%(refname)%(end)";
     let refs = repository.git.text([
         "for-each-ref",
@@ -125,7 +127,7 @@ fn every_branch(repository: &Repository) -> Result<Vec<String>> {
     Ok(local.iter().copied().chain(remote).map(String::from).collect())
 }
 
-impl Held {
+impl BranchPackage {
     fn of(spec: &Spec) -> Option<Self> {
         let ours =
             spec.patch_files.iter().flatten().map(|file| (file.name.clone(), Some(file.sha256)));
@@ -135,8 +137,8 @@ impl Held {
     }
 }
 
-impl Row {
-    fn new(name: &Name, branches: &[BTreeMap<Name, Held>]) -> Self {
+impl BranchRow {
+    fn new(name: &Name, branches: &[BTreeMap<Name, BranchPackage>]) -> Self {
         let held: Vec<_> = branches.iter().map(|branch| branch.get(name)).collect();
         let versions: Vec<_> =
             held.iter().map(|held| held.map(|held| held.version.clone())).collect();
@@ -145,13 +147,13 @@ impl Row {
                 held.iter().flatten().filter(|held| held.patches.contains_key(patch));
             let newest_carrier = carriers.clone().map(|held| &held.version).max();
             let first = carriers.next().map(|held| &held.patches[patch]);
-            let state = |held: &Option<&Held>| match held
+            let state = |held: &Option<&BranchPackage>| match held
                 .map(|held| (held.patches.get(patch), &held.version))
             {
-                Some((None, version)) if Some(version) <= newest_carrier => PatchState::Lacks,
-                Some((None, _)) | None => PatchState::NotNeeded,
-                Some((digest, _)) if digest == first => PatchState::Has,
-                Some(_) => PatchState::Differs,
+                Some((None, version)) if Some(version) <= newest_carrier => PatchPresence::Lacks,
+                Some((None, _)) | None => PatchPresence::NotNeeded,
+                Some((digest, _)) if digest == first => PatchPresence::Has,
+                Some(_) => PatchPresence::Differs,
             };
             PatchRow { name: patch.clone(), states: held.iter().map(state).collect() }
         };
@@ -169,6 +171,6 @@ impl Row {
     fn differs(&self) -> bool {
         let mut states = self.patches.iter().flat_map(|patch| &patch.states);
         self.versions.iter().any(|version| *version != self.newest)
-            || states.any(|&state| state != PatchState::Has)
+            || states.any(|&state| state != PatchPresence::Has)
     }
 }

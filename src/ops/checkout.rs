@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
-use super::install::Offer;
+use super::install::PublishedRelease;
 use crate::{
     model::Diagnostic,
-    remote::Stack,
+    remote::ManifestStack,
     store::{
         Root,
-        tree::{self, Entry},
+        tree::{self, ListedFile},
     },
     sys::archive,
     workspace::Context,
@@ -34,7 +34,7 @@ pub fn installed(context: &Context, release: &str, dir: &Path) -> Result<Checkou
 }
 
 /// Downloads the specs alone, and leaves the root as it is.
-pub fn published(context: &Context, offer: &Offer<'_>, dir: &Path) -> Result<Checkout> {
+pub fn published(context: &Context, offer: &PublishedRelease<'_>, dir: &Path) -> Result<Checkout> {
     require_empty(dir)?;
     let (repository, signed) = offer.verified(context)?;
     let (stack, scratch) = (signed.manifest.stack()?, tempfile::tempdir()?);
@@ -52,9 +52,9 @@ fn require_empty(dir: &Path) -> Result<()> {
     Ok(())
 }
 
-fn write(root: &Root, stack: &Stack, dir: &Path) -> Result<Checkout> {
+fn write(root: &Root, stack: &ManifestStack, dir: &Path) -> Result<Checkout> {
     let specs = root.require_tree(stack.tree)?;
-    let listed = tree::Manifest::scan(&specs)?;
+    let listed = tree::TreeListing::scan(&specs)?;
     ensure!(
         listed.digest() == stack.tree,
         "{} has changed since it was installed",
@@ -64,9 +64,9 @@ fn write(root: &Root, stack: &Stack, dir: &Path) -> Result<Checkout> {
     for (path, entry) in &listed.entries {
         let to = dir.join(path);
         match entry {
-            Entry::Dir => fs_err::create_dir(to)?,
-            Entry::Link { target } => fs_err::os::unix::fs::symlink(target, to)?,
-            Entry::File { executable, .. } => {
+            ListedFile::Dir => fs_err::create_dir(to)?,
+            ListedFile::Link { target } => fs_err::os::unix::fs::symlink(target, to)?,
+            ListedFile::File { executable, .. } => {
                 let mut from = fs_err::File::open(specs.join(path))?;
                 std::io::copy(&mut from, &mut archive::create_file(&to, *executable)?)?;
             }
@@ -76,6 +76,6 @@ fn write(root: &Root, stack: &Stack, dir: &Path) -> Result<Checkout> {
         stack: dir.join(&stack.directory),
         commit: stack.commit.clone(),
         arguments: stack.arguments.clone(),
-        files: listed.entries.values().filter(|entry| **entry != Entry::Dir).count(),
+        files: listed.entries.values().filter(|entry| **entry != ListedFile::Dir).count(),
     })
 }

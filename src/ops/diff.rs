@@ -6,17 +6,17 @@ use serde::Serialize;
 pub use crate::plan::diff::{Diff, PackageDiff};
 use crate::{
     model::{Diagnostic, Refused, Severity},
-    plan::{Plan, Survey, diff, diff::Side, survey},
+    plan::{Plan, Resolution, diff, diff::DiffSide, resolve_stack},
     schedule::forecast::Forecast,
     spec::Stack,
     workspace::{
         Context,
-        revision::{Repository, Revision},
+        revision::{Revision, StackRepository},
     },
 };
 
 #[derive(Serialize)]
-pub struct Comparison {
+pub struct RevisionDiff {
     pub old: String,
     /// `None` for the work tree.
     pub new: Option<String>,
@@ -29,8 +29,8 @@ pub struct Comparison {
     pub warnings: Vec<Diagnostic>,
 }
 
-pub fn diff(context: &Context, old: &str, new: Option<&str>) -> Result<Comparison> {
-    let repository = Repository::open(&context.stack_dir()?)?;
+pub fn diff(context: &Context, old: &str, new: Option<&str>) -> Result<RevisionDiff> {
+    let repository = StackRepository::open(&context.stack_dir()?)?;
     let old_revision = repository.revision(old)?;
     let new_stack = match new {
         Some(new) => repository.revision(new)?.stack()?,
@@ -41,13 +41,13 @@ pub fn diff(context: &Context, old: &str, new: Option<&str>) -> Result<Compariso
         return Err(no_stack(&old_revision).refuse().into());
     }
     let mut warnings = Vec::new();
-    let surveyed = |stack: &Stack| survey(stack, &context.request(&[], true), &[]);
+    let surveyed = |stack: &Stack| resolve_stack(stack, &context.request(&[], true), &[]);
     // The past cannot be mended, and today's rules do not bind it.
-    let old_plan = old_stack.as_ref().map(surveyed).map(|Survey { plan, findings, .. }| {
+    let old_plan = old_stack.as_ref().map(surveyed).map(|Resolution { plan, findings, .. }| {
         warnings.extend(findings.problems.into_iter().filter(Diagnostic::is_error));
         plan
     });
-    let new_plan = new_stack.as_ref().map(surveyed).map(|Survey { plan, findings, .. }| {
+    let new_plan = new_stack.as_ref().map(surveyed).map(|Resolution { plan, findings, .. }| {
         let is_faulty = findings.problems.iter().any(Diagnostic::is_error);
         let found = findings.into_diagnostics();
         if is_faulty {
@@ -64,11 +64,11 @@ pub fn diff(context: &Context, old: &str, new: Option<&str>) -> Result<Compariso
     let rebuilt: Vec<_> = packages.filter(|recipe| diff.rebuild.contains(&recipe.name)).collect();
     let budget = context.budget();
     let estimate = context.forecast(&rebuilt, &budget)?;
-    Ok(Comparison { old: old.into(), new: new.map(Into::into), diff, estimate, warnings })
+    Ok(RevisionDiff { old: old.into(), new: new.map(Into::into), diff, estimate, warnings })
 }
 
-fn side<'a>(stack: &'a Option<Stack>, plan: &'a Option<Plan>) -> Option<Side<'a>> {
-    Some(Side { stack: stack.as_ref()?, plan: plan.as_ref()? })
+fn side<'a>(stack: &'a Option<Stack>, plan: &'a Option<Plan>) -> Option<DiffSide<'a>> {
+    Some(DiffSide { stack: stack.as_ref()?, plan: plan.as_ref()? })
 }
 
 pub(super) fn no_stack(revision: &Revision<'_>) -> Diagnostic {

@@ -5,22 +5,22 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-pub use crate::store::gc::Kind;
+pub use crate::store::gc::GarbageKind;
 use crate::{
     model::{ByteSize, Diagnostic, ReleaseName},
-    plan::{self, Planned, Request},
+    plan::{self, PlanRequest, Planned},
     remote::InstalledRelease,
     spec::{self, STACK_FILE},
     store::{
         KnownStack, Root,
-        gc::{Garbage, Wanted},
+        gc::{Garbage, GcRoots},
     },
     sys::files,
-    workspace::{Context, Selection, files::Directory},
+    workspace::{Context, Selection, files::DiskFiles},
 };
 
 #[derive(Default, Serialize)]
-pub struct Collection {
+pub struct GcReport {
     pub dry_run: bool,
     pub removed: Vec<Garbage>,
     pub freed: ByteSize,
@@ -30,9 +30,9 @@ pub struct Collection {
     pub forgotten: Vec<String>,
 }
 
-pub fn gc(context: &Context, forget: &[ReleaseName], dry_run: bool) -> Result<Collection> {
+pub fn gc(context: &Context, forget: &[ReleaseName], dry_run: bool) -> Result<GcReport> {
     let root = context.root()?;
-    let mut collection = Collection { dry_run, ..Default::default() };
+    let mut collection = GcReport { dry_run, ..Default::default() };
     let is_root = root.dir().join("format").exists();
     // A build holds the lock until all that it made is noted, so nothing of it can be mistaken.
     let writer = (is_root && !dry_run).then(|| root.lock(&context.events)).transpose()?;
@@ -47,7 +47,7 @@ pub fn gc(context: &Context, forget: &[ReleaseName], dry_run: bool) -> Result<Co
         return Ok(collection);
     }
 
-    let (mut wanted, mut stale) = (Wanted::default(), Vec::<PathBuf>::new());
+    let (mut wanted, mut stale) = (GcRoots::default(), Vec::<PathBuf>::new());
     for name in &releases {
         if forget.contains(name) {
             collection.forgotten.push(format!("release {name}"));
@@ -87,14 +87,14 @@ pub fn gc(context: &Context, forget: &[ReleaseName], dry_run: bool) -> Result<Co
 }
 
 /// The stack's files may have moved on, or back, since its last build.
-fn want_as_it_is_now(context: &Context, root: &Root, known: &KnownStack, wanted: &mut Wanted) {
-    let select = |request: Request<'_>| {
-        let stack = spec::load(&Directory, &known.dir).ok()?;
+fn want_as_it_is_now(context: &Context, root: &Root, known: &KnownStack, wanted: &mut GcRoots) {
+    let select = |request: PlanRequest<'_>| {
+        let stack = spec::load(&DiskFiles, &known.dir).ok()?;
         let planned = plan::plan(&stack, &request)
-            .or_else(|_| plan::plan(&stack, &Request { all: false, ..request }));
+            .or_else(|_| plan::plan(&stack, &PlanRequest { all: false, ..request }));
         Selection::new(planned.ok()?, root.clone()).ok()
     };
-    let plain = select(Request { sets: &[], archs: None, ..context.request(&[], true) });
+    let plain = select(PlanRequest { sets: &[], archs: None, ..context.request(&[], true) });
     if plain.is_none() {
         let message = format!("the stack in {} has errors", known.dir.display());
         context

@@ -10,10 +10,10 @@ use anyhow::Result;
 use crate::model::Diagnostic;
 
 /// Each file's path, whether it is a program, and its bytes.
-type Files = &'static [(&'static str, bool, &'static [u8])];
+type StarterFiles = &'static [(&'static str, bool, &'static [u8])];
 
-const SHIPPED: Files = include!(concat!(env!("OUT_DIR"), "/shipped.rs"));
-const EMPTY: Files = &[(
+const SHIPPED: StarterFiles = include!(concat!(env!("OUT_DIR"), "/shipped.rs"));
+const EMPTY: StarterFiles = &[(
     "specs/stack.toml",
     false,
     b"# Each external is a file NAME.toml beside this one. `gpudist new NAME ADDRESS` writes one.\n\

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::{
     build::{
         needs,
-        needs::{Policy, State, Supply},
+        needs::{BinarySource, PackageState, ReusePolicy},
     },
     exec::Isolation,
     model::{Events, Mark, Name, PackageHash, Version},
@@ -16,11 +16,11 @@ use crate::{
     sys::limits::Budget,
     workspace::{
         Context, Selection,
-        previous::{Baselines, Change},
+        previous::{PackageChange, PreviousBuilds},
     },
 };
 
-pub struct Outlook {
+pub struct PlanReport {
     pub selection: Selection,
     pub packages: Vec<PlannedPackage>,
     pub budget: Budget,
@@ -33,10 +33,10 @@ pub struct PlannedPackage {
     pub version: Version,
     pub hash: PackageHash,
     pub prefix: PathBuf,
-    pub state: State,
+    pub state: PackageState,
     /// For what is not installed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub change: Option<Change>,
+    pub change: Option<PackageChange>,
     /// The fields of a direct change, or the dependencies of an inherited one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changed: Vec<String>,
@@ -45,22 +45,25 @@ pub struct PlannedPackage {
 pub fn plan(
     context: &Context,
     selection: Selection,
-    supply: Option<&dyn Supply>,
-) -> Result<Outlook> {
+    binaries: Option<&dyn BinarySource>,
+) -> Result<PlanReport> {
     let unsandboxed = OnceCell::new();
     let detect = || {
         matches!(Isolation::detect(context.site.sandbox, &Events::ignored()), Ok(Isolation::None))
     };
     let tolerates = |mark| mark == Mark::Unsandboxed && *unsandboxed.get_or_init(detect);
-    let states =
-        needs::states(&selection, &Policy { tolerates: &tolerates, supply, compile_cache: true })?;
-    let baselines = Baselines::new(&selection)?;
+    let states = needs::states(
+        &selection,
+        &ReusePolicy { tolerates: &tolerates, binaries, compile_cache: true },
+    )?;
+    let baselines = PreviousBuilds::new(&selection)?;
     let mut packages = Vec::with_capacity(states.len());
     let mut to_build = Vec::new();
     for (package, state) in selection.plan.packages().iter().zip(states) {
         let Some(state) = state else { continue };
-        to_build.extend((state == State::Build).then_some(&*package.recipe));
-        let change = (state != State::Installed).then(|| baselines.change(package)).transpose()?;
+        to_build.extend((state == PackageState::Build).then_some(&*package.recipe));
+        let change =
+            (state != PackageState::Installed).then(|| baselines.change(package)).transpose()?;
         let (change, changed) = change.unzip();
         packages.push(PlannedPackage {
             name: package.recipe.name.clone(),
@@ -75,5 +78,5 @@ pub fn plan(
     selection.root.check_room(packages.iter().map(|package| &*package.prefix))?;
     let budget = context.budget();
     let forecast = context.forecast(&to_build, &budget)?;
-    Ok(Outlook { selection, packages, budget, forecast })
+    Ok(PlanReport { selection, packages, budget, forecast })
 }

@@ -10,14 +10,14 @@ use serde::Serialize;
 
 use crate::{
     model::{ByteSize, Name, PackageHash, Platform, Record, TreeDigest, Version},
-    remote::{Archive, Manifest, Package, Repository, SigningKey, Upload},
+    remote::{Archive, Manifest, ManifestPackage, Repository, SigningKey, Upload},
     store::Root,
     workspace::Context,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Sent {
+pub enum UploadOutcome {
     Uploaded,
     /// The repository had its files already.
     Present,
@@ -33,13 +33,13 @@ pub struct Published {
     pub version: Version,
     pub hash: PackageHash,
     pub tree: TreeDigest,
-    pub result: Sent,
+    pub result: UploadOutcome,
     /// Of its archive.
     pub size: Option<ByteSize>,
 }
 
 impl Published {
-    pub(super) fn new(record: &Record, result: Sent, archive: Option<Archive>) -> Self {
+    pub(super) fn new(record: &Record, result: UploadOutcome, archive: Option<Archive>) -> Self {
         let Record { hash, tree, ref recipe, .. } = *record;
         let (name, version) = (recipe.name.clone(), recipe.version.clone());
         Self { name, version, hash, tree, result, size: archive.map(|archive| archive.size) }
@@ -61,7 +61,7 @@ pub fn push(context: &Context, targets: &[String], to: &str, key: &Path) -> Resu
             record.with_paths(|path| path.file_name().map(PathBuf::from).unwrap_or_default());
         published.push(match record.marks.is_empty() {
             true => publisher.add(record)?.1,
-            false => Published::new(&record, Sent::Marked, None),
+            false => Published::new(&record, UploadOutcome::Marked, None),
         });
     }
     Ok(published)
@@ -106,7 +106,7 @@ impl<'a> Publisher<'a> {
             }
             Ok(())
         };
-        for Package { archive, record } in &release.packages {
+        for ManifestPackage { archive, record } in &release.packages {
             if let Some(archive) = archive {
                 let dir = self.root.require_tree(record.tree)?;
                 restore(record.recipe.name.as_str(), &dir, record.tree, archive)?;
@@ -117,10 +117,10 @@ impl<'a> Publisher<'a> {
     }
 
     /// Publishes the package's files if it may, and its cache entry if it has no mark.
-    pub fn add(&mut self, record: Record) -> Result<(Package, Published)> {
+    pub fn add(&mut self, record: Record) -> Result<(ManifestPackage, Published)> {
         if !record.recipe.about.redistributable {
-            let published = Published::new(&record, Sent::NotRedistributable, None);
-            return Ok((Package { archive: None, record }, published));
+            let published = Published::new(&record, UploadOutcome::NotRedistributable, None);
+            return Ok((ManifestPackage { archive: None, record }, published));
         }
         let Self { repository, platform, key, .. } = *self;
         let earlier = repository.published_archive(platform, &record, key)?;
@@ -132,9 +132,9 @@ impl<'a> Publisher<'a> {
             }
         };
         self.archives.insert(record.tree, archive);
-        let result = if sent { Sent::Uploaded } else { Sent::Present };
+        let result = if sent { UploadOutcome::Uploaded } else { UploadOutcome::Present };
         let published = Published::new(&record, result, Some(archive));
-        let package = Package { archive: Some(archive), record };
+        let package = ManifestPackage { archive: Some(archive), record };
         if earlier.is_none() && package.record.marks.is_empty() {
             repository.add_to_cache(platform, &package, key)?;
         }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::{
     build::compile_cache,
-    exec::{Isolation, Task, Workshop},
+    exec::{Isolation, PackageBuilder, Task},
     workspace::Context,
 };
 
@@ -22,11 +22,12 @@ pub fn shell(context: &Context, name: &str, command: &[String]) -> Result<u8> {
     let writer = selection.root.lock(&context.events)?;
     let isolation = Isolation::detect(context.site.sandbox, &context.events)?;
     let (fetcher, capacity) = (context.fetcher(), context.budget().capacity());
-    let workshop = Workshop::new(&writer, &fetcher, isolation, capacity, context.events.clone())?;
-    if !workshop.has_kept(&task)? {
+    let builder =
+        PackageBuilder::new(&writer, &fetcher, isolation, capacity, context.events.clone())?;
+    if !builder.has_kept(&task)? {
         context.events.note(format!(
             "no build directory of {name} as it is now was kept: unpacking a new one"
         ));
     }
-    workshop.shell(&task, command)
+    builder.shell(&task, command)
 }

@@ -20,26 +20,26 @@ use crate::{
 
 #[derive(Serialize)]
 pub struct Replay {
-    pub recorded: Run,
-    pub simulated: Run,
+    pub recorded: SimulatedRun,
+    pub simulated: SimulatedRun,
     /// On a cluster, `simulated` gives the size of one node, and the memory that jobs asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<usize>,
     /// The same machine with no scheduler, at the highest safe `-j`, which `cores` gives.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub fixed_jobs: Option<Run>,
+    pub fixed_jobs: Option<SimulatedRun>,
     pub lower_bounds_ms: Bounds,
 }
 
 #[derive(Serialize)]
-pub struct Run {
+pub struct SimulatedRun {
     #[serde(flatten)]
     pub capacity: Capacity,
     pub time_ms: Millis,
     pub peak_memory: ByteSize,
 }
 
-impl Run {
+impl SimulatedRun {
     fn of(simulated: Simulated, capacity: Capacity) -> Self {
         Self { capacity, time_ms: simulated.time, peak_memory: simulated.peak_memory }
     }
@@ -80,15 +80,19 @@ fn replay(context: &Context, trace: &Trace, workload: &Workload, nodes: Option<u
     };
     let fixed_jobs = nodes.is_none().then(|| {
         let cores = workload.safe_jobs(capacity);
-        Run::of(simulate::simulate_fixed(workload, cores), Capacity { cores, ..capacity })
+        SimulatedRun::of(simulate::simulate_fixed(workload, cores), Capacity { cores, ..capacity })
     });
     // The coordinator's machine builds too.
     let machines = nodes.map_or(1, |nodes| nodes + 1);
     let memory = ByteSize(capacity.memory.0.saturating_mul(machines as u64));
     let total = Capacity { cores: capacity.cores.saturating_mul(machines), memory };
     Replay {
-        recorded: Run { capacity: trace.capacity, time_ms: trace.end(), peak_memory: trace.peak() },
-        simulated: Run::of(simulated, capacity),
+        recorded: SimulatedRun {
+            capacity: trace.capacity,
+            time_ms: trace.end(),
+            peak_memory: trace.peak(),
+        },
+        simulated: SimulatedRun::of(simulated, capacity),
         nodes,
         fixed_jobs,
         lower_bounds_ms: workload.bounds(total),

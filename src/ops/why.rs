@@ -9,7 +9,7 @@ use crate::{
     model::{FieldChange, Mark, Name, PackageHash},
     workspace::{
         Context,
-        previous::{Baselines, Change},
+        previous::{PackageChange, PreviousBuilds},
     },
 };
 
@@ -19,13 +19,13 @@ pub struct Why {
     pub hash: PackageHash,
     pub installed: bool,
     pub marks: BTreeSet<Mark>,
-    pub causes: Vec<Cause>,
+    pub causes: Vec<RebuildCause>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Cause {
+pub struct RebuildCause {
     pub package: Name,
-    pub change: Change,
+    pub change: PackageChange,
     /// From `package` to the one asked about.
     pub path: Vec<Name>,
     pub fields: Vec<FieldChange>,
@@ -36,24 +36,29 @@ pub fn why(context: &Context, name: &str) -> Result<Why> {
     let target = selection.target()?;
     let (name, installed) = (target.recipe.name.clone(), selection.installed(name));
     let marks = installed.map(|installed| installed.marks.clone()).unwrap_or_default();
-    let baselines = Baselines::new(&selection)?;
+    let baselines = PreviousBuilds::new(&selection)?;
     let mut causes = Vec::new();
     // Breadth first, so that each cause comes with its shortest path.
     let mut pending = VecDeque::from([(target, baselines.of(&name)?, vec![name.clone()])]);
     let mut seen = BTreeSet::new();
     while let Some((package, before, path)) = pending.pop_front() {
         let mut cause = |change, fields| {
-            causes.push(Cause { package: path[0].clone(), change, path: path.clone(), fields })
+            causes.push(RebuildCause {
+                package: path[0].clone(),
+                change,
+                path: path.clone(),
+                fields,
+            })
         };
         let mut next: Vec<_> =
             before.iter().flat_map(|before| baselines.moved(package, before)).collect();
         match &before {
-            _ if selection.work_tree(&path[0]).is_some() => cause(Change::Dev, Vec::new()),
-            None => cause(Change::New, Vec::new()),
+            _ if selection.work_tree(&path[0]).is_some() => cause(PackageChange::Dev, Vec::new()),
+            None => cause(PackageChange::New, Vec::new()),
             Some(before) => {
                 let fields = package.recipe.changes_since(&before.recipe);
                 if !fields.is_empty() {
-                    cause(Change::Direct, fields);
+                    cause(PackageChange::Direct, fields);
                 }
             }
         }

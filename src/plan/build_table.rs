@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::render::{Rendered, Renderer, Time};
+use super::render::{Rendered, Renderer, UsedAt};
 use crate::{
     model::{Diagnostic, Name, Place, System, Text},
     spec::{At, Build, BuildPart},
@@ -39,10 +39,10 @@ pub struct BuildTable {
 impl Renderer<'_> {
     pub fn build_table(&mut self, build: &At<Build>, system: System) -> BuildTable {
         let mut table = BuildTable::default();
-        let (base, extras) = self.network.build_parts(self.id, build);
+        let (base, extras) = self.graph.build_parts(self.id, build);
         self.merge(&mut table, &base, system);
         for extra in extras {
-            if extra.system.is_none() && self.network.allows(self.id, extra.when.as_deref()) {
+            if extra.system.is_none() && self.graph.allows(self.id, extra.when.as_deref()) {
                 self.merge(&mut table, &extra.part(), system);
             }
         }
@@ -63,14 +63,14 @@ impl Renderer<'_> {
         }
         table.script = part.script.map(|script| self.script(script)).or(table.script.take());
         for (all, more) in table.flags.iter_mut().zip(part.flags) {
-            all.extend(self.list(more, Time::Build));
+            all.extend(self.list(more, UsedAt::Build));
         }
-        table.args.extend(self.list(part.args, Time::Build));
-        table.targets.extend(self.list(part.targets, Time::Build));
+        table.args.extend(self.list(part.args, UsedAt::Build));
+        table.targets.extend(self.list(part.targets, UsedAt::Build));
         if let Some(targets) = part.install_targets {
-            table.install_targets.get_or_insert_default().extend(self.list(targets, Time::Build));
+            table.install_targets.get_or_insert_default().extend(self.list(targets, UsedAt::Build));
         }
-        table.runpath.extend(self.list(part.runpath, Time::Run));
+        table.runpath.extend(self.list(part.runpath, UsedAt::Run));
         table.post_install.extend(part.post_install.map(|script| self.script(script)));
         for tool in part.host_tools {
             self.findings.problems.extend(host_tool_problem(tool, &self.place(tool)));
@@ -81,17 +81,17 @@ impl Renderer<'_> {
                 let help = "write the variable's name alone, without -D; options go in `args`";
                 self.refuse(key, format!("{:?} is not the name of a variable", key.get()), help);
             }
-            let value = define(key, self.value(written, Time::Build), system);
+            let value = define(key, self.value(written, UsedAt::Build), system);
             self.refuse_native(&format!("{}={}", key.get(), value.encoded()), written);
             table.defines.insert(key.get().clone(), value);
         }
         for (key, written) in part.env {
-            let value = self.value(written, Time::Build).text();
+            let value = self.value(written, UsedAt::Build).text();
             self.refuse_native(&format!("{}={}", key.get(), value.encoded()), written);
             table.env.insert(self.variable(key), value);
         }
         for (key, written) in part.expect {
-            let value = define(key, self.value(written, Time::Planning), system);
+            let value = define(key, self.value(written, UsedAt::Planning), system);
             table.expect.insert(key.get().clone(), value.to_string());
         }
     }
@@ -118,7 +118,7 @@ impl Renderer<'_> {
         }
     }
 
-    fn list(&mut self, written: &[At<String>], time: Time) -> Vec<Text> {
+    fn list(&mut self, written: &[At<String>], time: UsedAt) -> Vec<Text> {
         let mut items = Vec::new();
         for item in written {
             for rendered in self.render(item, &self.place(item), time).items() {
@@ -134,7 +134,7 @@ impl Renderer<'_> {
     }
 
     fn script(&mut self, written: &At<String>) -> Text {
-        let script = self.text(written, Time::Build);
+        let script = self.text(written, UsedAt::Build);
         // A script may well name the flag in order to take it out of a Makefile.
         let is_about_it = |line: &&str| {
             line.trim_start().starts_with('#')

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Findings,
-    network::{Id, Network},
+    PlanFindings,
+    graph::{Graph, NodeId},
     options,
 };
 use crate::{
@@ -15,9 +15,9 @@ use crate::{
 /// What a condition calls the programs that the host may give.
 const HOST_NAMES: [&str; 4] = ["gcc", "clang", "cmake", "ninja"];
 
-impl Network<'_> {
+impl Graph<'_> {
     /// For a dependency's condition, which cannot look at a graph that it helps to make.
-    pub fn holds_before_linking(&self, id: Id, when: &When) -> bool {
+    pub fn holds_before_linking(&self, id: NodeId, when: &When) -> bool {
         when.cpu.as_ref().is_none_or(|cpu| cpu == self.cpu)
             && when
                 .options
@@ -26,12 +26,12 @@ impl Network<'_> {
                 .all(|test| self.nodes[id].options.get(test.name.get()) == Some(&test.value))
     }
 
-    pub fn allows(&self, id: Id, when: Option<&When>) -> bool {
+    pub fn allows(&self, id: NodeId, when: Option<&When>) -> bool {
         when.is_none_or(|when| self.holds(Some(id), when))
     }
 
     /// `owner` is `None` for a condition of `stack.toml`, which sees every spec.
-    pub fn holds(&self, owner: Option<Id>, when: &When) -> bool {
+    pub fn holds(&self, owner: Option<NodeId>, when: &When) -> bool {
         let any_arch = |range: &Range| {
             let mut archs = self.archs.iter().flat_map(|archs| &archs.list);
             archs.any(|arch| {
@@ -57,12 +57,12 @@ impl Network<'_> {
             })
     }
 
-    fn visible(&self, owner: Option<Id>, name: &str) -> Option<Id> {
+    fn visible(&self, owner: Option<NodeId>, name: &str) -> Option<NodeId> {
         self.id(name).filter(|&id| owner.is_none_or(|owner| self.is_built_with(owner, id)))
     }
 
     /// The version of the package, or else of the host program, that `owner` is built with.
-    pub fn version_seen(&self, owner: Option<Id>, name: &str) -> Option<&Version> {
+    pub fn version_seen(&self, owner: Option<NodeId>, name: &str) -> Option<&Version> {
         if let Some(id) = self.visible(owner, name) {
             return self.nodes[id].spec.version();
         }
@@ -77,7 +77,7 @@ impl Network<'_> {
     }
 
     /// Whether `other` is the package itself, a direct dependency, or needed to run one of those.
-    pub fn is_built_with(&self, id: Id, other: Id) -> bool {
+    pub fn is_built_with(&self, id: NodeId, other: NodeId) -> bool {
         let node = &self.nodes[id];
         if id == other || node.edge_to(other).is_some() {
             return true;
@@ -87,7 +87,7 @@ impl Network<'_> {
         node.edges.iter().any(|edge| needs_other[edge.to])
     }
 
-    fn all_that_run_with(&self, id: Id) -> Vec<bool> {
+    fn all_that_run_with(&self, id: NodeId) -> Vec<bool> {
         let dependents = self.run_dependents.get_or_init(|| {
             let mut dependents = vec![Vec::new(); self.nodes.len()];
             for (from, node) in self.nodes.iter().enumerate() {
@@ -108,7 +108,7 @@ impl Network<'_> {
     }
 
     /// Checks every condition in a spec, since a misspelt one would silently never hold.
-    pub fn check_conditions(&self, id: Id, findings: &mut Findings) {
+    pub fn check_conditions(&self, id: NodeId, findings: &mut PlanFindings) {
         let node = &self.nodes[id];
         let (spec, written) = (node.spec, &node.spec.written);
         let extras = written.build.iter().flat_map(|build| &build.extra);
@@ -144,10 +144,10 @@ impl Network<'_> {
 
     pub fn check_condition(
         &self,
-        owner: Option<Id>,
+        owner: Option<NodeId>,
         when: &When,
         file: &Arc<SourceFile>,
-        findings: &mut Findings,
+        findings: &mut PlanFindings,
     ) {
         for test in &when.options {
             let problem = match test.package.as_ref().map_or(owner, |name| self.id(name)) {

@@ -11,7 +11,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy)]
-pub struct Side<'a> {
+pub struct DiffSide<'a> {
     pub stack: &'a Stack,
     /// Of every spec.
     pub plan: &'a Plan,
@@ -46,7 +46,7 @@ pub struct PackageDiff {
 }
 
 /// `None` stands for a revision without a stack.
-pub fn diff(old: Option<Side<'_>>, new: Option<Side<'_>>) -> Diff {
+pub fn diff(old: Option<DiffSide<'_>>, new: Option<DiffSide<'_>>) -> Diff {
     let mut diff = Diff::default();
     // For each package that rebuilds: how far the nearest change is, and which it is.
     let mut nearest = BTreeMap::<&Name, (usize, &Name)>::new();
@@ -112,7 +112,7 @@ fn written_changes(old: &str, new: &str) -> Vec<FieldChange> {
     }
 }
 
-fn stack_changes(old: Side<'_>, new: Side<'_>) -> Vec<FieldChange> {
+fn stack_changes(old: DiffSide<'_>, new: DiffSide<'_>) -> Vec<FieldChange> {
     let layers = old.stack.settings.layers.iter().zip(&new.stack.settings.layers);
     let mut changes: Vec<_> =
         layers.flat_map(|(old, new)| written_changes(&old.file.text, &new.file.text)).collect();

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::model::{Diagnostic, Name};
 
 #[derive(Clone, Debug, Default)]
-pub struct Findings {
+pub struct PlanFindings {
     /// Faults that only an edit mends, and warnings about them.
     pub problems: Vec<Diagnostic>,
     pub violations: Vec<Violation>,
@@ -54,7 +54,7 @@ pub enum Rule {
     },
 }
 
-impl Findings {
+impl PlanFindings {
     pub(super) fn report(&mut self, problem: Diagnostic) {
         self.problems.push(problem);
     }

@@ -1,101 +1,257 @@
-//! A stack's packages in build order, each with its hash.
+//! Every spec of a stack, with its options settled and its dependencies linked.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::HashMap,
+    ops::Range,
+};
 
-use crate::model::{Archs, Diagnostic, Name, PackageHash, Platform, Recipe, Tested, Version};
+use super::{
+    PlanFindings, PlanRequest,
+    options::{self, PackageOptions},
+};
+use crate::{
+    model::{Archs, Compiler, Diagnostic, HostProgram, Name, Severity, System},
+    spec::{At, Build, BuildPart, Dependency, Extra, Spec, Stack, When, value_error},
+};
 
-#[derive(Clone, Debug)]
-pub struct Planned {
-    pub recipe: Arc<Recipe>,
-    pub hash: PackageHash,
-}
+/// The programs that count in a hash by their content, where the host gives them.
+const HOST_PROGRAMS: [&str; 4] = ["cc", "c++", "cmake", "ninja"];
 
-#[derive(Clone, Debug)]
-pub struct Plan {
-    /// The stack's name.
-    pub name: String,
-    pub platform: Platform,
-    /// The newest glibc that results may need.
-    pub glibc: Option<Version>,
+/// An index into [`Graph::nodes`], which is in the order of names.
+pub type NodeId = usize;
+
+pub struct Graph<'a> {
+    pub stack: &'a Stack,
+    pub request: &'a PlanRequest<'a>,
+    pub cpu: &'a str,
     pub archs: Option<Archs>,
-    /// The oldest CUDA and cuDNN that the stack says it was tested with.
-    pub tested: Tested,
-    /// Whether the stack builds with the host's compiler.
-    pub host_toolchain: bool,
-    /// What was asked for.
-    pub targets: Vec<Name>,
-    /// The stack's ccache, if anything here compiles. It is planned, and is no one's dependency.
-    pub compile_cache: Option<Name>,
-    pub warnings: Vec<Diagnostic>,
-    packages: Vec<Planned>,
-    positions: foldhash::HashMap<Name, usize>,
+    pub nodes: Vec<Node<'a>>,
+    ids: foldhash::HashMap<&'a str, NodeId>,
+    host_programs: [OnceCell<Option<HostProgram>>; HOST_PROGRAMS.len()],
+    /// For each package, those that need it directly to run.
+    pub(super) run_dependents: OnceCell<Vec<Vec<NodeId>>>,
+    /// For each package that a condition names, whether each other package needs it to run.
+    pub(super) needed_to_run: RefCell<HashMap<NodeId, Vec<bool>>>,
 }
 
-impl Plan {
-    /// `packages` has dependencies before dependents.
-    pub fn new(name: String, platform: Platform, packages: Vec<Planned>) -> Self {
-        let names = packages.iter().map(|package| package.recipe.name.clone());
-        Self {
-            name,
-            platform,
-            glibc: None,
-            archs: None,
-            tested: Tested::default(),
-            host_toolchain: false,
-            targets: Vec::new(),
-            compile_cache: None,
-            warnings: Vec::new(),
-            positions: names.zip(0..).collect(),
-            packages,
+pub struct Node<'a> {
+    pub spec: &'a Spec,
+    pub options: PackageOptions,
+    pub system: Option<System>,
+    /// Sorted by the package that each leads to.
+    pub edges: Vec<Edge>,
+    pub compiler: Option<Compiler>,
+    pub host_programs: Vec<&'static str>,
+}
+
+pub struct Edge {
+    pub to: NodeId,
+    pub at_run_time: bool,
+    /// `None` for an implicit dependency.
+    pub span: Option<Range<usize>>,
+}
+
+/// A dependency as a spec lists it.
+pub struct DeclaredDependency<'a> {
+    pub name: &'a At<Name>,
+    pub entry: &'a At<Dependency>,
+    pub at_run_time: bool,
+}
+
+impl<'a> Node<'a> {
+    pub fn name(&self) -> &'a Name {
+        &self.spec.name
+    }
+
+    pub fn compiles(&self) -> bool {
+        self.system.is_some_and(|system| system != System::Unpack)
+    }
+
+    pub fn edge_to(&self, id: NodeId) -> Option<&Edge> {
+        self.edges.binary_search_by_key(&id, |edge| edge.to).ok().map(|index| &self.edges[index])
+    }
+
+    /// Whether or not their conditions hold.
+    pub fn declared(&self) -> impl Iterator<Item = DeclaredDependency<'a>> + use<'a> {
+        let written = &self.spec.written;
+        let kinds = [(&written.dependencies, true), (&written.build_dependencies, false)];
+        kinds.into_iter().flat_map(|(table, at_run_time)| {
+            table.iter().map(move |(name, entry)| DeclaredDependency { name, entry, at_run_time })
+        })
+    }
+
+    fn link(&mut self, edge: Edge) {
+        match self.edges.binary_search_by_key(&edge.to, |known| known.to) {
+            Ok(index) => self.edges[index].at_run_time |= edge.at_run_time,
+            Err(index) => self.edges.insert(index, edge),
         }
     }
+}
 
-    /// The targets and all that they need, dependencies before dependents.
-    pub fn packages(&self) -> &[Planned] {
-        &self.packages
-    }
-
-    /// Puts another build of the same package in the place of the one at `position`.
-    pub fn replace(&mut self, position: usize, package: Planned) {
-        self.packages[position] = package;
-    }
-
-    pub fn position(&self, name: &str) -> Option<usize> {
-        self.positions.get(name).copied()
-    }
-
-    pub fn get(&self, name: &str) -> Option<&Planned> {
-        self.position(name).map(|position| &self.packages[position])
-    }
-
-    /// `names` and all that they need to run, dependencies before dependents.
-    pub fn run_closure<'a>(&self, names: impl IntoIterator<Item = &'a Name>) -> Vec<&Planned> {
-        self.closure(names, false)
-    }
-
-    /// As [`Self::run_closure`], with all that they are built with too.
-    pub fn build_closure<'a>(&self, names: impl IntoIterator<Item = &'a Name>) -> Vec<&Planned> {
-        self.closure(names, true)
-    }
-
-    fn closure<'a>(
-        &self,
-        names: impl IntoIterator<Item = &'a Name>,
-        to_build: bool,
-    ) -> Vec<&Planned> {
-        let mut pending: Vec<_> =
-            names.into_iter().filter_map(|name| self.position(name.as_str())).collect();
-        let mut found = BTreeSet::new();
-        while let Some(position) = pending.pop() {
-            if found.insert(position) {
-                let recipe = &self.packages[position].recipe;
-                let needs = recipe
-                    .dependencies
-                    .iter()
-                    .chain(recipe.build_dependencies.iter().filter(|_| to_build));
-                pending.extend(needs.filter_map(|name| self.position(name.as_str())));
+impl<'a> Graph<'a> {
+    pub fn new(
+        stack: &'a Stack,
+        request: &'a PlanRequest<'a>,
+        findings: &mut PlanFindings,
+    ) -> Self {
+        let sets = options::parse_sets(stack, request.sets, findings);
+        let node =
+            |spec: &'a Spec| Node {
+                spec,
+                options: options::resolve(stack, spec, sets.get(spec.name.as_str())),
+                system: spec.written.build.as_ref().and_then(|build| {
+                    build.system.or(build.script.as_ref().map(|_| System::Script))
+                }),
+                edges: Vec::new(),
+                compiler: None,
+                host_programs: Vec::new(),
+            };
+        let stated_cpu = stack.settings.platform.as_ref().and_then(|platform| platform.value.cpu());
+        let mut graph = Self {
+            stack,
+            request,
+            cpu: stated_cpu.unwrap_or_else(|| request.host.cpu()),
+            archs: archs(stack, request, findings),
+            nodes: stack.specs.values().map(|spec| node(spec)).collect(),
+            ids: stack.names().map(Name::as_str).zip(0..).collect(),
+            host_programs: Default::default(),
+            run_dependents: OnceCell::new(),
+            needed_to_run: RefCell::default(),
+        };
+        for id in 0..graph.nodes.len() {
+            graph.link_declared(id);
+            if let Some(build) = &graph.nodes[id].spec.written.build {
+                let (base, _) = graph.build_parts(id, build);
+                graph.nodes[id].system = base.system.or(base.script.map(|_| System::Script));
             }
         }
-        found.into_iter().map(|position| &self.packages[position]).collect()
+        graph.link_toolchain();
+        graph.link_build_tool("cmake");
+        graph.link_build_tool("ninja");
+        graph
     }
+
+    pub fn id(&self, name: &str) -> Option<NodeId> {
+        self.ids.get(name).copied()
+    }
+
+    pub fn toolchain(&self) -> Option<NodeId> {
+        self.id(self.stack.settings.toolchain.as_ref()?.value.as_str())
+    }
+
+    /// Asks the host once, and only for what is used.
+    pub fn host_program(&self, name: &str) -> Option<&HostProgram> {
+        let index = HOST_PROGRAMS.iter().position(|known| *known == name)?;
+        self.host_programs[index].get_or_init(|| self.request.host.program(name)).as_ref()
+    }
+
+    /// The declared dependencies whose conditions hold.
+    pub fn active(&self, id: NodeId) -> impl Iterator<Item = DeclaredDependency<'a>> {
+        self.nodes[id].declared().filter(move |declared| {
+            declared.entry.0.when.as_ref().is_none_or(|when| self.holds_before_linking(id, when))
+        })
+    }
+
+    /// `[build]`, or the last extra that holds and names a system; and the extras after it.
+    pub fn build_parts<'b>(&self, id: NodeId, build: &'b Build) -> (BuildPart<'b>, &'b [Extra]) {
+        let holds = |when: &At<When>| self.holds_before_linking(id, when);
+        let replaces =
+            |extra: &Extra| extra.system.is_some() && extra.when.as_ref().is_none_or(holds);
+        match build.extra.iter().rposition(replaces) {
+            Some(index) => (build.extra[index].part(), &build.extra[index + 1..]),
+            None => (build.part(), &build.extra),
+        }
+    }
+
+    fn link_declared(&mut self, id: NodeId) {
+        let mut edges = Vec::new();
+        let mut from_host = Vec::new();
+        for DeclaredDependency { name, at_run_time, .. } in self.active(id) {
+            match self.id(name.as_str()) {
+                Some(to) => edges.push(Edge { to, at_run_time, span: Some(name.span()) }),
+                None => from_host.extend(host_may_give(name.as_str())),
+            }
+        }
+        // The sort is stable, so a package in both tables keeps its run-time edge.
+        edges.sort_by_key(|edge| edge.to);
+        edges.dedup_by_key(|edge| edge.to);
+        self.nodes[id].edges = edges;
+        self.nodes[id].host_programs = from_host;
+    }
+
+    /// What the toolchain itself needs is built with the host's compiler.
+    fn link_toolchain(&mut self) {
+        let toolchain = self.toolchain();
+        let name = toolchain.map(|id| self.nodes[id].name());
+        let bootstrap = self.closure(toolchain);
+        for (node, is_bootstrap) in self.nodes.iter_mut().zip(bootstrap) {
+            match toolchain.filter(|_| !is_bootstrap) {
+                _ if !node.compiles() => {}
+                Some(to) => {
+                    node.link(Edge { to, at_run_time: true, span: None });
+                    node.compiler = name.cloned().map(Compiler::Package);
+                }
+                None => {
+                    node.host_programs.extend(["cc", "c++"]);
+                    node.compiler = Some(Compiler::Host);
+                }
+            }
+        }
+    }
+
+    /// What the tool itself needs is built with the host's copy, so no implicit edge makes a cycle.
+    fn link_build_tool(&mut self, name: &'static str) {
+        let tool = self.id(name);
+        let bootstrap = self.closure(tool);
+        for (node, is_bootstrap) in self.nodes.iter_mut().zip(bootstrap) {
+            match tool.filter(|_| !is_bootstrap) {
+                _ if node.system != Some(System::Cmake) => {}
+                Some(to) => node.link(Edge { to, at_run_time: false, span: None }),
+                None => node.host_programs.push(name),
+            }
+        }
+    }
+
+    /// For each package, whether it is one of `roots` or needed to build one.
+    pub fn closure(&self, roots: impl IntoIterator<Item = NodeId>) -> Vec<bool> {
+        let mut found = vec![false; self.nodes.len()];
+        let mut pending: Vec<_> = roots.into_iter().collect();
+        while let Some(id) = pending.pop() {
+            if !std::mem::replace(&mut found[id], true) {
+                pending.extend(self.nodes[id].edges.iter().map(|edge| edge.to));
+            }
+        }
+        found
+    }
+}
+
+/// A stack without these specs uses the host's programs.
+pub fn host_may_give(name: &str) -> Option<&'static str> {
+    ["cmake", "ninja"].into_iter().find(|tool| *tool == name)
+}
+
+fn archs(stack: &Stack, request: &PlanRequest<'_>, findings: &mut PlanFindings) -> Option<Archs> {
+    let list = match request.archs {
+        None => stack.settings.archs.as_ref()?.value.clone(),
+        Some(given) => {
+            let words = given.split([',', ';', ' ']).filter(|word| !word.is_empty());
+            let mut parsed: Vec<Result<_, String>> = words.map(str::parse).collect();
+            if parsed.is_empty() {
+                parsed.push(given.parse());
+            }
+            let refuse =
+                |cause: &String| value_error(cause).note("given as", format!("--archs {given}"));
+            findings
+                .problems
+                .extend(parsed.iter().filter_map(|arch| arch.as_ref().err()).map(refuse));
+            parsed.into_iter().flatten().collect()
+        }
+    };
+    Some(Archs { list, ptx: stack.settings.ptx }).filter(|archs| !archs.list.is_empty())
+}
+
+/// The error for a use of the arch list in a stack without one.
+pub fn no_archs(severity: Severity, message: String) -> Diagnostic {
+    Diagnostic::new(severity, message).help("add to stack.toml:\n[gpu]\narchs = [\"80\", \"90\"]")
 }

@@ -1,8 +1,8 @@
 //! Stack to Plan: conditions, the graph, compatibility, build systems and hashes. No I/O.
 //!
-//! `network` links every spec of the stack, `order` picks and sorts those that are wanted, `recipe`
+//! `graph` links every spec of the stack, `order` picks and sorts those that are wanted, `recipe`
 //! resolves each, and `rules` and `compat` judge them. No stage stops at a fault: all report to
-//! one [`Findings`], so that a user sees every problem in one run.
+//! one [`PlanFindings`], so that a user sees every problem in one run.
 
 mod build_table;
 pub mod compat;
@@ -11,22 +11,22 @@ pub mod diff;
 mod findings;
 mod graph;
 mod names;
-mod network;
 mod options;
 mod order;
+mod planned;
 mod recipe;
 mod render;
+mod resolution;
 mod rules;
 mod sources;
-mod survey;
 mod systems;
 #[cfg(test)]
 mod tests;
 
-pub use findings::{Findings, Rule, Violation};
-pub use graph::{Plan, Planned};
-pub use rules::LentConflict;
-pub use survey::{Resolved, Survey, Tool, survey};
+pub use findings::{PlanFindings, Rule, Violation};
+pub use planned::{Plan, Planned};
+pub use resolution::{Resolution, ResolvedPackages, Tool, resolve_stack};
+pub use rules::ImportedConflict;
 
 use crate::{
     config::RuleSettings,
@@ -35,7 +35,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy)]
-pub struct Request<'a> {
+pub struct PlanRequest<'a> {
     /// None means the stack's default.
     pub targets: &'a [String],
     /// Whether no targets means every spec, whatever the stack's default.
@@ -48,6 +48,6 @@ pub struct Request<'a> {
     pub host: &'a dyn Host,
 }
 
-pub fn plan(stack: &Stack, request: &Request<'_>) -> Result<Plan, Refused> {
-    survey(stack, request, &[]).into_plan()
+pub fn plan(stack: &Stack, request: &PlanRequest<'_>) -> Result<Plan, Refused> {
+    resolve_stack(stack, request, &[]).into_plan()
 }

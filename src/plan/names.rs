@@ -2,12 +2,12 @@
 
 use super::{
     Rule,
-    network::{Declared, host_may_give, no_archs},
+    graph::{DeclaredDependency, host_may_give, no_archs},
     options,
-    render::{Rendered, Renderer, Time, narrowed, typed},
+    render::{Rendered, Renderer, UsedAt, narrowed, typed},
 };
 use crate::{
-    model::{Diagnostic, Hole, Place, Severity, Text},
+    model::{Diagnostic, Place, Severity, Text, Variable},
     spec::template::version_value,
 };
 
@@ -28,7 +28,7 @@ impl Renderer<'_> {
         &mut self,
         name: &str,
         place: &Place,
-        time: Time,
+        time: UsedAt,
     ) -> Result<Rendered, Diagnostic> {
         let spec = self.node.spec;
         if let Some(value) = spec.version().and_then(|version| version_value(name, version)) {
@@ -36,14 +36,14 @@ impl Renderer<'_> {
         }
         match (name, name.split_once('.')) {
             ("prefix", _) => directory(name, Text::prefix(&spec.name), true, time),
-            ("src", _) => directory(name, Hole::Src.into(), false, time),
+            ("src", _) => directory(name, Variable::Src.into(), false, time),
             (_, Some(("options", option))) => {
                 let value = self.node.options.get(option);
                 value.map(typed).ok_or_else(|| options::unknown_option(spec, option))
             }
             (_, Some(("flags", group))) => self.flag_group(group, place, time),
             (_, Some(("archs", dialect))) if NAMES.contains(&name) => {
-                let archs = self.network.archs.as_ref().ok_or_else(|| {
+                let archs = self.graph.archs.as_ref().ok_or_else(|| {
                     no_archs(
                         Severity::Error,
                         format!("`{{{{{name}}}}}` needs archs, and the stack has none"),
@@ -64,14 +64,14 @@ impl Renderer<'_> {
         &mut self,
         group: &str,
         place: &Place,
-        time: Time,
+        time: UsedAt,
     ) -> Result<Rendered, Diagnostic> {
         if self.in_flag_group {
             return Err(
                 Diagnostic::error("a flag group cannot hold another").help("list both in the spec")
             );
         }
-        let groups = &self.network.stack.settings.flags;
+        let groups = &self.graph.stack.settings.flags;
         let Some(items) = groups.get(group) else {
             let error = Diagnostic::error(format!("the stack has no flag group `{group}`"))
                 .at(narrowed(place, &format!("flags.{group}")))
@@ -96,20 +96,20 @@ impl Renderer<'_> {
         Ok(Rendered::List(items))
     }
 
-    fn of_dependency(&self, name: &str, time: Time) -> Result<Rendered, Diagnostic> {
+    fn of_dependency(&self, name: &str, time: UsedAt) -> Result<Rendered, Diagnostic> {
         let fields = [".prefix", ".version", ".version.major", ".version.major-minor"];
         let Some(package) = fields.iter().find_map(|field| name.strip_suffix(field)) else {
             return Err(self.unknown_name(name));
         };
-        let (network, owner) = (self.network, self.node.name());
-        let linked = network.id(package).and_then(|id| match id == self.id {
+        let (graph, owner) = (self.graph, self.node.name());
+        let linked = graph.id(package).and_then(|id| match id == self.id {
             true => Some((id, true)),
             false => self.node.edge_to(id).map(|edge| (id, edge.at_run_time)),
         });
         let Some((id, at_run_time)) = linked else {
-            let is_named = |declared: &Declared<'_>| declared.name.as_str() == package;
-            return if network.id(package).is_none()
-                && network.active(self.id).any(|found| is_named(&found))
+            let is_named = |declared: &DeclaredDependency<'_>| declared.name.as_str() == package;
+            return if graph.id(package).is_none()
+                && graph.active(self.id).any(|found| is_named(&found))
             {
                 match host_may_give(package) {
                     Some(_) => Err(Diagnostic::error(format!(
@@ -124,14 +124,14 @@ impl Renderer<'_> {
                     "`{{{{{name}}}}}` names a dependency whose `when` does not hold"
                 ))
                 .help("move this into a [[build.extra]] with the same `when`"))
-            } else if network.id(package).is_some() {
+            } else if graph.id(package).is_some() {
                 Err(Diagnostic::error(format!("{package} is not a dependency of {owner}"))
                     .help(format!("add `{package} = \"*\"` under [dependencies]")))
             } else {
                 Err(self.unknown_name(name))
             };
         };
-        let spec = network.nodes[id].spec;
+        let spec = graph.nodes[id].spec;
         match &name[package.len() + 1..] {
             "prefix" => directory(name, Text::prefix(&spec.name), at_run_time, time),
             field => {
@@ -144,12 +144,11 @@ impl Renderer<'_> {
     fn unknown_name(&self, name: &str) -> Diagnostic {
         let mut known: Vec<_> = NAMES.map(String::from).into();
         for edge in &self.node.edges {
-            let dependency = self.network.nodes[edge.to].name();
+            let dependency = self.graph.nodes[edge.to].name();
             known.extend(["prefix", "version"].map(|field| format!("{dependency}.{field}")));
         }
         known.extend(self.node.options.keys().map(|option| format!("options.{option}")));
-        known
-            .extend(self.network.stack.settings.flags.keys().map(|group| format!("flags.{group}")));
+        known.extend(self.graph.stack.settings.flags.keys().map(|group| format!("flags.{group}")));
         Diagnostic::error(format!("unknown template `{{{{{name}}}}}`")).suggest(
             name,
             known.iter().map(String::as_str),
@@ -163,14 +162,14 @@ fn directory(
     name: &str,
     path: Text,
     outlives_build: bool,
-    time: Time,
+    time: UsedAt,
 ) -> Result<Rendered, Diagnostic> {
     match time {
-        Time::Planning => {
+        UsedAt::Planning => {
             Err(Diagnostic::error(format!("`{{{{{name}}}}}` is not known before the build"))
                 .help("only versions, options, flags and archs work here"))
         }
-        Time::Run if !outlives_build => {
+        UsedAt::Run if !outlives_build => {
             Err(Diagnostic::error(format!("`{{{{{name}}}}}` exists only during the build"))
                 .help("use {{prefix}}, or the prefix of a package under [dependencies]"))
         }

@@ -2,21 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use super::Findings;
+use super::PlanFindings;
 use crate::{
     model::{Diagnostic, OptionValue},
     spec::{Spec, Stack},
 };
 
-pub type Options = BTreeMap<String, OptionValue>;
+pub type PackageOptions = BTreeMap<String, OptionValue>;
 
 /// The values that `--set` gives, by package.
 pub fn parse_sets<'a>(
     stack: &Stack,
     sets: &'a [String],
-    findings: &mut Findings,
-) -> BTreeMap<&'a str, Options> {
-    let mut values = BTreeMap::<_, Options>::new();
+    findings: &mut PlanFindings,
+) -> BTreeMap<&'a str, PackageOptions> {
+    let mut values = BTreeMap::<_, PackageOptions>::new();
     for set in sets {
         match parse_set(stack, set) {
             Ok((package, name, value)) => {
@@ -48,7 +48,7 @@ fn parse_set<'a>(
 }
 
 /// Faulty overrides are left out here, and reported by [`check_overrides`].
-pub fn resolve(stack: &Stack, spec: &Spec, sets: Option<&Options>) -> Options {
+pub fn resolve(stack: &Stack, spec: &Spec, sets: Option<&PackageOptions>) -> PackageOptions {
     let mut options = spec.written.options.clone();
     let overrides =
         stack.settings.options.get(&spec.name).into_iter().flat_map(|table| &table.value);
@@ -61,7 +61,7 @@ pub fn resolve(stack: &Stack, spec: &Spec, sets: Option<&Options>) -> Options {
     options
 }
 
-pub fn check_overrides(stack: &Stack, spec: &Spec, findings: &mut Findings) {
+pub fn check_overrides(stack: &Stack, spec: &Spec, findings: &mut PlanFindings) {
     for (name, placed) in
         stack.settings.options.get(&spec.name).iter().flat_map(|table| &table.value)
     {

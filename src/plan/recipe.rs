@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     compat,
-    network::no_archs,
-    render::{Renderer, Time},
+    graph::no_archs,
+    render::{Renderer, UsedAt},
     systems,
 };
 use crate::{
@@ -19,18 +19,18 @@ use crate::{
 impl Renderer<'_> {
     /// Faults go to the findings, and leave gaps in the recipe.
     pub fn recipe(&mut self, version: Version) -> Recipe {
-        let (network, node) = (self.network, self.node);
+        let (graph, node) = (self.graph, self.node);
         let written = &node.spec.written;
         let package = written.package.as_ref();
         let names = |at_run_time: bool| -> BTreeSet<Name> {
             let edges = node.edges.iter().filter(|edge| edge.at_run_time == at_run_time);
-            edges.map(|edge| network.nodes[edge.to].name().clone()).collect()
+            edges.map(|edge| graph.nodes[edge.to].name().clone()).collect()
         };
-        let digest = |name| network.host_program(name).map(|program| program.digest);
+        let digest = |name| graph.host_program(name).map(|program| program.digest);
         let mut recipe = Recipe {
             name: node.name().clone(),
             version,
-            cpu: network.cpu.into(),
+            cpu: graph.cpu.into(),
             system: node.system,
             dependencies: names(true),
             build_dependencies: names(false),
@@ -91,13 +91,12 @@ impl Renderer<'_> {
     }
 
     fn add_build(&mut self, recipe: &mut Recipe, build: &At<Build>, system: System) {
-        let (network, node) = (self.network, self.node);
+        let (graph, node) = (self.graph, self.node);
         if let Some(edge) =
-            network.id("cuda").and_then(|cuda| node.edge_to(cuda)).filter(|_| node.compiles())
+            graph.id("cuda").and_then(|cuda| node.edge_to(cuda)).filter(|_| node.compiles())
         {
-            recipe.archs = network.archs.clone();
-            let were_refused =
-                network.request.archs.is_some() || !network.stack.problems.is_empty();
+            recipe.archs = graph.archs.clone();
+            let were_refused = graph.request.archs.is_some() || !graph.stack.problems.is_empty();
             if recipe.archs.is_none() && !were_refused {
                 let message =
                     format!("the stack lists no archs, so nvcc picks one for {}", node.name());
@@ -113,20 +112,20 @@ impl Renderer<'_> {
         let mut host_tools = std::mem::take(&mut table.host_tools);
         systems::apply(recipe, system, table);
         let is_there =
-            |name: &&str| network.id(name).is_some_and(|id| network.is_built_with(self.id, id));
+            |name: &&str| graph.id(name).is_some_and(|id| graph.is_built_with(self.id, id));
         if system == System::Python && !["python", "python3"].iter().any(is_there) {
             host_tools.insert("python3".into());
         }
         if !recipe.steps.is_empty() {
             host_tools
-                .extend(network.stack.settings.host_tools.iter().map(|tool| tool.value.clone()));
+                .extend(graph.stack.settings.host_tools.iter().map(|tool| tool.value.clone()));
             recipe.host_tools = host_tools;
         }
     }
 
     fn front_end_flag(&self) -> Option<&'static str> {
-        let seen = |name| self.network.version_seen(Some(self.id), name);
-        let cuda = self.node.edge_to(self.network.id("cuda")?).and_then(|_| seen("cuda"))?;
+        let seen = |name| self.graph.version_seen(Some(self.id), name);
+        let cuda = self.node.edge_to(self.graph.id("cuda")?).and_then(|_| seen("cuda"))?;
         let gcc = match self.node.compiler.as_ref()? {
             Compiler::Host => seen("gcc")?,
             Compiler::Package(name) => seen(name.as_str())?,
@@ -152,10 +151,10 @@ impl Renderer<'_> {
         let mut env = Env::default();
         let Some(written) = &self.node.spec.written.env else { return env };
         for (key, value) in &written.set {
-            env.set.insert(self.variable(key), self.value(value, Time::Run).text());
+            env.set.insert(self.variable(key), self.value(value, UsedAt::Run).text());
         }
         for (key, value) in &written.prepend {
-            env.prepend.insert(self.variable(key), self.value(value, Time::Run).items());
+            env.prepend.insert(self.variable(key), self.value(value, UsedAt::Run).items());
         }
         env
     }
@@ -180,7 +179,7 @@ impl Renderer<'_> {
         let mut names = BTreeSet::new();
         let mut tests = Vec::new();
         for entry in &self.node.spec.written.test {
-            if !self.network.allows(self.id, entry.when.as_ref()) {
+            if !self.graph.allows(self.id, entry.when.as_ref()) {
                 continue;
             }
             if !names.insert(entry.name.get()) {
@@ -214,7 +213,7 @@ impl Renderer<'_> {
         }
         Test {
             name: entry.name.get().clone(),
-            run: self.text(&entry.run, Time::Run),
+            run: self.text(&entry.run, UsedAt::Run),
             gpu: entry.gpu,
             timeout_seconds,
             metrics: entry.metrics.iter().map(|(name, metric)| (name.clone(), **metric)).collect(),

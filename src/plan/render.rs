@@ -3,8 +3,8 @@
 use std::path::{Component, Path};
 
 use super::{
-    Findings,
-    network::{Id, Network, Node},
+    PlanFindings,
+    graph::{Graph, Node, NodeId},
 };
 use crate::{
     model::{Diagnostic, OptionValue, Place, Text},
@@ -14,13 +14,13 @@ use crate::{
     },
 };
 
-/// Linux allows one argument or variable 128 KiB, and holes grow when they are filled.
+/// Linux allows one argument or variable 128 KiB, and variables grow when they are filled.
 const MAX_TEXT_LEN: usize = 100 << 10;
 /// Of all that one package renders.
 const MAX_TOTAL_LEN: usize = 16 << 20;
 /// When a rendered value is used, which decides the directories that it may name.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Time {
+pub enum UsedAt {
     Planning,
     Build,
     Run,
@@ -62,17 +62,17 @@ pub fn shell_words(items: &[Text]) -> Text {
 }
 
 pub struct Renderer<'a> {
-    pub network: &'a Network<'a>,
-    pub id: Id,
+    pub graph: &'a Graph<'a>,
+    pub id: NodeId,
     pub node: &'a Node<'a>,
-    pub findings: &'a mut Findings,
+    pub findings: &'a mut PlanFindings,
     total_len: usize,
     pub(super) in_flag_group: bool,
 }
 
 impl<'a> Renderer<'a> {
-    pub fn new(network: &'a Network<'a>, id: Id, findings: &'a mut Findings) -> Self {
-        Self { network, id, node: &network.nodes[id], findings, total_len: 0, in_flag_group: false }
+    pub fn new(graph: &'a Graph<'a>, id: NodeId, findings: &'a mut PlanFindings) -> Self {
+        Self { graph, id, node: &graph.nodes[id], findings, total_len: 0, in_flag_group: false }
     }
 
     pub fn place<T>(&self, written: &At<T>) -> Place {
@@ -88,15 +88,15 @@ impl<'a> Renderer<'a> {
         self.findings.report(Diagnostic::error(message).at(self.place(written)).help(help));
     }
 
-    pub fn text(&mut self, written: &At<String>, time: Time) -> Text {
+    pub fn text(&mut self, written: &At<String>, time: UsedAt) -> Text {
         self.render(written, &self.place(written), time).text()
     }
 
     pub fn literal(&mut self, written: &At<String>) -> String {
-        self.text(written, Time::Planning).to_string()
+        self.text(written, UsedAt::Planning).to_string()
     }
 
-    pub fn value(&mut self, written: &At<Value>, time: Time) -> Rendered {
+    pub fn value(&mut self, written: &At<Value>, time: UsedAt) -> Rendered {
         let place = self.place(written);
         match written.get() {
             Value::Scalar(scalar) => self.scalar(scalar, &place, time),
@@ -107,7 +107,7 @@ impl<'a> Renderer<'a> {
         }
     }
 
-    pub fn scalar(&mut self, written: &OptionValue, place: &Place, time: Time) -> Rendered {
+    pub fn scalar(&mut self, written: &OptionValue, place: &Place, time: UsedAt) -> Rendered {
         match written {
             OptionValue::String(text) => self.render(text, place, time),
             other => typed(other),
@@ -133,7 +133,7 @@ impl<'a> Renderer<'a> {
         parts.join("/")
     }
 
-    pub fn render(&mut self, written: &str, place: &Place, time: Time) -> Rendered {
+    pub fn render(&mut self, written: &str, place: &Place, time: UsedAt) -> Rendered {
         let mut text = Text::default();
         let mut pieces = pieces(written).peekable();
         let mut is_first = true;

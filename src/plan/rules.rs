@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use super::{
-    Findings, Resolved, Rule,
-    network::{Declared, Id, host_may_give},
+    PlanFindings, ResolvedPackages, Rule,
+    graph::{DeclaredDependency, NodeId, host_may_give},
     options,
-    render::{Renderer, Time},
+    render::{Renderer, UsedAt},
 };
 use crate::{
     model::{Diagnostic, Name, Place, Range, Version},
@@ -15,7 +15,7 @@ use crate::{
 
 /// A `[[conflict]]` of another revision, to be judged as if it were written in this one.
 #[derive(Clone, Debug)]
-pub struct LentConflict {
+pub struct ImportedConflict {
     /// `None` for one of `stack.toml`.
     pub owner: Option<Name>,
     pub conflict: Placed<Conflict>,
@@ -23,7 +23,7 @@ pub struct LentConflict {
     pub newest_owner: Option<Version>,
 }
 
-impl LentConflict {
+impl ImportedConflict {
     pub fn rule(&self) -> Rule {
         Rule::of_conflict(self.owner.as_ref(), &self.conflict.value)
     }
@@ -36,15 +36,15 @@ impl Rule {
     }
 }
 
-impl Resolved<'_> {
-    pub(super) fn check_dependencies(&self, id: Id, findings: &mut Findings) {
-        let network = self.network;
-        let node = &network.nodes[id];
-        for declared in network.active(id) {
+impl ResolvedPackages<'_> {
+    pub(super) fn check_dependencies(&self, id: NodeId, findings: &mut PlanFindings) {
+        let graph = self.graph;
+        let node = &graph.nodes[id];
+        for declared in graph.active(id) {
             let name = declared.name.get();
-            let found = network.id(name.as_str());
+            let found = graph.id(name.as_str());
             if found.is_none() && host_may_give(name.as_str()).is_none() {
-                let error = network.stack.unknown_package(name.as_str());
+                let error = graph.stack.unknown_package(name.as_str());
                 let error = self.explain(id, error.at(node.spec.place(declared.name.span())));
                 let rule =
                     Rule::MissingSpec { package: node.name().clone(), dependency: name.clone() };
@@ -60,11 +60,17 @@ impl Resolved<'_> {
         self.check_root_variables(id, findings);
     }
 
-    fn check_range(&self, id: Id, declared: &Declared<'_>, range: &Range, findings: &mut Findings) {
-        let (node, name) = (&self.network.nodes[id], declared.name.get());
-        let version = self.network.version_seen(Some(id), name.as_str());
+    fn check_range(
+        &self,
+        id: NodeId,
+        declared: &DeclaredDependency<'_>,
+        range: &Range,
+        findings: &mut PlanFindings,
+    ) {
+        let (node, name) = (&self.graph.nodes[id], declared.name.get());
+        let version = self.graph.version_seen(Some(id), name.as_str());
         let Some(version) = version.filter(|version| !range.contains(version)) else { return };
-        let spec = self.network.stack.spec(name.as_str());
+        let spec = self.graph.stack.spec(name.as_str());
         let (holder, fix) = match spec {
             Some(_) => ("stack", format!("move {name} into that range")),
             None => ("host", format!("add a spec for {name} to the stack")),
@@ -85,14 +91,20 @@ impl Resolved<'_> {
         findings.violate(rule, packages, error);
     }
 
-    fn check_ties(&self, id: Id, dependency: Id, declared: &Declared<'_>, findings: &mut Findings) {
-        let (node, other) = (&self.network.nodes[id], &self.network.nodes[dependency]);
+    fn check_ties(
+        &self,
+        id: NodeId,
+        dependency: NodeId,
+        declared: &DeclaredDependency<'_>,
+        findings: &mut PlanFindings,
+    ) {
+        let (node, other) = (&self.graph.nodes[id], &self.graph.nodes[dependency]);
         let (package, name) = (node.name(), other.name());
         for (option, written) in &declared.entry.0.options {
             let place = node.spec.place(written.span());
             let before = findings.problems.len();
             let wanted =
-                Renderer::new(self.network, id, findings).scalar(written, &place, Time::Planning);
+                Renderer::new(self.graph, id, findings).scalar(written, &place, UsedAt::Planning);
             let (option, wanted) = (option.get(), wanted.text().to_string());
             let error = match other.options.get(option) {
                 _ if findings.problems.len() > before || other.spec.incomplete => continue,
@@ -119,14 +131,14 @@ impl Resolved<'_> {
     }
 
     /// Two dependencies such as `Foo` and `foo` would share `FOO_ROOT`.
-    fn check_root_variables(&self, id: Id, findings: &mut Findings) {
-        let node = &self.network.nodes[id];
+    fn check_root_variables(&self, id: NodeId, findings: &mut PlanFindings) {
+        let node = &self.graph.nodes[id];
         for edge in node.edges.iter().filter(|edge| self.namesakes.contains_key(&edge.to)) {
             let twins = &self.namesakes[&edge.to];
             let twin = twins.iter().find(|&&twin| twin < edge.to && node.edge_to(twin).is_some());
             if let Some(&twin) = twin {
                 let (first, second) =
-                    (self.network.nodes[twin].name(), self.network.nodes[edge.to].name());
+                    (self.graph.nodes[twin].name(), self.graph.nodes[edge.to].name());
                 let variable = first.root_variable();
                 let message = format!(
                     "{} needs both {first} and {second}, which share {variable}",
@@ -141,17 +153,17 @@ impl Resolved<'_> {
 
     pub(super) fn check_conflict(
         &self,
-        owner: Option<Id>,
+        owner: Option<NodeId>,
         conflict: &Conflict,
         place: Place,
-        findings: &mut Findings,
+        findings: &mut PlanFindings,
     ) {
-        let network = self.network;
-        if !network.holds(owner, &conflict.when) {
+        let graph = self.graph;
+        if !graph.holds(owner, &conflict.when) {
             return;
         }
-        let named = conflict.when.named_packages().filter_map(|name| network.id(name));
-        let mut involved: Vec<Id> =
+        let named = conflict.when.named_packages().filter_map(|name| graph.id(name));
+        let mut involved: Vec<NodeId> =
             owner.into_iter().chain(named.filter(|&id| Some(id) != owner)).collect();
         involved.dedup();
         let first_wanted = involved.iter().copied().find(|&id| self.order.is_wanted(id));
@@ -163,8 +175,8 @@ impl Resolved<'_> {
         if is_fixed || (first_wanted.is_none() && !involved.is_empty()) {
             return;
         }
-        let with_version = |&id: &Id| {
-            let spec = network.nodes[id].spec;
+        let with_version = |&id: &NodeId| {
+            let spec = graph.nodes[id].spec;
             spec.version()
                 .map_or(spec.name.to_string(), |version| format!("{} {version}", spec.name))
         };
@@ -175,7 +187,7 @@ impl Resolved<'_> {
         let mut found =
             Diagnostic::new(severity, format!("{subjects}: {}", conflict.reason)).at(place);
         for &id in involved.iter().filter(|&&id| Some(id) != owner) {
-            found = found.label(network.nodes[id].spec.version_place(), with_version(&id));
+            found = found.label(graph.nodes[id].spec.version_place(), with_version(&id));
         }
         if let Some(id) = first_wanted {
             found = self.explain(id, found);
@@ -194,23 +206,23 @@ impl Resolved<'_> {
             Some(patch) => found.help(format!("apply the patch {patch}, or {avoid}")),
             None => found.help(avoid),
         };
-        let packages = involved.iter().map(|&id| network.nodes[id].name().clone()).collect();
-        let rule = Rule::of_conflict(owner.map(|id| network.nodes[id].name()), conflict);
+        let packages = involved.iter().map(|&id| graph.nodes[id].name().clone()).collect();
+        let rule = Rule::of_conflict(owner.map(|id| graph.nodes[id].name()), conflict);
         findings.violate(rule, packages, found);
     }
 
-    fn applies_patch(&self, id: Id, name: &str) -> bool {
-        let spec = self.network.nodes[id].spec;
+    fn applies_patch(&self, id: NodeId, name: &str) -> bool {
+        let spec = self.graph.nodes[id].spec;
         spec.written.patch.iter().zip(&spec.patch_files).any(|(entry, file)| {
             let mut written = entry.file.iter().chain(&entry.source_file).map(|name| name.get());
             (written.any(|written| written == name)
                 || file.as_ref().is_some_and(|file| file.name == name))
-                && self.network.allows(id, entry.when.as_ref())
+                && self.graph.allows(id, entry.when.as_ref())
         })
     }
 
-    fn explain(&self, id: Id, diagnostic: Diagnostic) -> Diagnostic {
-        match self.order.needed_by(self.network, id) {
+    fn explain(&self, id: NodeId, diagnostic: Diagnostic) -> Diagnostic {
+        match self.order.needed_by(self.graph, id) {
             Some(path) => diagnostic.note("needed by", path),
             None => diagnostic,
         }
@@ -218,8 +230,8 @@ impl Resolved<'_> {
 }
 
 /// For each package whose `NAME_ROOT` another has too, all that have it.
-pub(super) fn namesakes<'a>(names: impl Iterator<Item = &'a Name>) -> HashMap<Id, Vec<Id>> {
-    let mut by_variable = HashMap::<_, Vec<Id>>::new();
+pub(super) fn namesakes<'a>(names: impl Iterator<Item = &'a Name>) -> HashMap<NodeId, Vec<NodeId>> {
+    let mut by_variable = HashMap::<_, Vec<NodeId>>::new();
     for (id, name) in names.enumerate() {
         by_variable.entry(name.root_variable()).or_default().push(id);
     }

@@ -1,9 +1,10 @@
 //! `[[source]]` and `[[patch]]`, resolved.
 
-use super::render::{Renderer, Time};
+use super::render::{Renderer, UsedAt};
 use crate::{
     model::{
-        ContentDigest, Diagnostic, Download, LocalKind, Name, Origin, Patch, PatchText, Source,
+        ContentDigest, Diagnostic, Download, LocalKind, Name, Patch, PatchText, Source,
+        SourceOrigin,
     },
     spec::{At, LocalSource, OneOrMany, SourceEntry, value_error},
 };
@@ -13,7 +14,7 @@ impl Renderer<'_> {
         let spec = self.node.spec;
         let mut sources = Vec::new();
         for (entry, local) in spec.written.source.iter().zip(&spec.local_sources) {
-            if !self.is_well_formed(entry) || !self.network.allows(self.id, entry.when.as_ref()) {
+            if !self.is_well_formed(entry) || !self.graph.allows(self.id, entry.when.as_ref()) {
                 continue;
             }
             let fetchcontent = entry.fetchcontent.as_ref().map(|name| self.fetchcontent(name));
@@ -37,7 +38,7 @@ impl Renderer<'_> {
                 let help = "write `file` for one of yours, or `source-file` for one in the source";
                 self.refuse(entry, "a patch needs exactly one of `file` and `source-file`", help);
             }
-            if !self.network.allows(self.id, entry.when.as_ref()) {
+            if !self.graph.allows(self.id, entry.when.as_ref()) {
                 continue;
             }
             let (name, text) = match (file, &entry.source_file) {
@@ -94,7 +95,7 @@ impl Renderer<'_> {
         false
     }
 
-    fn origin(&mut self, entry: &SourceEntry, local: Option<&LocalSource>) -> Option<Origin> {
+    fn origin(&mut self, entry: &SourceEntry, local: Option<&LocalSource>) -> Option<SourceOrigin> {
         let sha256 = entry.sha256.as_ref().and_then(|written| self.checksum(written));
         if let (Some(git), Some(commit)) = (&entry.git, &entry.commit) {
             if ![40, 64].contains(&commit.len()) || !commit.chars().all(|c| c.is_ascii_hexdigit()) {
@@ -103,7 +104,7 @@ impl Renderer<'_> {
                 self.refuse(commit, format!("{:?} is not a full commit id", commit.get()), help);
             }
             let is_address = |url: &str| !url.is_empty() && !url.starts_with('-');
-            return Some(Origin::Git {
+            return Some(SourceOrigin::Git {
                 urls: self.addresses(git, is_address, "write what `git clone` takes"),
                 commit: commit.to_ascii_lowercase(),
                 submodules: entry.submodules.as_deref() == Some(&true),
@@ -114,14 +115,14 @@ impl Renderer<'_> {
             if let (Some(written), Some(pinned)) = (&entry.sha256, sha256) {
                 self.check_local_pin(written, pinned, local?);
             }
-            return Some(Origin::Local { path: path.clone(), files: files.clone() });
+            return Some(SourceOrigin::Local { path: path.clone(), files: files.clone() });
         }
         let is_url = |url: &str| {
             ["https://", "http://", "file://"].iter().any(|scheme| url.starts_with(scheme))
         };
         let help =
             "start it with https://, http:// or file://; for a file beside the spec, write `path`";
-        Some(Origin::Download(Download {
+        Some(SourceOrigin::Download(Download {
             urls: entry.url.as_ref().map_or(Vec::new(), |urls| self.addresses(urls, is_url, help)),
             conda: self.registry_file(entry.conda.as_ref(), "SUBDIR/FILE"),
             pypi: self.registry_file(entry.pypi.as_ref(), "FILE"),
@@ -161,7 +162,7 @@ impl Renderer<'_> {
         help: &str,
     ) -> Vec<String> {
         let place = self.place(written);
-        let render = |url: &String| self.render(url, &place, Time::Planning).text().to_string();
+        let render = |url: &String| self.render(url, &place, UsedAt::Planning).text().to_string();
         let urls: Vec<_> = written.items().iter().map(render).collect();
         if urls.is_empty() {
             self.refuse(written, "the list of addresses is empty", help);

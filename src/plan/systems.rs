@@ -1,12 +1,12 @@
 //! What each build system runs.
 //!
 //! The executor adds the rest: compilers, `PATH`, `PREFIX`, `NAME_ROOT` and the like, the
-//! dependencies' include and library directories, and the `init.cmake` in [`Hole::Support`].
+//! dependencies' include and library directories, and the `init.cmake` in [`Variable::Support`].
 
 use std::collections::BTreeMap;
 
 use super::{build_table::BuildTable, render::shell_words};
-use crate::model::{Hole, Recipe, Step, System, Text, WorkDir};
+use crate::model::{Recipe, Step, System, Text, Variable, WorkDir};
 
 const FLAG_VARIABLES: [&str; 4] = ["CFLAGS", "CXXFLAGS", "CUDAFLAGS", "LDFLAGS"];
 
@@ -89,7 +89,7 @@ fn bash(name: &str, dir: WorkDir, script: Text) -> Step {
 fn build_and_install(tool: &str, dir: WorkDir, args: &[Text], table: &BuildTable) -> Vec<Step> {
     let run = |name, targets: &[Text]| {
         let rest = args.iter().chain(targets).cloned();
-        step(name, dir, &[tool, "-j"], std::iter::once(Hole::Queue.into()).chain(rest))
+        step(name, dir, &[tool, "-j"], std::iter::once(Variable::Queue.into()).chain(rest))
     };
     let install_targets = table.install_targets.clone().unwrap_or_else(|| vec!["install".into()]);
     let install = (!install_targets.is_empty()).then(|| run("install", &install_targets));
@@ -97,7 +97,7 @@ fn build_and_install(tool: &str, dir: WorkDir, args: &[Text], table: &BuildTable
 }
 
 fn in_source(path: &str) -> Text {
-    let top = Text::from(Hole::Src);
+    let top = Text::from(Variable::Src);
     if path.is_empty() { top } else { top.then("/").then(path) }
 }
 
@@ -105,11 +105,11 @@ fn cmake(recipe: &Recipe, prefix: Text, table: &BuildTable) -> Vec<Step> {
     let layout = [
         in_source(&recipe.subdir),
         "-B".into(),
-        Hole::Build.into(),
+        Variable::Build.into(),
         "-G".into(),
         "Ninja".into(),
         "-C".into(),
-        Text::from(Hole::Support).then("/init.cmake"),
+        Text::from(Variable::Support).then("/init.cmake"),
     ];
     let arguments = layout.into_iter().chain(table.args.iter().cloned());
     let mut configure = step("configure", WorkDir::Build, &["cmake", "-S"], arguments);

@@ -8,16 +8,16 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 
-use super::{Plan, Request, plan};
+use super::{Plan, PlanRequest, plan};
 use crate::{
     model::{Host, HostProgram, Refused, Version},
-    spec::{self, FileKind, Files},
+    spec::{self, FileKind, StackFiles},
 };
 
 /// The files of the directory `s`.
 struct Memory<'a>(&'a [(&'a str, &'a str)]);
 
-impl Files for Memory<'_> {
+impl StackFiles for Memory<'_> {
     fn read(&self, path: &Path, _: u64) -> io::Result<Vec<u8>> {
         let found = self.0.iter().find(|(name, _)| Path::new("s").join(name) == path);
         Ok(found.ok_or(io::ErrorKind::NotFound)?.1.into())
@@ -55,8 +55,14 @@ fn plan_of(stack: &str, spec: &str) -> Result<Plan, Refused> {
     let files =
         Memory(&[("stack.toml", stack), ("a.toml", spec), ("cuda.toml", cuda), ("file", "")]);
     let rules = Default::default();
-    let request =
-        Request { targets: &[], all: true, sets: &[], archs: None, rules: &rules, host: &BareHost };
+    let request = PlanRequest {
+        targets: &[],
+        all: true,
+        sets: &[],
+        archs: None,
+        rules: &rules,
+        host: &BareHost,
+    };
     plan(&spec::load(&files, Path::new("s"))?, &request)
 }
 

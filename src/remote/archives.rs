@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use super::{Archive, Repository, pack::pack, transport::Existing};
 use crate::{
     model::{ByteSize, ContentDigest, Diagnostic, Event, Events, TreeDigest},
-    store::{Writer, tree::Manifest},
+    store::{RootWriter, tree::TreeListing},
     sys::{archive, files, parallel},
 };
 
@@ -42,7 +42,7 @@ impl Repository {
         events: &Events,
     ) -> Result<Upload> {
         // Prefixes share their files with trees, so an edit there would be published for good.
-        if Manifest::scan(dir)?.digest() != tree {
+        if TreeListing::scan(dir)?.digest() != tree {
             let problem = Diagnostic::error(format!("{what} has changed since it was built"));
             bail!(problem.help("run `gpudist verify --repair`"));
         }
@@ -65,7 +65,7 @@ impl Repository {
         &self,
         what: &str,
         (archive, tree): (&Archive, TreeDigest),
-        writer: &Writer,
+        writer: &RootWriter,
         events: &Events,
     ) -> Result<()> {
         let downloads = writer.root().dir().join("downloads");
@@ -121,7 +121,7 @@ impl Repository {
 }
 
 fn unpack(file: File, archive: &Archive, dir: &Path) -> Result<()> {
-    let mut limits = archive::Limits::default();
+    let mut limits = archive::UnpackLimits::default();
     limits.size = ByteSize::min(limits.size, archive.unpacked);
     // With zstd's own limit on the window, 128 MiB, which sources may need to pass.
     let tar = zstd::Decoder::new(file)?.take(archive.unpacked.0);

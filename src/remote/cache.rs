@@ -4,10 +4,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 
-use super::{Archive, Manifest, Package, Repository, SigningKey, Subject, Trust, Unreachable};
+use super::{
+    Archive, Manifest, ManifestPackage, Repository, SigningKey, Subject, Trust, Unreachable,
+};
 use crate::{
     model::{Diagnostic, Events, PackageHash, Platform, Record},
-    store::Writer,
+    store::RootWriter,
 };
 
 impl Repository {
@@ -18,7 +20,7 @@ impl Repository {
         (platform, hash): (&Platform, PackageHash),
         trust: &Trust,
         strict: bool,
-    ) -> Result<Option<Package>> {
+    ) -> Result<Option<ManifestPackage>> {
         let subject = Subject::Package(hash);
         let pointers = self.pointers(&subject)?;
         let mut offers = pointers.iter().enumerate().filter(|(_, it)| it.platform == *platform);
@@ -45,7 +47,7 @@ impl Repository {
     pub fn add_to_cache(
         &self,
         platform: &Platform,
-        package: &Package,
+        package: &ManifestPackage,
         key: &SigningKey,
     ) -> Result<()> {
         let hash = package.record.hash;
@@ -65,7 +67,7 @@ impl Repository {
 }
 
 /// The caches of one build. One that cannot be reached is warned of once, and then left alone.
-pub struct Caches {
+pub struct BinaryCaches {
     repositories: Vec<(Repository, AtomicBool)>,
     trust: Trust,
     events: Events,
@@ -73,27 +75,29 @@ pub struct Caches {
 
 /// A signed entry, ready to download.
 #[derive(Clone, Debug)]
-pub struct Hit {
+pub struct CacheHit {
     pub record: Record,
     archive: Archive,
     cache: usize,
 }
 
-impl Caches {
+impl BinaryCaches {
     pub fn new(repositories: Vec<Repository>, trust: Trust, events: Events) -> Self {
         let repositories =
             repositories.into_iter().map(|it| (it, AtomicBool::new(false))).collect();
         Self { repositories, trust, events }
     }
 
-    pub fn find(&self, platform: &Platform, hash: PackageHash) -> Result<Option<Hit>> {
+    pub fn find(&self, platform: &Platform, hash: PackageHash) -> Result<Option<CacheHit>> {
         for (cache, (repository, given_up)) in self.repositories.iter().enumerate() {
             if given_up.load(Ordering::Relaxed) {
                 continue;
             }
             match repository.cached((platform, hash), &self.trust, true) {
-                Ok(Some(Package { archive: Some(archive), record })) if record.marks.is_empty() => {
-                    return Ok(Some(Hit { record, archive, cache }));
+                Ok(Some(ManifestPackage { archive: Some(archive), record }))
+                    if record.marks.is_empty() =>
+                {
+                    return Ok(Some(CacheHit { record, archive, cache }));
                 }
                 Ok(_) => {}
                 Err(error) if !error.is::<Unreachable>() => return Err(error),
@@ -107,7 +111,7 @@ impl Caches {
     }
 
     /// Puts the hit's tree in the root, or warns that the cache no longer gives it.
-    pub fn download(&self, hit: &Hit, writer: &Writer) -> Result<()> {
+    pub fn download(&self, hit: &CacheHit, writer: &RootWriter) -> Result<()> {
         let (name, tree) = (hit.record.recipe.name.as_str(), hit.record.tree);
         if writer.root().tree(tree).is_some() {
             return Ok(());

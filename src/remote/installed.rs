@@ -4,17 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Manifest, Signed, Stack};
+use super::{Manifest, ManifestStack, Signed};
 use crate::{
     model::{Platform, ReleaseName},
-    store::Writer,
+    store::RootWriter,
     sys::files,
 };
 
 pub struct InstalledRelease {
-    pub name: ReleaseName,
-    /// The manifest's file. Its signature is beside it.
-    pub file: PathBuf,
     pub manifest: Manifest,
 }
 
@@ -41,7 +38,7 @@ impl InstalledRelease {
         files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
         let read = |file: PathBuf| {
             let manifest = Manifest::parse(&file.display().to_string(), &fs_err::read(&file)?)?;
-            Ok(Self { name: name.clone(), file, manifest })
+            Ok(Self { manifest })
         };
         files.into_iter().map(read).collect()
     }
@@ -55,7 +52,7 @@ impl InstalledRelease {
     }
 
     /// The last step of installing: the release now counts as installed.
-    pub fn write(writer: &Writer, name: &ReleaseName, signed: &Signed) -> Result<()> {
+    pub fn write(writer: &RootWriter, name: &ReleaseName, signed: &Signed) -> Result<()> {
         let file = Self::file(writer.root().dir(), name, &signed.manifest.platform);
         files::write_whole(&file.with_added_extension("minisig"), &signed.signature)?;
         files::write_whole(&file, &signed.bytes)
@@ -63,7 +60,7 @@ impl InstalledRelease {
 }
 
 impl Manifest {
-    pub fn stack(&self) -> Result<&Stack> {
+    pub fn stack(&self) -> Result<&ManifestStack> {
         self.stack.as_ref().ok_or_else(|| anyhow::anyhow!("{} is not a release", self.subject))
     }
 }

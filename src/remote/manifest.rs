@@ -52,14 +52,14 @@ pub struct Manifest {
     /// So that two signers never write the same manifest, and so never the same signature file.
     pub key: KeyId,
     /// A release has it, and a cache entry does not.
-    pub stack: Option<Stack>,
+    pub stack: Option<ManifestStack>,
     /// Dependencies before dependents.
-    pub packages: Vec<Package>,
+    pub packages: Vec<ManifestPackage>,
 }
 
 /// What a release was built from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stack {
+pub struct ManifestStack {
     pub name: String,
     pub targets: Vec<Name>,
     pub glibc: Option<Version>,
@@ -81,7 +81,7 @@ pub struct Stack {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Package {
+pub struct ManifestPackage {
     /// `None` where it is not redistributable: whoever installs it remakes the record's tree.
     pub archive: Option<Archive>,
     pub record: Record,
@@ -128,7 +128,7 @@ impl Manifest {
             return Some("its stack lies outside its specs".into());
         }
         let mut earlier = HashMap::new();
-        for Package { record, .. } in &self.packages {
+        for ManifestPackage { record, .. } in &self.packages {
             let name = &record.recipe.name;
             let needs: Option<BTreeMap<_, _>> = (record.recipe.all_dependencies())
                 .map(|need| Some((need.clone(), *earlier.get(need)?)))
@@ -160,11 +160,11 @@ pub(super) fn parse_versioned<T: serde::de::DeserializeOwned>(
     bytes: &[u8],
 ) -> Result<T, Diagnostic> {
     #[derive(Deserialize)]
-    struct Versioned {
+    struct ManifestVersion {
         format: u32,
     }
     let damaged = |error| Diagnostic::error(format!("{address} is damaged: {error}"));
-    let Versioned { format } = serde_json::from_slice(bytes).map_err(damaged)?;
+    let ManifestVersion { format } = serde_json::from_slice(bytes).map_err(damaged)?;
     if format != FORMAT {
         let message = format!("{address} has format {format}, and this gpudist reads {FORMAT}");
         return Err(Diagnostic::error(message).help("use a newer gpudist"));

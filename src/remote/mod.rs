@@ -18,9 +18,9 @@ mod repository;
 mod transport;
 
 pub use archives::Upload;
-pub use cache::{Caches, Hit};
+pub use cache::{BinaryCaches, CacheHit};
 pub use installed::InstalledRelease;
 pub use keys::{KeyId, PASSWORD_VARIABLE, SigningKey, Trust, public_path};
-pub use manifest::{Archive, FORMAT, Manifest, Package, Stack, Subject};
+pub use manifest::{Archive, FORMAT, Manifest, ManifestPackage, ManifestStack, Subject};
 pub use repository::{Repository, Signed};
 pub use transport::{Unreachable, percent_encode};

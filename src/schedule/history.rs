@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     JobKind, MAX_JOB_MEMORY, MAX_THREADS, MAX_TIME, Millis,
-    trace::{Attempt, Outcome, PackageRun, Trace},
+    trace::{Attempt, AttemptOutcome, PackageRun, Trace},
 };
 use crate::model::{ByteSize, Name};
 
@@ -46,7 +46,7 @@ pub struct FileHistory {
 /// a stage's jobs can run side by side, once the stage before has ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shape {
-    pub stages: Vec<Stage>,
+    pub stages: Vec<StageHistory>,
     /// From the last job to the package's end.
     pub tail: Millis,
     /// How many GPU archs the package was built for.
@@ -54,7 +54,7 @@ pub struct Shape {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stage {
+pub struct StageHistory {
     /// The serial work before it, such as configuring.
     pub delay: Millis,
     /// In the order that the build tool offered them.
@@ -156,7 +156,7 @@ impl FileHistory {
 }
 
 fn is_work(attempt: &Attempt) -> bool {
-    attempt.kind != JobKind::Probe && attempt.outcome == Outcome::Succeeded
+    attempt.kind != JobKind::Probe && attempt.outcome == AttemptOutcome::Succeeded
 }
 
 impl Shape {
@@ -188,7 +188,7 @@ impl Shape {
     }
 }
 
-fn close_burst(burst: &mut Vec<&Attempt>, delay: &mut Millis, stages: &mut Vec<Stage>) {
+fn close_burst(burst: &mut Vec<&Attempt>, delay: &mut Millis, stages: &mut Vec<StageHistory>) {
     let tier = |attempt: &Attempt| match attempt.kind {
         JobKind::Link if attempt.file.ends_with(".so") => 1,
         JobKind::Link => 2,
@@ -197,7 +197,7 @@ fn close_burst(burst: &mut Vec<&Attempt>, delay: &mut Millis, stages: &mut Vec<S
     burst.sort_by_key(|attempt| tier(attempt));
     for attempts in burst.chunk_by(|a, b| tier(a) == tier(b)) {
         let files = attempts.iter().map(|attempt| attempt.file.clone()).collect();
-        stages.push(Stage { delay: std::mem::take(delay), files });
+        stages.push(StageHistory { delay: std::mem::take(delay), files });
     }
     burst.clear();
 }

@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 
 use super::{
     Capacity, Millis,
-    workload::{Bounds, Package, Stage},
+    workload::{Bounds, WorkloadPackage, WorkloadStage},
 };
 
-impl Package {
+impl WorkloadPackage {
     /// How many jobs its build tool should offer at once: so many that no long job is offered
     /// too late to end with the rest of its stage.
     pub fn queue(&self, capacity: Capacity) -> usize {
@@ -17,7 +17,7 @@ impl Package {
     }
 }
 
-impl Stage {
+impl WorkloadStage {
     /// What each job adds to its priority. Where even the deepest queue offers a long job too late,
     /// the shortest jobs before it take on its time, since ending them brings it into the queue.
     pub fn inherited_times(&self, capacity: Capacity) -> Vec<Millis> {

@@ -7,8 +7,8 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 
 use super::{
     Capacity, Demand, Estimate, JobId, Millis,
-    policy::{Ending, Policy},
-    workload::{Job, Rank, Workload},
+    policy::{AdmissionPolicy, Ending},
+    workload::{Rank, Workload, WorkloadJob},
 };
 use crate::model::ByteSize;
 
@@ -20,14 +20,14 @@ pub struct Simulated {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Happening {
+enum SimulatedEvent {
     JobEnds(JobId),
     /// The serial work before a package's next stage, or after its last, is over.
     DelayEnds(usize),
 }
 
 #[derive(Clone, Default)]
-struct Progress {
+struct SimulatedPackage {
     unbuilt_needs: usize,
     dependents: Vec<usize>,
     queue: usize,
@@ -40,7 +40,7 @@ struct Progress {
 
 /// Which of the jobs that could run goes next.
 #[derive(Clone, Copy)]
-enum Order {
+enum QueueOrder {
     /// gpudist's: the build tool offers a queue, and the most urgent job goes first.
     Urgency,
     /// A plain build tool's.
@@ -50,40 +50,40 @@ enum Order {
 struct Simulation<'a> {
     workload: &'a Workload,
     capacity: Capacity,
-    order: Order,
+    order: QueueOrder,
     ranks: Vec<Rank>,
-    policy: Policy,
+    policy: AdmissionPolicy,
     now: Millis,
-    agenda: BinaryHeap<Reverse<(Millis, Happening)>>,
-    progress: Vec<Progress>,
+    agenda: BinaryHeap<Reverse<(Millis, SimulatedEvent)>>,
+    progress: Vec<SimulatedPackage>,
     /// Packages whose dependencies are built, by rank.
     ready: BinaryHeap<(Millis, Reverse<usize>)>,
     open: usize,
     /// By id, each with its package.
-    jobs: Vec<(usize, &'a Job)>,
+    jobs: Vec<(usize, &'a WorkloadJob)>,
     memory: u64,
 }
 
 pub fn simulate(workload: &Workload, capacity: Capacity) -> Simulated {
-    Simulation::new(workload, capacity, Order::Urgency).run()
+    Simulation::new(workload, capacity, QueueOrder::Urgency).run()
 }
 
 /// With no scheduler: all packages share `-j jobs`, and nothing looks at memory.
 pub fn simulate_fixed(workload: &Workload, jobs: usize) -> Simulated {
     let capacity = Capacity { cores: jobs, memory: ByteSize(u64::MAX) };
-    Simulation::new(workload, capacity, Order::Offered).run()
+    Simulation::new(workload, capacity, QueueOrder::Offered).run()
 }
 
 impl<'a> Simulation<'a> {
-    fn new(workload: &'a Workload, capacity: Capacity, order: Order) -> Self {
+    fn new(workload: &'a Workload, capacity: Capacity, order: QueueOrder) -> Self {
         let ranks = workload.ranks(capacity);
-        let mut progress = vec![Progress::default(); workload.packages.len()];
+        let mut progress = vec![SimulatedPackage::default(); workload.packages.len()];
         let mut ready = BinaryHeap::new();
         for (position, package) in workload.packages.iter().enumerate() {
             progress[position].unbuilt_needs = package.needs.len();
             progress[position].queue = match order {
-                Order::Urgency => package.queue(capacity),
-                Order::Offered => capacity.cores,
+                QueueOrder::Urgency => package.queue(capacity),
+                QueueOrder::Offered => capacity.cores,
             };
             for &need in &package.needs {
                 progress[need].dependents.push(position);
@@ -97,7 +97,7 @@ impl<'a> Simulation<'a> {
             capacity,
             order,
             ranks,
-            policy: Policy::new(capacity),
+            policy: AdmissionPolicy::new(capacity),
             now: 0,
             agenda: BinaryHeap::new(),
             progress,
@@ -130,7 +130,7 @@ impl<'a> Simulation<'a> {
         for grant in self.policy.admit(self.now) {
             let (_, job) = self.jobs[grant.job.0];
             self.memory += job.memory.0;
-            self.agenda.push(Reverse((self.now + job.time, Happening::JobEnds(grant.job))));
+            self.agenda.push(Reverse((self.now + job.time, SimulatedEvent::JobEnds(grant.job))));
         }
     }
 
@@ -143,8 +143,8 @@ impl<'a> Simulation<'a> {
         {
             self.agenda.pop();
             match happening {
-                Happening::DelayEnds(package) => self.offer(package),
-                Happening::JobEnds(id) => {
+                SimulatedEvent::DelayEnds(package) => self.offer(package),
+                SimulatedEvent::JobEnds(id) => {
                     let (package, job) = self.jobs[id.0];
                     self.policy.end(id, Ending::Success, job.memory, self.now);
                     self.memory -= job.memory.0;
@@ -162,7 +162,7 @@ impl<'a> Simulation<'a> {
         self.progress[position].inherited =
             stage.map(|stage| stage.inherited_times(self.capacity)).unwrap_or_default();
         let delay = stage.map_or(package.tail, |stage| stage.delay);
-        self.agenda.push(Reverse((self.now + delay, Happening::DelayEnds(position))));
+        self.agenda.push(Reverse((self.now + delay, SimulatedEvent::DelayEnds(position))));
     }
 
     /// Does what the package's build tool would do next.
@@ -184,12 +184,12 @@ impl<'a> Simulation<'a> {
                 memory: Estimate::measured(job.memory),
                 time: Some(job.time),
                 priority: match self.order {
-                    Order::Urgency => {
+                    QueueOrder::Urgency => {
                         job.time
                             + progress.inherited[progress.offered]
                             + self.ranks[package].after_stage[progress.stage]
                     }
-                    Order::Offered => 0,
+                    QueueOrder::Offered => 0,
                 },
                 max_threads: 1,
             };

@@ -5,7 +5,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use super::{
     history::{FileHistory, History, PackageHistory, Shape},
     simulate::{simulate, simulate_fixed},
-    trace::{Attempt, Outcome, PackageRun, Sample, Trace},
+    trace::{Attempt, AttemptOutcome, PackageRun, Sample, Trace},
     workload::{Bounds, Workload},
     *,
 };
@@ -18,7 +18,7 @@ fn machine(cores: usize, mib: u64) -> Capacity {
 /// `times` are those of asking, starting and ending.
 fn attempt(file: &str, kind: JobKind, times: [Millis; 3], mib: u64) -> Attempt {
     let ([asked, start, end], peak) = (times, ByteSize::mib(mib));
-    let outcome = Outcome::Succeeded;
+    let outcome = AttemptOutcome::Succeeded;
     Attempt {
         file: file.into(),
         kind,
@@ -56,7 +56,10 @@ fn trace(packages: Vec<PackageRun>) -> Trace {
 fn a_shape_keeps_serial_work_and_drops_waiting() {
     let attempts = vec![
         attempt("conftest.c", JobKind::Probe, [100, 900, 950], 1),
-        Attempt { outcome: Outcome::Stopped, ..attempt("b.c", JobKind::C, [1001, 1001, 1100], 1) },
+        Attempt {
+            outcome: AttemptOutcome::Stopped,
+            ..attempt("b.c", JobKind::C, [1001, 1001, 1100], 1)
+        },
         attempt("a.c", JobKind::C, [1000, 1000, 1500], 1),
         attempt("tool", JobKind::Link, [1510, 1510, 1600], 1),
         attempt("liba.so", JobKind::Link, [1520, 1600, 1700], 1),

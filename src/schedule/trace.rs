@@ -49,12 +49,12 @@ pub struct Attempt {
     pub threads: usize,
     pub reserved: ByteSize,
     pub peak: ByteSize,
-    pub outcome: Outcome,
+    pub outcome: AttemptOutcome,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Outcome {
+pub enum AttemptOutcome {
     Succeeded,
     Failed,
     /// By gpudist, near the budget, and queued again.
@@ -86,7 +86,7 @@ impl Attempt {
     }
 
     pub fn was_retried(&self) -> bool {
-        matches!(self.outcome, Outcome::Stopped | Outcome::Killed)
+        matches!(self.outcome, AttemptOutcome::Stopped | AttemptOutcome::Killed)
     }
 }
 

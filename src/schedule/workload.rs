@@ -18,27 +18,27 @@ const UNKNOWN_LENGTH: Millis = 10_000;
 #[derive(Clone, Debug, Default)]
 pub struct Workload {
     /// Dependencies before dependents.
-    pub packages: Vec<Package>,
+    pub packages: Vec<WorkloadPackage>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Package {
+pub struct WorkloadPackage {
     pub name: Name,
     /// Positions in the workload.
     pub needs: Vec<usize>,
     pub has_history: bool,
-    pub stages: Vec<Stage>,
+    pub stages: Vec<WorkloadStage>,
     pub tail: Millis,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Stage {
+pub struct WorkloadStage {
     pub delay: Millis,
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<WorkloadJob>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Job {
+pub struct WorkloadJob {
     pub file: String,
     pub kind: JobKind,
     pub time: Millis,
@@ -70,7 +70,7 @@ impl Bounds {
     }
 
     /// Of jobs that could all run at once.
-    pub(super) fn of<'a>(jobs: impl Iterator<Item = &'a Job>, capacity: Capacity) -> Self {
+    pub(super) fn of<'a>(jobs: impl Iterator<Item = &'a WorkloadJob>, capacity: Capacity) -> Self {
         let memory = capacity.memory.0.max(1);
         let (mut work, mut memory_time, mut longest) = (0, 0, 0);
         for job in jobs {
@@ -86,7 +86,7 @@ impl Bounds {
 impl Workload {
     /// `recipes` has dependencies first. Those that it lacks count as built.
     pub fn predict<'a>(recipes: impl IntoIterator<Item = &'a Recipe>, history: &History) -> Self {
-        let mut builder = Builder::default();
+        let mut builder = WorkloadBuilder::default();
         for recipe in recipes {
             let needs = recipe.dependencies.iter().chain(&recipe.build_dependencies);
             let package = builder.add(&recipe.name, needs, history, arch_count(recipe));
@@ -106,7 +106,7 @@ impl Workload {
     /// The packages in `trace`, as `history` knows them, or else as the trace does.
     pub fn replay_from(trace: &Trace, mut history: History) -> Self {
         history.fill_from(History::of(trace));
-        let mut builder = Builder::default();
+        let mut builder = WorkloadBuilder::default();
         for run in &trace.packages {
             builder.add(&run.name, run.needs.iter(), &history, run.archs);
         }
@@ -114,7 +114,7 @@ impl Workload {
     }
 
     pub fn ranks(&self, capacity: Capacity) -> Vec<Rank> {
-        let length = |stage: &Stage| Bounds::of(stage.jobs.iter(), capacity).greatest();
+        let length = |stage: &WorkloadStage| Bounds::of(stage.jobs.iter(), capacity).greatest();
         self.chains(length, UNKNOWN_LENGTH)
     }
 
@@ -123,13 +123,13 @@ impl Workload {
         let critical_path = chains.iter().map(|rank| rank.from_start).max().unwrap_or(0);
         Bounds {
             critical_path,
-            ..Bounds::of(self.packages.iter().flat_map(Package::jobs), capacity)
+            ..Bounds::of(self.packages.iter().flat_map(WorkloadPackage::jobs), capacity)
         }
     }
 
     /// The highest fixed `-j` that fits the memory even when the heaviest jobs meet, and at least 1.
     pub fn safe_jobs(&self, capacity: Capacity) -> usize {
-        let jobs = self.packages.iter().flat_map(Package::jobs);
+        let jobs = self.packages.iter().flat_map(WorkloadPackage::jobs);
         let mut peaks: Vec<_> = jobs.map(|job| job.memory.0).collect();
         peaks.sort_unstable_by_key(|peak| Reverse(*peak));
         let mut together = 0;
@@ -140,7 +140,7 @@ impl Workload {
         first_too_many.unwrap_or(capacity.cores).max(1)
     }
 
-    fn chains(&self, length: impl Fn(&Stage) -> Millis, unknown: Millis) -> Vec<Rank> {
+    fn chains(&self, length: impl Fn(&WorkloadStage) -> Millis, unknown: Millis) -> Vec<Rank> {
         let mut ranks = vec![Rank::default(); self.packages.len()];
         for (position, package) in self.packages.iter().enumerate().rev() {
             let rank = &mut ranks[position];
@@ -164,8 +164,8 @@ pub fn arch_count(recipe: &Recipe) -> usize {
     recipe.archs.as_ref().map_or(1, |archs| archs.list.len().max(1))
 }
 
-impl Package {
-    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
+impl WorkloadPackage {
+    pub fn jobs(&self) -> impl Iterator<Item = &WorkloadJob> {
         self.stages.iter().flat_map(|stage| &stage.jobs)
     }
 
@@ -179,12 +179,17 @@ impl Package {
         let job = |file: &String, usage: &FileHistory| {
             // A project may compile a file for fewer archs than the stack lists.
             let usage = usage.for_archs(usage.archs.saturating_mul(archs) / shape.archs.max(1));
-            Job { file: file.clone(), kind: usage.kind, time: usage.time, memory: usage.memory }
+            WorkloadJob {
+                file: file.clone(),
+                kind: usage.kind,
+                time: usage.time,
+                memory: usage.memory,
+            }
         };
         for stage in &shape.stages {
             let jobs =
                 stage.files.iter().filter_map(|file| Some(job(file, history.files.get(file)?)));
-            self.stages.push(Stage { delay: stage.delay, jobs: jobs.collect() });
+            self.stages.push(WorkloadStage { delay: stage.delay, jobs: jobs.collect() });
         }
         (self.has_history, self.tail) = (true, shape.tail);
 
@@ -198,22 +203,27 @@ impl Package {
 }
 
 #[derive(Default)]
-struct Builder {
+struct WorkloadBuilder {
     workload: Workload,
     positions: HashMap<Name, usize>,
 }
 
-impl Builder {
+impl WorkloadBuilder {
     fn add<'a>(
         &mut self,
         name: &Name,
         needs: impl Iterator<Item = &'a Name>,
         history: &History,
         archs: usize,
-    ) -> &mut Package {
+    ) -> &mut WorkloadPackage {
         let needs = needs.filter_map(|need| self.positions.get(need).copied()).collect();
-        let mut package =
-            Package { name: name.clone(), needs, has_history: false, stages: Vec::new(), tail: 0 };
+        let mut package = WorkloadPackage {
+            name: name.clone(),
+            needs,
+            has_history: false,
+            stages: Vec::new(),
+            tail: 0,
+        };
         if let Some(history) = history.packages.get(name) {
             package.fill(history, archs);
         }

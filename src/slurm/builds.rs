@@ -9,51 +9,51 @@ use std::{
 use anyhow::{Result, anyhow};
 
 use super::{
-    Loads,
-    errand::Errand,
-    job::{Answer, BuildOrder, Job, Load, News, Order, Ticket},
-    queue::Queue,
-    sizing::{Floors, is_worth_a_job},
+    NodeLoads,
+    job::{BuildWork, JobDescription, JobDirectory, JobEvent, JobResult, JobWork, NodeLoad},
+    queue::SlurmQueue,
+    sizing::{MinimumSizes, is_worth_a_job},
+    submission::Submission,
 };
 use crate::{
     config::{LimitSettings, SlurmSettings},
-    exec::{Isolation, Made, Task},
-    grants::{Scheduler, files as saved},
-    model::{Diagnostic, Event, Events, LocalKind, Name, Origin, PatchText, Recipe},
-    schedule::cluster::{Allocation, Mishap},
-    store::Writer,
+    exec::{BuiltTree, Isolation, Task},
+    grants::{GrantServer, files as saved},
+    model::{Diagnostic, Event, Events, LocalKind, Name, PatchText, Recipe, SourceOrigin},
+    schedule::cluster::{Allocation, Interruption},
+    store::RootWriter,
     sys::files,
 };
 
 /// What jobs have in common with the packages that are built here.
-pub struct Shared<'a> {
-    pub writer: &'a Writer,
-    pub scheduler: &'a Scheduler,
+pub struct SharedSetup<'a> {
+    pub writer: &'a RootWriter,
+    pub scheduler: &'a GrantServer,
     pub isolation: Isolation,
     /// The source cache.
     pub sources: PathBuf,
-    pub loads: Loads,
+    pub loads: NodeLoads,
     pub events: Events,
 }
 
-pub struct Builds<'a> {
-    shared: Shared<'a>,
-    queue: Arc<Queue>,
-    floors: Floors,
+pub struct SlurmExecutor<'a> {
+    shared: SharedSetup<'a>,
+    queue: Arc<SlurmQueue>,
+    floors: MinimumSizes,
     packages: HashSet<Name>,
     /// The jobs that earlier coordinators left.
-    inherited: Vec<(Job, Ticket)>,
+    inherited: Vec<(JobDirectory, JobDescription)>,
 }
 
-impl<'a> Builds<'a> {
+impl<'a> SlurmExecutor<'a> {
     /// Takes those of `recipes` that are worth a job.
     pub fn open<'r>(
-        shared: Shared<'a>,
+        shared: SharedSetup<'a>,
         settings: &SlurmSettings,
         recipes: impl IntoIterator<Item = &'r Recipe>,
     ) -> Result<Self> {
         let root = shared.writer.root();
-        let queue = Queue::open(root.jobs_dir(), settings.clone(), shared.events.clone())?;
+        let queue = SlurmQueue::open(root.jobs_dir(), settings.clone(), shared.events.clone())?;
         let mut inherited = Vec::new();
         for job in queue.jobs() {
             match job.ticket()? {
@@ -66,7 +66,7 @@ impl<'a> Builds<'a> {
                 || is_worth_a_job(recipe, &shared.scheduler.history_of(&recipe.name), settings)
         };
         let packages = recipes.into_iter().filter(gets_job).map(|it| it.name.clone()).collect();
-        let floors = Floors::load(root.state_dir().join("slurm.json"))?;
+        let floors = MinimumSizes::load(root.state_dir().join("slurm.json"))?;
         Ok(Self { shared, queue, floors, packages, inherited })
     }
 
@@ -84,23 +84,23 @@ impl<'a> Builds<'a> {
     }
 
     /// Builds a task whose sources are fetched, and puts its tree in the root.
-    pub fn make(&self, task: &Task) -> Made {
+    pub fn make(&self, task: &Task) -> BuiltTree {
         let made = self.run(task);
-        self.shared.loads.set(&task.action.recipe.name, Load::default());
-        made.unwrap_or_else(|error| Made { tree: Err(error), compiles: Default::default() })
+        self.shared.loads.set(&task.action.recipe.name, NodeLoad::default());
+        made.unwrap_or_else(|error| BuiltTree { tree: Err(error), compiles: Default::default() })
     }
 
-    fn run(&self, task: &Task) -> Result<Made> {
+    fn run(&self, task: &Task) -> Result<BuiltTree> {
         let (recipe, queue) = (&task.action.recipe, &self.queue);
         let package = recipe.name.clone();
         let history = self.shared.scheduler.history_of(&package);
         let size = self.floors.size(recipe, &history, &queue.settings, queue.ceiling);
         let key = format!("{} {:?}", task.action.key(), self.shared.isolation);
-        let errand = Building { builds: self, task, first_size: size };
+        let submission = BuildSubmission { builds: self, task, first_size: size };
 
         let namesakes = self.inherited.iter().filter(|(_, ticket)| ticket.package == package);
         // One that still waits may be held up by the very settings that have changed since.
-        let serves = |(job, ticket): &&(Job, Ticket)| {
+        let serves = |(job, ticket): &&(JobDirectory, JobDescription)| {
             ticket.key == key && (ticket.arguments == queue.arguments || job.output().exists())
         };
         let (mut same, outdated): (Vec<_>, Vec<_>) = namesakes.partition(serves);
@@ -113,27 +113,35 @@ impl<'a> Builds<'a> {
             outdated.iter().for_each(|job| _ = files::remove(&job.dir));
         }
         let Some((job, ticket)) = adopted else {
-            return queue.run(&errand, Ticket { package, key, arguments, size, retries: 0 }, None);
+            return queue.run(
+                &submission,
+                JobDescription { package, key, arguments, size, retries: 0 },
+                None,
+            );
         };
         queue.events.note(format!("{package}: adopting the job {}", job.name()));
-        queue.run(&errand, Ticket { retries: 0, arguments, ..ticket.clone() }, Some(job.clone()))
+        queue.run(
+            &submission,
+            JobDescription { retries: 0, arguments, ..ticket.clone() },
+            Some(job.clone()),
+        )
     }
 }
 
-struct Building<'a> {
-    builds: &'a Builds<'a>,
+struct BuildSubmission<'a> {
+    builds: &'a SlurmExecutor<'a>,
     task: &'a Task,
     first_size: Allocation,
 }
 
-impl Building<'_> {
+impl BuildSubmission<'_> {
     fn package(&self) -> &Name {
         &self.task.action.recipe.name
     }
 
     /// Takes the trace and the kept build directory, to where a local build leaves them.
-    fn keep_records(&self, job: &Job) -> Result<()> {
-        let Shared { writer, scheduler, .. } = &self.builds.shared;
+    fn keep_records(&self, job: &JobDirectory) -> Result<()> {
+        let SharedSetup { writer, scheduler, .. } = &self.builds.shared;
         self.salvage(job);
         if let Ok(trace) = saved::load_trace(&job.state_dir().join(saved::TRACE)) {
             scheduler.add_trace(trace);
@@ -148,15 +156,15 @@ impl Building<'_> {
     }
 }
 
-impl Errand for Building<'_> {
-    type Done = Made;
+impl Submission for BuildSubmission<'_> {
+    type Done = BuiltTree;
 
-    fn order(&self, job: &Job) -> Result<Order> {
-        let Shared { writer, scheduler, isolation, sources, .. } = &self.builds.shared;
+    fn order(&self, job: &JobDirectory) -> Result<JobWork> {
+        let SharedSetup { writer, scheduler, isolation, sources, .. } = &self.builds.shared;
         saved::save_history(&job.state_dir(), &scheduler.history_of(self.package()))?;
         let mut task = self.task.clone();
         enclose_files(Arc::make_mut(&mut task.action.recipe), &job.dir.join("files"))?;
-        Ok(Order::Build(Box::new(BuildOrder {
+        Ok(JobWork::Build(Box::new(BuildWork {
             task,
             layers: writer.root().layers().map(Into::into).collect(),
             sources: std::path::absolute(sources)?,
@@ -164,19 +172,20 @@ impl Errand for Building<'_> {
         })))
     }
 
-    fn show(&self, news: News) {
-        let (Shared { events, loads, .. }, package) = (&self.builds.shared, self.package().clone());
+    fn show(&self, news: JobEvent) {
+        let (SharedSetup { events, loads, .. }, package) =
+            (&self.builds.shared, self.package().clone());
         match news {
-            News::Phase(phase) => events.send(Event::Phase { package, phase }),
-            News::Steps { done, total } => events.send(Event::Steps { package, done, total }),
-            News::Load(load) => loads.set(&package, load),
-            News::Problem(problem) => events.report(problem.into()),
+            JobEvent::Phase(phase) => events.send(Event::Phase { package, phase }),
+            JobEvent::Steps { done, total } => events.send(Event::Steps { package, done, total }),
+            JobEvent::Load(load) => loads.set(&package, load),
+            JobEvent::Problem(problem) => events.report(problem.into()),
         }
     }
 
-    fn salvage(&self, job: &Job) {
-        let Shared { scheduler, events, loads, .. } = &self.builds.shared;
-        loads.set(self.package(), Load::default());
+    fn salvage(&self, job: &JobDirectory) {
+        let SharedSetup { scheduler, events, loads, .. } = &self.builds.shared;
+        loads.set(self.package(), NodeLoad::default());
         if let Ok(history) =
             saved::load_history(&job.state_dir(), &LimitSettings::default(), events)
         {
@@ -184,26 +193,31 @@ impl Errand for Building<'_> {
         }
     }
 
-    fn collect(&self, job: &Job, answer: Answer, size: Allocation) -> Result<Made, Mishap> {
-        let Builds { shared, floors, queue, .. } = self.builds;
+    fn collect(
+        &self,
+        job: &JobDirectory,
+        answer: JobResult,
+        size: Allocation,
+    ) -> Result<BuiltTree, Interruption> {
+        let SlurmExecutor { shared, floors, queue, .. } = self.builds;
         let (tree, compiles) = match answer {
-            Answer::Built { tree, compiles } => {
+            JobResult::Built { tree, compiles } => {
                 match shared.writer.add_expected_tree(&job.tree(), tree) {
                     // Only a fault of the root's disk is one that another job would meet again.
                     Err(error) if job.tree().exists() && is_from_disk(&error) => {
                         (Err(error), compiles)
                     }
-                    Err(_) => return Err(Mishap::Vanished),
+                    Err(_) => return Err(Interruption::Vanished),
                     Ok(tree) => (Ok(tree), compiles),
                 }
             }
-            Answer::Failed { out_of_memory: true, .. } if size.memory < queue.ceiling.memory => {
-                return Err(Mishap::OutOfMemory);
+            JobResult::Failed { out_of_memory: true, .. } if size.memory < queue.ceiling.memory => {
+                return Err(Interruption::OutOfMemory);
             }
-            Answer::Failed { problem, compiles, .. } => {
+            JobResult::Failed { problem, compiles, .. } => {
                 (Err(Diagnostic::from(problem).into()), compiles)
             }
-            Answer::Tested(_) => {
+            JobResult::Tested(_) => {
                 (Err(anyhow!("a build was answered as a test")), Default::default())
             }
         };
@@ -211,7 +225,7 @@ impl Errand for Building<'_> {
         if let Err(error) = self.keep_records(job).and_then(|()| raised()) {
             shared.events.note(format!("warning: {error:#}"));
         }
-        Ok(Made { tree, compiles })
+        Ok(BuiltTree { tree, compiles })
     }
 }
 
@@ -226,7 +240,7 @@ fn enclose_files(recipe: &mut Recipe, dir: &Path) -> Result<()> {
         Ok(fs_err::copy(from, to).map(drop)?)
     };
     for (number, source) in recipe.sources.iter_mut().enumerate() {
-        let Origin::Local { path, files } = &mut source.origin else { continue };
+        let SourceOrigin::Local { path, files } = &mut source.origin else { continue };
         let (home, is_dir) = (dir.join(format!("source-{number}")), path.is_dir());
         fs_err::create_dir_all(&home)?;
         for file in files.iter().filter(|file| matches!(file.kind, LocalKind::File { .. })) {

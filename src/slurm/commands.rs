@@ -8,31 +8,31 @@ use crate::{
     model::{ByteSize, Diagnostic},
     schedule::{
         Capacity,
-        cluster::{Allocation, Mishap},
+        cluster::{Allocation, Interruption},
     },
     sys::{child, host},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Listed {
+pub(super) struct QueueEntry {
     pub id: u64,
-    pub state: State,
+    pub state: SlurmState,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum State {
+pub(super) enum SlurmState {
     /// With Slurm's reason.
     Queued(String),
     /// With its node. Every state that is not final counts as this.
     Running(String),
-    Interrupted(Mishap),
+    Interrupted(Interruption),
     /// Its script exited.
     Exited,
     /// Someone stopped it on purpose. With Slurm's word for that.
     Stopped(String),
 }
 
-impl State {
+impl SlurmState {
     pub fn is_over(&self) -> bool {
         !matches!(self, Self::Queued(_) | Self::Running(_))
     }
@@ -131,14 +131,14 @@ pub(super) fn may_pass(error: &anyhow::Error) -> bool {
 }
 
 /// This user's jobs by name, with those that ended in the last minutes.
-pub(super) fn squeue() -> Result<HashMap<String, Listed>> {
+pub(super) fn squeue() -> Result<HashMap<String, QueueEntry>> {
     // A field with no width may be cut at 20 characters.
     let columns = "--Format=JobID:20|,State:20|,NodeList:64|,exit_code:12|,Reason:64|,Name:255";
     let arguments = ["--noheader", "--me", "--all", "--states=all", columns];
     Ok(output(command("squeue").args(arguments))?.lines().filter_map(parse_job).collect())
 }
 
-fn parse_job(line: &str) -> Option<(String, Listed)> {
+fn parse_job(line: &str) -> Option<(String, QueueEntry)> {
     let (line, name) = line.rsplit_once('|')?;
     let [id, state, node, status, reason] =
         line.splitn(5, '|').map(str::trim).collect::<Vec<_>>()[..]
@@ -146,17 +146,19 @@ fn parse_job(line: &str) -> Option<(String, Listed)> {
         return None;
     };
     let state = match state {
-        "PENDING" => State::Queued(reason.into()),
-        "FAILED" if is_sigkill(status) => State::Interrupted(Mishap::OutOfMemory),
-        "COMPLETED" | "FAILED" => State::Exited,
-        "PREEMPTED" => State::Interrupted(Mishap::Preempted),
-        "NODE_FAIL" | "BOOT_FAIL" | "LAUNCH_FAILED" => State::Interrupted(Mishap::NodeLost),
-        "OUT_OF_MEMORY" => State::Interrupted(Mishap::OutOfMemory),
-        "TIMEOUT" => State::Interrupted(Mishap::OutOfTime),
-        "CANCELLED" | "DEADLINE" => State::Stopped(state.into()),
-        _ => State::Running(node.into()),
+        "PENDING" => SlurmState::Queued(reason.into()),
+        "FAILED" if is_sigkill(status) => SlurmState::Interrupted(Interruption::OutOfMemory),
+        "COMPLETED" | "FAILED" => SlurmState::Exited,
+        "PREEMPTED" => SlurmState::Interrupted(Interruption::Preempted),
+        "NODE_FAIL" | "BOOT_FAIL" | "LAUNCH_FAILED" => {
+            SlurmState::Interrupted(Interruption::NodeLost)
+        }
+        "OUT_OF_MEMORY" => SlurmState::Interrupted(Interruption::OutOfMemory),
+        "TIMEOUT" => SlurmState::Interrupted(Interruption::OutOfTime),
+        "CANCELLED" | "DEADLINE" => SlurmState::Stopped(state.into()),
+        _ => SlurmState::Running(node.into()),
     };
-    Some((name.trim().into(), Listed { id: id.parse().ok()?, state }))
+    Some((name.trim().into(), QueueEntry { id: id.parse().ok()?, state }))
 }
 
 /// Without cgroups, that is all that shows of a kill for memory, by Slurm or by the kernel. It is
@@ -225,11 +227,11 @@ mod tests {
     fn only_final_states_end_a_job() {
         let state = |word| parse_job(&format!("7|{word}|n1|0|None|a")).unwrap().1.state;
         for word in ["RUNNING", "COMPLETING", "CONFIGURING", "SUSPENDED", "EXPEDITING"] {
-            assert_eq!(state(word), State::Running("n1".into()));
+            assert_eq!(state(word), SlurmState::Running("n1".into()));
         }
         let killed = parse_job("7  |FAILED  |n1  |0:9  |NonZeroExitCode  |a  ").unwrap().1.state;
-        assert_eq!(killed, State::Interrupted(Mishap::OutOfMemory));
-        assert_eq!(state("BOOT_FAIL"), State::Interrupted(Mishap::NodeLost));
+        assert_eq!(killed, SlurmState::Interrupted(Interruption::OutOfMemory));
+        assert_eq!(state("BOOT_FAIL"), SlurmState::Interrupted(Interruption::NodeLost));
         assert_eq!(parse_job("7_[1-9]|PENDING||0|Priority|an array of the user's"), None);
         assert_eq!(parse_job("CLUSTER: other"), None);
     }

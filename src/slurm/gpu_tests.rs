@@ -5,22 +5,22 @@ use std::{path::Path, sync::Arc};
 use anyhow::{Result, anyhow};
 
 use super::{
-    errand::Errand,
-    job::{Answer, Job, News, Order, Ticket},
-    queue::Queue,
+    job::{JobDescription, JobDirectory, JobEvent, JobResult, JobWork},
+    queue::SlurmQueue,
+    submission::Submission,
 };
 use crate::{
     config::SlurmSettings,
     model::{Diagnostic, Events},
-    schedule::cluster::{Allocation, Mishap},
-    testing::{Case, Ran, Runner},
+    schedule::cluster::{Allocation, Interruption},
+    testing::{CaseOutput, TestCase, TestRunner},
 };
 
 /// Beyond a test's own limit, which its worker keeps.
 const SPARE_MINUTES: u64 = 5;
 
 pub struct GpuTests {
-    queue: Arc<Queue>,
+    queue: Arc<SlurmQueue>,
     keep_failed: bool,
     _dir: tempfile::TempDir,
 }
@@ -40,7 +40,7 @@ impl GpuTests {
         settings.args.extend(gpu.args);
         fs_err::create_dir_all(shared_dir)?;
         let dir = tempfile::Builder::new().prefix("tests-").tempdir_in(shared_dir)?;
-        let queue = Queue::open(dir.path().into(), settings, events)?;
+        let queue = SlurmQueue::open(dir.path().into(), settings, events)?;
         Ok(Self { queue, keep_failed, _dir: dir })
     }
 
@@ -49,14 +49,14 @@ impl GpuTests {
     }
 }
 
-impl Runner for GpuTests {
-    fn run(&self, case: &Case) -> Result<Ran> {
+impl TestRunner for GpuTests {
+    fn run(&self, case: &TestCase) -> Result<CaseOutput> {
         let gpu = &self.queue.settings.gpu;
         let minutes = case.timeout.as_secs().div_ceil(60) + SPARE_MINUTES;
         let size = Allocation { cores: gpu.cores.get().into(), memory: gpu.memory, minutes };
         let (package, key) = (case.package.clone(), case.name.clone());
         let (arguments, size) = (self.queue.arguments.clone(), size.within(self.queue.ceiling));
-        let ticket = Ticket { package, key, arguments, size, retries: 0 };
+        let ticket = JobDescription { package, key, arguments, size, retries: 0 };
         let ran = self.queue.run(&Testing { tests: self, case }, ticket, None).flatten();
         // A result has room for one line, and the cause and the fix take more.
         ran.inspect_err(|error| self.queue.events.report(Diagnostic::from_error(error)))
@@ -65,28 +65,33 @@ impl Runner for GpuTests {
 
 struct Testing<'a> {
     tests: &'a GpuTests,
-    case: &'a Case,
+    case: &'a TestCase,
 }
 
-impl Errand for Testing<'_> {
-    type Done = Result<Ran>;
+impl Submission for Testing<'_> {
+    type Done = Result<CaseOutput>;
 
-    fn order(&self, _: &Job) -> Result<Order> {
-        Ok(Order::Test { case: self.case.clone().into(), keep_failed: self.tests.keep_failed })
+    fn order(&self, _: &JobDirectory) -> Result<JobWork> {
+        Ok(JobWork::Test { case: self.case.clone().into(), keep_failed: self.tests.keep_failed })
     }
 
-    fn show(&self, news: News) {
-        if let News::Phase(phase) = news {
-            let Case { package, name, .. } = self.case;
+    fn show(&self, news: JobEvent) {
+        if let JobEvent::Phase(phase) = news {
+            let TestCase { package, name, .. } = self.case;
             self.tests.queue.events.note(format!("{package} {name}: {phase}"));
         }
     }
 
-    fn collect(&self, _: &Job, answer: Answer, _: Allocation) -> Result<Result<Ran>, Mishap> {
+    fn collect(
+        &self,
+        _: &JobDirectory,
+        answer: JobResult,
+        _: Allocation,
+    ) -> Result<Result<CaseOutput>, Interruption> {
         Ok(match answer {
-            Answer::Tested(ran) => Ok(ran),
-            Answer::Failed { problem, .. } => Err(Diagnostic::from(problem).into()),
-            Answer::Built { .. } => Err(anyhow!("a test was answered as a build")),
+            JobResult::Tested(ran) => Ok(ran),
+            JobResult::Failed { problem, .. } => Err(Diagnostic::from(problem).into()),
+            JobResult::Built { .. } => Err(anyhow!("a test was answered as a build")),
         })
     }
 }

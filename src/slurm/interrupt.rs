@@ -5,12 +5,12 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::queue::Queue;
+use super::queue::SlurmQueue;
 
 /// A signal handler lasts as long as the process, so one serves every queue.
-static QUEUES: Mutex<Vec<Weak<Queue>>> = Mutex::new(Vec::new());
+static QUEUES: Mutex<Vec<Weak<SlurmQueue>>> = Mutex::new(Vec::new());
 
-pub(super) fn guard(queue: &Arc<Queue>) -> Result<()> {
+pub(super) fn guard(queue: &Arc<SlurmQueue>) -> Result<()> {
     let mut queues = QUEUES.lock().unwrap_or_else(PoisonError::into_inner);
     if queues.is_empty() {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;

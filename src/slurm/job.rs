@@ -13,13 +13,13 @@ use crate::{
     model::{ByteSize, Diagnostic, Name, Severity, TreeDigest},
     schedule::cluster::Allocation,
     sys::files,
-    testing::{Case, Ran},
+    testing::{CaseOutput, TestCase},
 };
 
 const FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Ticket {
+pub(super) struct JobDescription {
     pub package: Name,
     /// Jobs with the same key do the same work.
     pub key: String,
@@ -31,13 +31,13 @@ pub(super) struct Ticket {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Order {
-    Build(Box<BuildOrder>),
-    Test { case: Box<Case>, keep_failed: bool },
+pub(super) enum JobWork {
+    Build(Box<BuildWork>),
+    Test { case: Box<TestCase>, keep_failed: bool },
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct BuildOrder {
+pub(super) struct BuildWork {
     pub task: Task,
     /// The root and its upstream.
     pub layers: Vec<PathBuf>,
@@ -46,73 +46,73 @@ pub(super) struct BuildOrder {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Answer {
+pub(super) enum JobResult {
     /// The files are in the job's `tree`.
     Built {
         tree: TreeDigest,
         compiles: CompileCounts,
     },
-    Tested(Ran),
+    Tested(CaseOutput),
     Failed {
-        problem: Problem,
+        problem: JobDiagnostic,
         compiles: CompileCounts,
         out_of_memory: bool,
     },
 }
 
-impl Answer {
+impl JobResult {
     pub fn is_success(&self) -> bool {
-        matches!(self, Self::Built { .. } | Self::Tested(Ran { exit_code: Some(0), .. }))
+        matches!(self, Self::Built { .. } | Self::Tested(CaseOutput { exit_code: Some(0), .. }))
     }
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum News {
+pub(super) enum JobEvent {
     Phase(String),
     Steps { done: u64, total: u64 },
-    Load(Load),
-    Problem(Problem),
+    Load(NodeLoad),
+    Problem(JobDiagnostic),
 }
 
 /// What is in use, of the budget.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Load {
+pub(super) struct NodeLoad {
     pub cores: (usize, usize),
     pub memory: (ByteSize, ByteSize),
 }
 
 /// A diagnostic of a build, which points into no spec.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Problem {
+pub(super) struct JobDiagnostic {
     pub severity: Severity,
     pub message: String,
     pub notes: Vec<(String, String)>,
 }
 
-impl From<Diagnostic> for Problem {
+impl From<Diagnostic> for JobDiagnostic {
     fn from(Diagnostic { severity, message, notes, .. }: Diagnostic) -> Self {
         Self { severity, message, notes }
     }
 }
 
-impl From<Problem> for Diagnostic {
-    fn from(Problem { severity, message, notes }: Problem) -> Self {
+impl From<JobDiagnostic> for Diagnostic {
+    fn from(JobDiagnostic { severity, message, notes }: JobDiagnostic) -> Self {
         Self { severity, message, labels: Vec::new(), notes }
     }
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored<T> {
+struct StoredJob<T> {
     format: u32,
     content: T,
 }
 
 #[derive(Clone)]
-pub(super) struct Job {
+pub(super) struct JobDirectory {
     pub dir: PathBuf,
 }
 
-impl Job {
+impl JobDirectory {
     /// As Slurm lists it.
     pub fn name(&self) -> String {
         self.dir.file_name().unwrap_or_default().to_string_lossy().into_owned()
@@ -140,45 +140,45 @@ impl Job {
     fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         // Opening the directory makes NFS forget that the file was absent.
         _ = std::fs::File::open(&self.dir);
-        let stored = files::read_json::<Stored<T>>(&self.dir.join(name), FORMAT)?;
+        let stored = files::read_json::<StoredJob<T>>(&self.dir.join(name), FORMAT)?;
         Ok(stored.map(|stored| stored.content))
     }
 
     fn write(&self, name: &str, content: &impl Serialize) -> Result<()> {
-        files::write_json(&self.dir.join(name), &Stored { format: FORMAT, content })
+        files::write_json(&self.dir.join(name), &StoredJob { format: FORMAT, content })
     }
 
     /// A directory with a ticket may have been submitted.
-    pub fn issue(&self, order: &Order, ticket: &Ticket) -> Result<()> {
+    pub fn issue(&self, order: &JobWork, ticket: &JobDescription) -> Result<()> {
         self.write("order.json", order)?;
         self.write("ticket.json", ticket)
     }
 
-    pub fn ticket(&self) -> Result<Option<Ticket>> {
+    pub fn ticket(&self) -> Result<Option<JobDescription>> {
         self.read("ticket.json")
     }
 
-    pub fn order(&self) -> Result<Order> {
+    pub fn order(&self) -> Result<JobWork> {
         self.read("order.json")?.context("the job has been withdrawn")
     }
 
-    pub fn answer(&self) -> Result<Option<Answer>> {
+    pub fn answer(&self) -> Result<Option<JobResult>> {
         self.read("answer.json")
     }
 
-    pub fn give_answer(&self, answer: &Answer) -> Result<()> {
+    pub fn give_answer(&self, answer: &JobResult) -> Result<()> {
         self.write("answer.json", answer)
     }
 
     /// The file is closed after each line, since only then does NFS show it to others.
-    pub fn tell(&self, news: &News) -> Result<()> {
+    pub fn tell(&self, news: &JobEvent) -> Result<()> {
         let mut file =
             fs_err::File::options().create(true).append(true).open(self.dir.join("news"))?;
         Ok(file.write_all((serde_json::to_string(news)? + "\n").as_bytes())?)
     }
 
     /// The whole lines from `offset` on, which moves past them.
-    pub fn news(&self, offset: &mut u64) -> Vec<News> {
+    pub fn news(&self, offset: &mut u64) -> Vec<JobEvent> {
         let mut bytes = Vec::new();
         if let Ok(mut file) = std::fs::File::open(self.dir.join("news")) {
             _ = file.seek(SeekFrom::Start(*offset)).and_then(|_| file.read_to_end(&mut bytes));

@@ -5,14 +5,14 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use super::job::Load;
+use super::job::NodeLoad;
 use crate::model::{ByteSize, Event, Events, Name};
 
 #[derive(Clone, Default)]
-pub struct Loads(Arc<Mutex<HashMap<Name, Load>>>);
+pub struct NodeLoads(Arc<Mutex<HashMap<Name, NodeLoad>>>);
 
-impl Loads {
-    pub(super) fn set(&self, package: &Name, load: Load) {
+impl NodeLoads {
+    pub(super) fn set(&self, package: &Name, load: NodeLoad) {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(package.clone(), load);
     }
 

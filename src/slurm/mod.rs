@@ -7,16 +7,16 @@
 
 mod builds;
 mod commands;
-mod errand;
 mod gpu_tests;
 mod interrupt;
 mod job;
 mod loads;
 mod queue;
 mod sizing;
+mod submission;
 pub mod worker;
 
-pub use builds::{Builds, Shared};
-pub use errand::Withdrawn;
+pub use builds::{SharedSetup, SlurmExecutor};
 pub use gpu_tests::GpuTests;
-pub use loads::Loads;
+pub use loads::NodeLoads;
+pub use submission::Withdrawn;

@@ -11,9 +11,9 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    commands::{self, Listed},
+    commands::{self, QueueEntry},
     interrupt,
-    job::Job,
+    job::JobDirectory,
 };
 use crate::{
     config::SlurmSettings,
@@ -25,7 +25,7 @@ use crate::{
 const SCRIPT: &str = "job.sh";
 const PROGRAM: &str = "gpudist";
 
-pub(super) struct Queue {
+pub(super) struct SlurmQueue {
     pub settings: SlurmSettings,
     pub ceiling: Allocation,
     pub events: Events,
@@ -35,26 +35,26 @@ pub(super) struct Queue {
     pub is_stopping: AtomicBool,
     dir: PathBuf,
     /// Held during every Slurm command, so that nothing is submitted once all is cancelled.
-    listing: Mutex<Listing>,
+    listing: Mutex<QueueListing>,
 }
 
 #[derive(Default)]
-pub(super) struct Listing {
-    jobs: HashMap<String, Listed>,
+pub(super) struct QueueListing {
+    jobs: HashMap<String, QueueEntry>,
     /// When the squeue that gave `jobs` began.
     taken: Option<Instant>,
     tried: Option<Instant>,
     is_failing: bool,
 }
 
-pub(super) enum Status {
+pub(super) enum JobStatus {
     /// No listing is new enough to say.
     Unknown,
-    Listed(Listed),
+    Listed(QueueEntry),
     Absent,
 }
 
-impl Queue {
+impl SlurmQueue {
     /// Refuses settings with which Slurm would take no job.
     pub fn open(dir: PathBuf, mut settings: SlurmSettings, events: Events) -> Result<Arc<Self>> {
         commands::check_arguments(&settings.args)?;
@@ -97,7 +97,7 @@ impl Queue {
         Ok(queue)
     }
 
-    fn lock(&self) -> MutexGuard<'_, Listing> {
+    fn lock(&self) -> MutexGuard<'_, QueueListing> {
         self.listing.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -106,13 +106,16 @@ impl Queue {
     }
 
     /// Every job that has a directory here.
-    pub fn jobs(&self) -> Vec<Job> {
+    pub fn jobs(&self) -> Vec<JobDirectory> {
         let entries = std::fs::read_dir(&self.dir).into_iter().flatten().flatten();
-        entries.map(|entry| Job { dir: entry.path() }).filter(|job| job.dir.is_dir()).collect()
+        entries
+            .map(|entry| JobDirectory { dir: entry.path() })
+            .filter(|job| job.dir.is_dir())
+            .collect()
     }
 
     /// An empty job. The random end of its name is what makes it ours.
-    pub fn create(&self, package: &Name) -> Result<Job> {
+    pub fn create(&self, package: &Name) -> Result<JobDirectory> {
         let dir = (tempfile::Builder::new().prefix(&format!("gpudist-{package}-")).rand_bytes(10))
             .permissions(std::fs::Permissions::from_mode(0o755))
             .tempdir_in(&self.dir)?
@@ -121,11 +124,11 @@ impl Queue {
         if std::fs::hard_link(&program, &own).is_err() {
             fs_err::copy(program, own)?;
         }
-        Ok(Job { dir })
+        Ok(JobDirectory { dir })
     }
 
     /// Waits while the controller is away or the queue is full.
-    pub fn submit(&self, job: &Job, size: Allocation) -> Result<()> {
+    pub fn submit(&self, job: &JobDirectory, size: Allocation) -> Result<()> {
         let mut sbatch = commands::sbatch(&self.arguments, &job.name(), size);
         sbatch.args([self.dir.join(SCRIPT), job.dir.clone()]).args(&self.settings.scratch);
         let mut has_said = false;
@@ -148,21 +151,23 @@ impl Queue {
             loop {
                 std::thread::sleep(self.interval());
                 match self.status(job, failed) {
-                    Status::Listed(_) => return Ok(()),
-                    Status::Absent => break,
-                    Status::Unknown => {}
+                    JobStatus::Listed(_) => return Ok(()),
+                    JobStatus::Absent => break,
+                    JobStatus::Unknown => {}
                 }
             }
         }
     }
 
     /// By a listing from after `since`. However many ask, squeue runs once per interval.
-    pub fn status(&self, job: &Job, since: Instant) -> Status {
+    pub fn status(&self, job: &JobDirectory, since: Instant) -> JobStatus {
         let mut listing = self.lock();
         if listing.tried.is_none_or(|tried| tried.elapsed() >= self.interval()) {
             let began = Instant::now();
             match commands::squeue() {
-                Ok(jobs) => *listing = Listing { jobs, taken: Some(began), ..Listing::default() },
+                Ok(jobs) => {
+                    *listing = QueueListing { jobs, taken: Some(began), ..QueueListing::default() }
+                }
                 Err(error) if !std::mem::replace(&mut listing.is_failing, true) => {
                     self.events.note(format!("waiting for Slurm to answer: {error}"));
                 }
@@ -171,14 +176,14 @@ impl Queue {
             listing.tried = Some(Instant::now());
         }
         match listing.jobs.get(&job.name()) {
-            _ if listing.taken < Some(since) => Status::Unknown,
-            Some(listed) => Status::Listed(listed.clone()),
-            None => Status::Absent,
+            _ if listing.taken < Some(since) => JobStatus::Unknown,
+            Some(listed) => JobStatus::Listed(listed.clone()),
+            None => JobStatus::Absent,
         }
     }
 
     /// Cancels those of `jobs` that are not over, and says how many that was.
-    pub fn cancel(&self, jobs: &[Job]) -> Result<usize> {
+    pub fn cancel(&self, jobs: &[JobDirectory]) -> Result<usize> {
         let listed = commands::squeue()?;
         let ours = jobs.iter().filter_map(|job| listed.get(&job.name()));
         let ids: Vec<_> = ours.filter(|it| !it.state.is_over()).map(|it| it.id).collect();
@@ -187,7 +192,7 @@ impl Queue {
     }
 
     /// Cancels every job, and keeps only finished trees. All else waits while the guard lives.
-    pub fn abandon(&self) -> MutexGuard<'_, Listing> {
+    pub fn abandon(&self) -> MutexGuard<'_, QueueListing> {
         let listing = self.lock();
         let jobs = self.jobs();
         match self.cancel(&jobs) {
@@ -195,7 +200,8 @@ impl Queue {
             Ok(count) => self.events.note(format!("interrupted: cancelled {count} Slurm jobs")),
             Err(error) => self.events.note(format!("interrupted, and cannot cancel: {error}")),
         }
-        let has_tree = |job: &&Job| job.tree().exists() && matches!(job.answer(), Ok(Some(_)));
+        let has_tree =
+            |job: &&JobDirectory| job.tree().exists() && matches!(job.answer(), Ok(Some(_)));
         jobs.iter().filter(|job| !has_tree(job)).for_each(|job| _ = files::remove(&job.dir));
         self.tidy();
         listing
@@ -207,7 +213,7 @@ impl Queue {
     }
 }
 
-impl Drop for Queue {
+impl Drop for SlurmQueue {
     fn drop(&mut self) {
         self.tidy();
     }

@@ -12,13 +12,13 @@ use crate::{
         cluster,
         cluster::Allocation,
         history::History,
-        workload::{Package, Workload},
+        workload::{Workload, WorkloadPackage},
     },
     sys::files,
 };
 
 /// `None` where no whole build has shown what the package takes.
-fn prediction(recipe: &Recipe, history: &History) -> Option<Package> {
+fn prediction(recipe: &Recipe, history: &History) -> Option<WorkloadPackage> {
     history.packages.get(&recipe.name).filter(|known| known.is_complete)?;
     Workload::predict([recipe], history).packages.pop()
 }
@@ -31,26 +31,26 @@ pub(super) fn is_worth_a_job(recipe: &Recipe, history: &History, settings: &Slur
 }
 
 /// History sees only compiles and links. These are the sizes that packages needed all the same.
-pub(super) struct Floors {
+pub(super) struct MinimumSizes {
     file: PathBuf,
-    stored: Mutex<Stored>,
+    stored: Mutex<StoredSizes>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Stored {
+struct StoredSizes {
     format: u32,
     packages: BTreeMap<Name, Allocation>,
 }
 
-impl Floors {
+impl MinimumSizes {
     const FORMAT: u32 = 1;
 
     pub fn load(file: PathBuf) -> Result<Self> {
         let stored = files::read_json(&file, Self::FORMAT)?.unwrap_or_default();
-        Ok(Self { file, stored: Mutex::new(Stored { format: Self::FORMAT, ..stored }) })
+        Ok(Self { file, stored: Mutex::new(StoredSizes { format: Self::FORMAT, ..stored }) })
     }
 
-    fn lock(&self) -> std::sync::MutexGuard<'_, Stored> {
+    fn lock(&self) -> std::sync::MutexGuard<'_, StoredSizes> {
         self.stored.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 

@@ -10,17 +10,17 @@ use std::{
 
 use anyhow::{Result, bail};
 
-use super::job::{Answer, BuildOrder, Job, Load, News, Order, copy_dir};
+use super::job::{BuildWork, JobDirectory, JobEvent, JobResult, JobWork, NodeLoad, copy_dir};
 use crate::{
     config::{LimitSettings, SourceSettings},
-    exec::{Ccache, CompileCounts, Isolation, Made, Workshop},
-    grants::{Scheduler, files as saved},
+    exec::{BuiltTree, Ccache, CompileCounts, Isolation, PackageBuilder},
+    grants::{GrantServer, files as saved},
     model::{Diagnostic, Event, Events, Host, Recipe},
-    schedule::trace::Outcome,
+    schedule::trace::AttemptOutcome,
     source::Fetcher,
     store::Root,
-    sys::{files, host, host::Machine, limits, sandbox},
-    testing::{Local, Runner},
+    sys::{files, host, host::HostPrograms, limits, sandbox},
+    testing::{LocalRunner, TestRunner},
 };
 
 /// The first argument that makes this program a worker. `job.sh` gives it.
@@ -30,25 +30,27 @@ const NEWS_INTERVAL: Duration = Duration::from_secs(2);
 
 pub fn main(arguments: &[OsString]) -> Result<ExitCode> {
     let [dir, scratch] = arguments else { bail!("{ENTRY} is for gpudist's own use") };
-    let (job, scratch) = (Job { dir: dir.into() }, files::resolve(scratch.as_ref())?);
+    let (job, scratch) = (JobDirectory { dir: dir.into() }, files::resolve(scratch.as_ref())?);
     let order = job.order()?;
     end_if_withdrawn(job.clone());
     let node = std::env::var("SLURMD_NODENAME").unwrap_or_else(|_| host::name());
     let place = format!("job {} on {node}", std::env::var("SLURM_JOB_ID").unwrap_or_default());
-    job.tell(&News::Phase(format!("started as {place}")))?;
+    job.tell(&JobEvent::Phase(format!("started as {place}")))?;
     let answer = match order {
-        Order::Build(order) => build(&job, *order, &scratch),
-        Order::Test { case, keep_failed } => Local { keep_failed }.run(&case).map(|mut ran| {
-            ran.kept = ran.kept.map(|dir| format!("{node}:{dir}"));
-            Answer::Tested(ran)
-        }),
+        JobWork::Build(order) => build(&job, *order, &scratch),
+        JobWork::Test { case, keep_failed } => {
+            LocalRunner { keep_failed }.run(&case).map(|mut ran| {
+                ran.kept = ran.kept.map(|dir| format!("{node}:{dir}"));
+                JobResult::Tested(ran)
+            })
+        }
     };
-    let mut answer = answer.unwrap_or_else(|error| Answer::Failed {
+    let mut answer = answer.unwrap_or_else(|error| JobResult::Failed {
         problem: Diagnostic::from_error(&error).into(),
         compiles: CompileCounts::default(),
         out_of_memory: false,
     });
-    if let Answer::Failed { problem, .. } = &mut answer {
+    if let JobResult::Failed { problem, .. } = &mut answer {
         problem.notes.insert(0, ("ran as".into(), place));
     }
     job.give_answer(&answer)?;
@@ -56,7 +58,7 @@ pub fn main(arguments: &[OsString]) -> Result<ExitCode> {
 }
 
 /// So that a job which could not be cancelled holds no node for nothing.
-fn end_if_withdrawn(job: Job) {
+fn end_if_withdrawn(job: JobDirectory) {
     std::thread::spawn(move || {
         while !matches!(job.ticket(), Ok(None)) {
             std::thread::sleep(Duration::from_secs(5));
@@ -65,8 +67,8 @@ fn end_if_withdrawn(job: Job) {
     });
 }
 
-fn build(job: &Job, order: BuildOrder, scratch: &Path) -> Result<Answer> {
-    let BuildOrder { mut task, layers, sources, sandboxed } = order;
+fn build(job: &JobDirectory, order: BuildWork, scratch: &Path) -> Result<JobResult> {
+    let BuildWork { mut task, layers, sources, sandboxed } = order;
     let recipe = task.action.recipe.clone();
     let (own, real) = (scratch.join("root"), layers[0].clone());
     let events = events(job.clone());
@@ -86,13 +88,13 @@ fn build(job: &Job, order: BuildOrder, scratch: &Path) -> Result<Answer> {
     let limits = LimitSettings::default();
     let budget = limits::budget(&limits);
     let capacity = budget.capacity();
-    let workshop = Workshop::new(&writer, &fetcher, isolation, capacity, events.clone())?;
-    let scheduler = Scheduler::start(budget, &limits, &job.state_dir(), events.clone())?;
+    let builder = PackageBuilder::new(&writer, &fetcher, isolation, capacity, events.clone())?;
+    let scheduler = GrantServer::start(budget, &limits, &job.state_dir(), events.clone())?;
     scheduler.expect(std::slice::from_ref(&recipe));
-    let made = workshop.make(&task, Some(&scheduler));
+    let made = builder.make(&task, Some(&scheduler));
     scheduler.note_result(&recipe.name, made.tree.is_ok(), made.compiles.run, made.compiles.cached);
     scheduler.finish()?;
-    let Made { tree, compiles } = made;
+    let BuiltTree { tree, compiles } = made;
 
     let work = own.join("work").join(recipe.name.as_str());
     if work.exists()
@@ -105,7 +107,7 @@ fn build(job: &Job, order: BuildOrder, scratch: &Path) -> Result<Answer> {
     match tree {
         Ok(tree) => {
             copy_dir(&writer.root().require_tree(tree)?, &job.tree())?;
-            Ok(Answer::Built { tree, compiles })
+            Ok(JobResult::Built { tree, compiles })
         }
         Err(error) => {
             let mut problem = Diagnostic::from_error(&error);
@@ -116,9 +118,9 @@ fn build(job: &Job, order: BuildOrder, scratch: &Path) -> Result<Answer> {
             // A step that is no compile shows a kill only by its status.
             let out_of_memory = problem.message.ends_with("exit status 137")
                 || trace.is_ok_and(|trace| {
-                    trace.attempts().any(|(_, it)| it.outcome == Outcome::GaveUp)
+                    trace.attempts().any(|(_, it)| it.outcome == AttemptOutcome::GaveUp)
                 });
-            Ok(Answer::Failed { problem: problem.into(), compiles, out_of_memory })
+            Ok(JobResult::Failed { problem: problem.into(), compiles, out_of_memory })
         }
     }
 }
@@ -126,7 +128,7 @@ fn build(job: &Job, order: BuildOrder, scratch: &Path) -> Result<Answer> {
 /// The hash was made on another machine, and must hold for this one.
 fn check_node(recipe: &Recipe, sandboxed: bool, scratch: &Path) -> Result<()> {
     let choose = "choose other nodes with `partition` or `constraint` under [slurm]";
-    let machine = Machine::new(scratch);
+    let machine = HostPrograms::new(scratch);
     for (name, digest) in &recipe.host_programs {
         if digest.is_some() && machine.program(name).map(|program| program.digest) != *digest {
             let message = format!("the node's `{name}` is not the one that the hash covers");
@@ -143,7 +145,7 @@ fn check_node(recipe: &Recipe, sandboxed: bool, scratch: &Path) -> Result<()> {
     Ok(())
 }
 
-fn events(job: Job) -> Events {
+fn events(job: JobDirectory) -> Events {
     let last_told = [const { Mutex::new(None::<Instant>) }; 2];
     Events::new(move |event| {
         let is_due = |kind: usize| {
@@ -152,10 +154,12 @@ fn events(job: Job) -> Events {
             last.is_none().then(|| *last = Some(Instant::now())).is_some()
         };
         let news = match event {
-            Event::Phase { phase, .. } => News::Phase(phase),
-            Event::Diagnostic(problem) => News::Problem(problem.into()),
-            Event::Steps { done, total, .. } if is_due(0) => News::Steps { done, total },
-            Event::Load { cores, memory, .. } if is_due(1) => News::Load(Load { cores, memory }),
+            Event::Phase { phase, .. } => JobEvent::Phase(phase),
+            Event::Diagnostic(problem) => JobEvent::Problem(problem.into()),
+            Event::Steps { done, total, .. } if is_due(0) => JobEvent::Steps { done, total },
+            Event::Load { cores, memory, .. } if is_due(1) => {
+                JobEvent::Load(NodeLoad { cores, memory })
+            }
             _ => return,
         };
         _ = job.tell(&news);

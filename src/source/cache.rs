@@ -21,26 +21,26 @@ use fs_err::File;
 
 use crate::model::{ContentDigest, Diagnostic, Events};
 
-pub struct Cache {
+pub struct SourceCache {
     dir: PathBuf,
     /// What this process has already read and found intact.
     verified: Mutex<HashSet<ContentDigest>>,
 }
 
 /// The sole right to one key, and a directory to work in, which a killed holder leaves to the next.
-pub struct Claim {
+pub struct EntryLock {
     pub dir: PathBuf,
     _lock: std::fs::File,
 }
 
-impl Claim {
+impl EntryLock {
     /// Gives up the claim, and with it whatever could have been resumed.
     pub fn finish(self) {
         let _ = fs_err::remove_dir_all(&self.dir);
     }
 }
 
-impl Cache {
+impl SourceCache {
     pub fn new(dir: PathBuf) -> Self {
         Self { dir, verified: Mutex::default() }
     }
@@ -115,17 +115,17 @@ impl Cache {
     }
 
     /// Waits for the sole right to fetch `key`. `on_wait` runs if another has it.
-    pub fn claim(&self, key: &str, on_wait: impl FnOnce()) -> Result<Claim> {
+    pub fn claim(&self, key: &str, on_wait: impl FnOnce()) -> Result<EntryLock> {
         self.claim_in("partial", key, on_wait)
     }
 
     /// Waits for the sole use of one set of apt's lists.
-    pub fn claim_apt(&self, key: &str) -> Result<Claim> {
+    pub fn claim_apt(&self, key: &str) -> Result<EntryLock> {
         self.claim_in("apt-1", key, || ())
     }
 
-    fn claim_in(&self, area: &str, key: &str, on_wait: impl FnOnce()) -> Result<Claim> {
-        let claim = || -> io::Result<Claim> {
+    fn claim_in(&self, area: &str, key: &str, on_wait: impl FnOnce()) -> Result<EntryLock> {
+        let claim = || -> io::Result<EntryLock> {
             let locks = self.dir.join("locks");
             fs_err::create_dir_all(&locks)?;
             let lock = File::create(locks.join(key))?.into_parts().0;
@@ -138,7 +138,7 @@ impl Cache {
             }
             let dir = std::path::absolute(self.dir.join(area).join(key))?;
             fs_err::create_dir_all(&dir)?;
-            Ok(Claim { dir, _lock: lock })
+            Ok(EntryLock { dir, _lock: lock })
         };
         claim().context("cannot write to the source cache (`dir` under [sources] moves it)")
     }

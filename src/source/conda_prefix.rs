@@ -12,12 +12,12 @@ use super::merge;
 const DEFAULT_PLACEHOLDER: &str = "/opt/anaconda1anaconda2anaconda3";
 
 #[derive(Deserialize)]
-struct Listing {
-    paths: Vec<Listed>,
+struct CondaPaths {
+    paths: Vec<CondaPath>,
 }
 
 #[derive(Deserialize)]
-struct Listed {
+struct CondaPath {
     #[serde(rename = "_path")]
     path: String,
     prefix_placeholder: Option<String>,
@@ -52,10 +52,10 @@ pub fn replace(dir: &Path, prefix: &str) -> Result<()> {
     Ok(())
 }
 
-fn listing(dir: &Path) -> Result<Vec<Listed>> {
+fn listing(dir: &Path) -> Result<Vec<CondaPath>> {
     let paths = merge::locate(dir, Path::new("info/paths.json"))?;
     if paths.exists() {
-        let listing = serde_json::from_slice::<Listing>(&fs_err::read(paths)?);
+        let listing = serde_json::from_slice::<CondaPaths>(&fs_err::read(paths)?);
         return Ok(listing.context("its info/paths.json is damaged")?.paths);
     }
     let older = merge::locate(dir, Path::new("info/has_prefix"))?;
@@ -66,7 +66,7 @@ fn listing(dir: &Path) -> Result<Vec<Listed>> {
             [path] => (DEFAULT_PLACEHOLDER.into(), None, path.clone()),
             _ => return None,
         };
-        Some(Listed { path, prefix_placeholder: Some(placeholder), file_mode: mode })
+        Some(CondaPath { path, prefix_placeholder: Some(placeholder), file_mode: mode })
     };
     Ok(lines.lines().filter_map(parse).collect())
 }

@@ -19,14 +19,14 @@ use crate::{
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
-enum Way<'a> {
+enum DownloadRoute<'a> {
     Url(String),
     Conda(&'a str),
     Pypi(&'a str),
     Debian(&'a str),
 }
 
-impl fmt::Display for Way<'_> {
+impl fmt::Display for DownloadRoute<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Url(url) => f.write_str(&http::redact(url)),
@@ -82,24 +82,35 @@ impl Fetcher {
         self.events.send(Event::Transferring { file: name.into(), done, total });
     }
 
-    fn ways<'a>(&self, download: &'a Download, pin: Option<&ContentDigest>) -> Vec<Way<'a>> {
-        let under =
-            |base: &str, path: &str| Way::Url(format!("{}/{path}", base.trim_end_matches('/')));
+    fn ways<'a>(
+        &self,
+        download: &'a Download,
+        pin: Option<&ContentDigest>,
+    ) -> Vec<DownloadRoute<'a>> {
+        let under = |base: &str, path: &str| {
+            DownloadRoute::Url(format!("{}/{path}", base.trim_end_matches('/')))
+        };
         let mut ways = Vec::new();
         if let Some(pin) = pin {
             ways.extend(self.settings.mirrors.iter().map(|it| under(it, &format!("sha256/{pin}"))));
         }
         ways.extend(
-            download.urls.iter().flat_map(|url| self.settings.addresses(url)).map(Way::Url),
+            download
+                .urls
+                .iter()
+                .flat_map(|url| self.settings.addresses(url))
+                .map(DownloadRoute::Url),
         );
         ways.extend(download.conda.as_deref().map(|file| match &self.settings.conda_channel {
             Some(channel) => under(channel, file),
-            None => Way::Conda(file),
+            None => DownloadRoute::Conda(file),
         }));
-        ways.extend(download.pypi.as_deref().map(Way::Pypi));
-        ways.extend(download.debian.as_deref().map(Way::Debian));
+        ways.extend(download.pypi.as_deref().map(DownloadRoute::Pypi));
+        ways.extend(download.debian.as_deref().map(DownloadRoute::Debian));
         if self.offline {
-            ways.retain(|way| matches!(way, Way::Url(url) if http::file_path(url).is_some()));
+            ways.retain(
+                |way| matches!(way, DownloadRoute::Url(url) if http::file_path(url).is_some()),
+            );
         }
         ways
     }
@@ -145,7 +156,7 @@ impl Fetcher {
 
     fn try_way(
         &self,
-        way: &Way<'_>,
+        way: &DownloadRoute<'_>,
         name: &str,
         pin: Option<&ContentDigest>,
         dir: &Path,
@@ -153,14 +164,14 @@ impl Fetcher {
         let scratch = dir.join("client");
         cache::clear(&scratch)?;
         let path = match way {
-            Way::Url(url) => return self.try_url(url, name, pin, dir),
-            Way::Conda(file) => {
+            DownloadRoute::Url(url) => return self.try_url(url, name, pin, dir),
+            DownloadRoute::Conda(file) => {
                 self.watch(name, &scratch, || self.conda.fetch(&self.settings, file, &scratch))
             }
-            Way::Pypi(file) => {
+            DownloadRoute::Pypi(file) => {
                 self.watch(name, &scratch, || registry::pypi(&self.settings, file, pin, &scratch))
             }
-            Way::Debian(file) => self.watch(name, &scratch, || {
+            DownloadRoute::Debian(file) => self.watch(name, &scratch, || {
                 registry::debian(&self.settings, &self.cache, file, pin.is_some(), &scratch)
             }),
         }?;

@@ -16,7 +16,7 @@ use tar::{Builder, EntryType, Header};
 
 use super::{
     Fetcher,
-    cache::{self, Cache},
+    cache::{self, SourceCache},
     not_cached_while_offline, unobtainable,
 };
 use crate::{
@@ -34,7 +34,7 @@ const MAX_SUBMODULE_DEPTH: usize = 16;
 const PASSING_FAILURES: [&str; 6] =
     ["RPC failed", "early EOF", "timed out", "Connection reset", "error: 5", "too slow"];
 
-struct Wanted {
+struct GitCommit {
     urls: Vec<String>,
     commit: String,
     /// Where its files go in the tar file.
@@ -59,7 +59,7 @@ impl Fetcher {
             return Ok(file);
         }
         let waiting = || self.events.note(format!("waiting for another fetch of {name}"));
-        let claim = self.cache.claim(&Cache::commit_key(commit, submodules), waiting)?;
+        let claim = self.cache.claim(&SourceCache::commit_key(commit, submodules), waiting)?;
         let fetch = || {
             let packed = self.pack(urls, commit, submodules, &claim.dir)?;
             let digest = ContentDigest::of_reader(File::open(&packed)?)?;
@@ -76,7 +76,7 @@ impl Fetcher {
         let mut tar = Builder::new(zstd::Encoder::new(File::create(&packed)?, 1)?);
         let git = Git::at(dir.join("repository"));
         let mut queue =
-            vec![Wanted { urls: urls.into(), commit: commit.into(), path: "".into(), depth: 0 }];
+            vec![GitCommit { urls: urls.into(), commit: commit.into(), path: "".into(), depth: 0 }];
         while let Some(wanted) = queue.pop() {
             let url = self.clone_commit(&git, &wanted)?;
             let mut objects = git.objects()?;
@@ -93,7 +93,7 @@ impl Fetcher {
                     // Git, too, leaves one empty that .gitmodules does not list.
                     if let Some(address) = submodule_address(&git, &wanted.commit, &entry.path) {
                         let urls = vec![resolve(url, &address)];
-                        queue.push(Wanted {
+                        queue.push(GitCommit {
                             urls,
                             commit: entry.id,
                             path,
@@ -108,7 +108,7 @@ impl Fetcher {
     }
 
     /// Makes `git` a repository that holds the commit, and says which address had it.
-    fn clone_commit<'a>(&self, git: &Git, wanted: &'a Wanted) -> Result<&'a str> {
+    fn clone_commit<'a>(&self, git: &Git, wanted: &'a GitCommit) -> Result<&'a str> {
         let name = label(&wanted.urls, &wanted.commit);
         let mut failures = Vec::new();
         for url in &wanted.urls {

@@ -16,10 +16,10 @@ use anyhow::Result;
 
 use crate::{
     config::SourceSettings,
-    model::{Diagnostic, Events, Origin, Source},
+    model::{Diagnostic, Events, Source, SourceOrigin},
     sys::http,
 };
-use cache::Cache;
+use cache::SourceCache;
 pub use git::is_commit_id;
 pub use patch::{PatchError, PatchErrorKind, apply_patch, is_series};
 pub use stage::fix_times;
@@ -27,11 +27,11 @@ pub use stage::fix_times;
 /// Brings sources into the cache, and from there into a build's source directory.
 /// Any number of threads and processes may use one cache at once.
 pub struct Fetcher {
-    cache: Cache,
+    cache: SourceCache,
     settings: SourceSettings,
     offline: bool,
     events: Events,
-    http: OnceLock<http::Client>,
+    http: OnceLock<http::HttpClient>,
     conda: registry::Conda,
 }
 
@@ -43,7 +43,8 @@ impl Fetcher {
         offline: bool,
         events: Events,
     ) -> Self {
-        let cache = Cache::new(settings.dir.clone().unwrap_or_else(|| cache_dir.join("sources")));
+        let cache =
+            SourceCache::new(settings.dir.clone().unwrap_or_else(|| cache_dir.join("sources")));
         Self { cache, settings, offline, events, http: OnceLock::new(), conda: Default::default() }
     }
 
@@ -55,22 +56,22 @@ impl Fetcher {
     /// Whether there is nothing to fetch. It reads no archive, so the entry may yet prove damaged.
     pub fn is_cached(&self, source: &Source) -> bool {
         match &source.origin {
-            Origin::Download(download) => self.cache.has(&download.sha256),
-            Origin::Git { commit, submodules, .. } => {
+            SourceOrigin::Download(download) => self.cache.has(&download.sha256),
+            SourceOrigin::Git { commit, submodules, .. } => {
                 self.cache.commit(commit, *submodules).is_some_and(|it| self.cache.has(&it))
             }
-            Origin::Local { .. } => true,
+            SourceOrigin::Local { .. } => true,
         }
     }
 
     /// Makes sure that the cache holds `source` intact.
     pub fn fetch(&self, source: &Source) -> Result<()> {
         match &source.origin {
-            Origin::Download(download) => self.fetch_file(download).map(drop),
-            Origin::Git { urls, commit, submodules } => {
+            SourceOrigin::Download(download) => self.fetch_file(download).map(drop),
+            SourceOrigin::Git { urls, commit, submodules } => {
                 self.fetch_commit(urls, commit, *submodules).map(drop)
             }
-            Origin::Local { .. } => Ok(()),
+            SourceOrigin::Local { .. } => Ok(()),
         }
     }
 
@@ -83,9 +84,9 @@ impl Fetcher {
         self.conda.builds(&self.settings, address)
     }
 
-    fn http(&self) -> &http::Client {
+    fn http(&self) -> &http::HttpClient {
         self.http
-            .get_or_init(|| http::Client::new(self.settings.timeout(), self.settings.retries()))
+            .get_or_init(|| http::HttpClient::new(self.settings.timeout(), self.settings.retries()))
     }
 }
 

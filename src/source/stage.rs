@@ -13,8 +13,10 @@ use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 
 use super::{Fetcher, conda_prefix, merge};
 use crate::{
-    model::{ContentDigest, Diagnostic, Download, LocalFile, LocalKind, Origin, Recipe, Source},
-    sys::archive::{self, Format, Limits},
+    model::{
+        ContentDigest, Diagnostic, Download, LocalFile, LocalKind, Recipe, Source, SourceOrigin,
+    },
+    sys::archive::{self, ArchiveFormat, UnpackLimits},
 };
 
 /// The time of every source file, 2000-01-01T00:00:00Z. Zip files cannot hold one before 1980.
@@ -47,16 +49,16 @@ impl Fetcher {
         let files = scratch.path().join("files");
         archive::create_dir(&files)?;
         let (name, format) = match &source.origin {
-            Origin::Download(download) => {
+            SourceOrigin::Download(download) => {
                 let (name, format) = (download.file_name(), download.format());
                 place(self.fetch_file(download)?, name, format, &files)?;
                 (name.to_owned(), format)
             }
-            Origin::Git { urls, commit, submodules } => {
+            SourceOrigin::Git { urls, commit, submodules } => {
                 place(self.fetch_commit(urls, commit, *submodules)?, commit, Some("tar"), &files)?;
                 (format!("commit {commit}"), None)
             }
-            Origin::Local { path, files: listed } => {
+            SourceOrigin::Local { path, files: listed } => {
                 (path.display().to_string(), place_local(path, listed, &files)?)
             }
         };
@@ -78,9 +80,9 @@ impl Fetcher {
 /// Unpacks `file` into `dir`, or copies it there if it has no `format`.
 fn place(mut file: File, name: &str, format: Option<&str>, dir: &Path) -> Result<()> {
     let format = match format {
-        Some("conda") => Format::Conda,
-        Some("deb") => Format::Deb,
-        Some(_) => Format::Plain,
+        Some("conda") => ArchiveFormat::Conda,
+        Some("deb") => ArchiveFormat::Deb,
+        Some(_) => ArchiveFormat::Plain,
         None if matches!(name, "" | "." | "..") => {
             bail!("a source's address must end in a file name")
         }
@@ -89,7 +91,7 @@ fn place(mut file: File, name: &str, format: Option<&str>, dir: &Path) -> Result
             return Ok(());
         }
     };
-    archive::unpack(file, format, dir, Limits::default())
+    archive::unpack(file, format, dir, UnpackLimits::default())
         .with_context(|| format!("cannot unpack {name}"))
 }
 

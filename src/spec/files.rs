@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::ContentDigest;
 
 /// Where a stack is read from: the disk, or a git revision.
-pub trait Files {
+pub trait StackFiles {
     /// At most `limit` bytes from the start of a file. Follows links.
     fn read(&self, path: &Path, limit: u64) -> io::Result<Vec<u8>>;
 
@@ -23,12 +23,12 @@ pub trait Files {
     }
 
     /// A file or link, whole; `None` where there is neither.
-    fn content(&self, path: &Path, follow_links: bool) -> io::Result<Option<Content>> {
+    fn content(&self, path: &Path, follow_links: bool) -> io::Result<Option<FileContent>> {
         match self.kind(path, follow_links) {
             Ok(kind @ FileKind::File { .. }) => {
-                Ok(Some(Content { kind, bytes: self.read(path, u64::MAX)? }))
+                Ok(Some(FileContent { kind, bytes: self.read(path, u64::MAX)? }))
             }
-            Ok(kind @ FileKind::Link { .. }) => Ok(Some(Content { kind, bytes: Vec::new() })),
+            Ok(kind @ FileKind::Link { .. }) => Ok(Some(FileContent { kind, bytes: Vec::new() })),
             Ok(FileKind::Directory) => Ok(None),
             Err(error) if is_absent(&error) => Ok(None),
             Err(error) => Err(error),
@@ -51,7 +51,7 @@ fn is_absent(error: &io::Error) -> bool {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Content {
+pub struct FileContent {
     pub kind: FileKind,
     pub bytes: Vec<u8>,
 }

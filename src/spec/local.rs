@@ -2,14 +2,14 @@
 
 use std::{io, path::Path};
 
-use super::{FileKind, Files};
+use super::{FileKind, StackFiles};
 use crate::model::{LocalFile, LocalKind};
 
 const MAX_DEPTH: usize = 64;
 const MAX_FILES: usize = 200_000;
 
 /// The files at or under `path`, sorted, and whether `path` is a directory.
-pub fn list(files: &dyn Files, path: &Path) -> io::Result<(Vec<LocalFile>, bool)> {
+pub fn list(files: &dyn StackFiles, path: &Path) -> io::Result<(Vec<LocalFile>, bool)> {
     if let FileKind::File { executable } = files.kind(path, true)? {
         let kind = LocalKind::File { sha256: files.digest(path)?, executable };
         let name = path.file_name().unwrap_or_default().to_string_lossy();

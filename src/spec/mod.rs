@@ -1,4 +1,4 @@
-//! TOML to [`Stack`], from a directory or a git revision through [`Files`]. No I/O of its own.
+//! TOML to [`Stack`], from a directory or a git revision through [`StackFiles`]. No I/O of its own.
 //!
 //! The serde types in `format`, `build` and `stack_file` are the one statement of the format.
 //! The JSON schemas come from them, and so do the errors, which `repair` finds by walking those.
@@ -21,7 +21,7 @@ mod when;
 
 pub use at::At;
 pub use build::{Build, BuildPart, Extra};
-pub use files::{Content, FileKind, Files, normalize};
+pub use files::{FileContent, FileKind, StackFiles, normalize};
 pub use format::{
     Conflict, Dependency, OneOrMany, PatchEntry, SourceEntry, SpecFile, TestEntry, Value,
 };

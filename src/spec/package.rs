@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    At, Files, Layer, PatchEntry, SpecFile, local,
+    At, Layer, PatchEntry, SpecFile, StackFiles, local,
     parse::{MAX_FILE_LEN, Parsed, parse},
     template,
 };
@@ -61,7 +61,12 @@ impl LocalSource {
 
 impl Spec {
     /// Reads `NAME.toml` of `layers[layer]`. `None` if that is a directory.
-    pub fn load(files: &dyn Files, layers: &[Layer], layer: usize, name: Name) -> Option<Self> {
+    pub fn load(
+        files: &dyn StackFiles,
+        layers: &[Layer],
+        layer: usize,
+        name: Name,
+    ) -> Option<Self> {
         let path = layers[layer].spec_path(name.as_str());
         let shown = files.show(&path);
         let parsed = match files.read(&path, MAX_FILE_LEN + 1) {
@@ -113,7 +118,7 @@ impl Spec {
     }
 
     /// `layers` starts with the spec's own.
-    fn read_named_files(&mut self, files: &dyn Files, layers: &[Layer]) {
+    fn read_named_files(&mut self, files: &dyn StackFiles, layers: &[Layer]) {
         for entry in &self.written.patch {
             let read = self.read_patch(files, layers, entry);
             self.patch_files.push(read.unwrap_or_else(|problem| {
@@ -147,7 +152,7 @@ impl Spec {
 
     fn read_patch(
         &self,
-        files: &dyn Files,
+        files: &dyn StackFiles,
         layers: &[Layer],
         entry: &PatchEntry,
     ) -> Result<Option<PatchFile>, Diagnostic> {
@@ -187,7 +192,7 @@ impl Spec {
 
     fn read_local_source(
         &self,
-        files: &dyn Files,
+        files: &dyn StackFiles,
         dir: &Path,
         written: Option<&At<String>>,
     ) -> Result<Option<LocalSource>, Diagnostic> {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    At, Conflict, Files, STACK_FILE,
+    At, Conflict, STACK_FILE, StackFiles,
     parse::{MAX_FILE_LEN, Parsed, parse, value_error},
     stack_file::StackFile,
 };
@@ -61,7 +61,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn load(files: &dyn Files, dir: &Path, problems: &mut Vec<Diagnostic>) -> Self {
+    pub fn load(files: &dyn StackFiles, dir: &Path, problems: &mut Vec<Diagnostic>) -> Self {
         let mut settings = Self::default();
         let mut chain = Vec::new();
         let mut next = Some((dir.to_path_buf(), None));
@@ -100,7 +100,11 @@ impl Settings {
         settings
     }
 
-    fn read_layer(&self, files: &dyn Files, dir: &Path) -> Result<Parsed<StackFile>, Diagnostic> {
+    fn read_layer(
+        &self,
+        files: &dyn StackFiles,
+        dir: &Path,
+    ) -> Result<Parsed<StackFile>, Diagnostic> {
         let normal = files.join(dir, ".");
         if self.layers.iter().any(|layer| files.join(&layer.dir, ".") == normal) {
             let dirs = self.layers.iter().map(|layer| layer.dir.as_path()).chain([dir]);

@@ -7,7 +7,7 @@ use std::{
     thread,
 };
 
-use super::{Files, Settings, Spec, parse::value_error};
+use super::{Settings, Spec, StackFiles, parse::value_error};
 use crate::model::{Diagnostic, Name, Refused};
 
 pub const STACK_FILE: &str = "stack.toml";
@@ -24,12 +24,12 @@ pub struct Stack {
 }
 
 /// Reads the stack in `dir`. It is refused here only if its stack files cannot be understood.
-pub fn load(files: &dyn Files, dir: &Path) -> Result<Stack, Refused> {
+pub fn load(files: &dyn StackFiles, dir: &Path) -> Result<Stack, Refused> {
     Stack::load_reusing(files, dir, |_| None)
 }
 
 /// As [`load`], with the specs of a large stack shared out among threads.
-pub fn load_in_parallel(files: &(dyn Files + Sync), dir: &Path) -> Result<Stack, Refused> {
+pub fn load_in_parallel(files: &(dyn StackFiles + Sync), dir: &Path) -> Result<Stack, Refused> {
     /// Fewer are read in less time than a thread takes to start.
     const SPECS_PER_THREAD: usize = 64;
     Stack::load_with(files, dir, |settings, layer, names| {
@@ -58,7 +58,7 @@ pub fn load_in_parallel(files: &(dyn Files + Sync), dir: &Path) -> Result<Stack,
 impl Stack {
     /// As [`load`], but where `known` gives the spec of a name, that one is taken unread.
     pub fn load_reusing(
-        files: &dyn Files,
+        files: &dyn StackFiles,
         dir: &Path,
         known: impl Fn(&Name) -> Option<Arc<Spec>>,
     ) -> Result<Self, Refused> {
@@ -72,7 +72,7 @@ impl Stack {
 
     /// `read` gives the specs of some names in one layer.
     fn load_with(
-        files: &dyn Files,
+        files: &dyn StackFiles,
         dir: &Path,
         read: impl Fn(&Settings, usize, &[Name]) -> Vec<Arc<Spec>>,
     ) -> Result<Self, Refused> {

@@ -49,7 +49,7 @@ impl Root {
     }
 }
 
-impl super::Writer {
+impl super::RootWriter {
     /// Forgets a work tree, and removes its build directory. The tree itself stays.
     pub fn forget_dev_tree(&self, name: &Name) -> Result<()> {
         files::remove(&self.root().dev_list().join(format!("{name}.json")))?;

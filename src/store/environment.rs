@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Env, Hole, Name, Text};
+use crate::model::{Env, Name, Text, Variable};
 
 /// The usual directories of a prefix, each with the variable that lists it.
 const SEARCHED: [(&str, &str); 4] = [
@@ -16,7 +16,7 @@ const SEARCHED: [(&str, &str); 4] = [
 
 /// What a package offers, by the directories that it has.
 #[derive(Clone, Debug, Default)]
-pub struct Offers {
+pub struct PrefixContents {
     /// Each variable with a directory, relative to the prefix.
     pub searched: Vec<(&'static str, String)>,
     pub include: bool,
@@ -24,7 +24,7 @@ pub struct Offers {
     pub libraries: Vec<&'static str>,
 }
 
-impl Offers {
+impl PrefixContents {
     pub fn of(dir: &Path) -> Self {
         let has = |path: &str| dir.join(path).is_dir();
         let searched = SEARCHED.iter().filter(|(path, _)| has(path));
@@ -64,13 +64,13 @@ impl Environment {
     pub fn add(
         &mut self,
         name: &Name,
-        offers: &Offers,
+        offers: &PrefixContents,
         env: &Env,
         prefix_of: &dyn Fn(&str) -> String,
     ) {
         let fill = |text: &Text| {
-            text.fill(|hole| match hole {
-                Hole::Prefix(name) => prefix_of(name),
+            text.fill(|variable| match variable {
+                Variable::Prefix(name) => prefix_of(name),
                 other => format!("{{{{{other}}}}}"),
             })
         };
@@ -93,7 +93,7 @@ impl Environment {
     }
 
     /// Lets programs that users link find the package's libraries, with no `LD_LIBRARY_PATH`.
-    pub fn add_run_path(&mut self, prefix: &str, offers: &Offers) {
+    pub fn add_run_path(&mut self, prefix: &str, offers: &PrefixContents) {
         for dir in &offers.libraries {
             self.prepend
                 .entry("LD_RUN_PATH".into())

@@ -10,7 +10,7 @@ use anyhow::Result;
 use serde::Serialize;
 use walkdir::WalkDir;
 
-use super::{Root, Writer, root::RECORD};
+use super::{Root, RootWriter, root::RECORD};
 use crate::{
     model::{ByteSize, PackageHash, Record, TreeDigest},
     sys::files,
@@ -18,7 +18,7 @@ use crate::{
 
 /// What must stay. All that these packages were built with stays too.
 #[derive(Default)]
-pub struct Wanted {
+pub struct GcRoots {
     pub packages: HashSet<PackageHash>,
     pub trees: HashSet<TreeDigest>,
     /// The packages whose kept build directories stay, by name.
@@ -28,7 +28,7 @@ pub struct Wanted {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum GarbageKind {
     Prefix,
     Tree,
     BuildDirectory,
@@ -40,7 +40,7 @@ pub enum Kind {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Garbage {
-    pub kind: Kind,
+    pub kind: GarbageKind,
     pub path: PathBuf,
     /// The disk space that it frees. A file that a prefix shares with its tree counts for the prefix.
     pub size: ByteSize,
@@ -77,7 +77,7 @@ impl Root {
     }
 
     /// All that is not wanted, in the order in which it can go: prefixes before their trees.
-    pub fn garbage(&self, mut wanted: Wanted) -> Result<Vec<Garbage>> {
+    pub fn garbage(&self, mut wanted: GcRoots) -> Result<Vec<Garbage>> {
         let prefixes = self.prefixes()?;
         let records: HashMap<_, _> = prefixes.iter().map(|(_, it)| (it.hash, it)).collect();
         let mut pending: Vec<_> = wanted.packages.iter().copied().collect();
@@ -92,34 +92,36 @@ impl Root {
             if wanted.packages.contains(&record.hash) {
                 wanted.trees.insert(record.tree);
             } else {
-                add(Kind::Prefix, dir);
+                add(GarbageKind::Prefix, dir);
             }
         }
         let unwanted = |tree: &Path| stem(tree).parse().is_ok_and(|it| !wanted.trees.contains(&it));
         let within = |name: &str| children(&self.dir().join(name));
         for link in within("actions")? {
             if link.read_link().is_ok_and(|tree| unwanted(&tree)) {
-                add(Kind::Index, link);
+                add(GarbageKind::Index, link);
             }
         }
         for path in within("trees")?.into_iter().filter(|path| unwanted(path)) {
-            add(if path.is_dir() { Kind::Tree } else { Kind::Index }, path);
+            add(if path.is_dir() { GarbageKind::Tree } else { GarbageKind::Index }, path);
         }
         for dir in within("work")?.into_iter().filter(|_| !wanted.all_work) {
             if !dir.file_name().is_some_and(|name| wanted.work.contains(&*name.to_string_lossy())) {
-                add(Kind::BuildDirectory, dir);
+                add(GarbageKind::BuildDirectory, dir);
             }
         }
-        children(&self.jobs_dir())?.into_iter().for_each(|job| add(Kind::BuildDirectory, job));
+        children(&self.jobs_dir())?
+            .into_iter()
+            .for_each(|job| add(GarbageKind::BuildDirectory, job));
         let logged: HashSet<_> = wanted.packages.iter().map(PackageHash::short).collect();
         for package in within("logs")? {
             for log in children(&package)? {
                 if !logged.contains(stem(&log).split('.').next().unwrap_or("")) {
-                    add(Kind::Log, log);
+                    add(GarbageKind::Log, log);
                 }
             }
         }
-        within("downloads")?.into_iter().for_each(|path| add(Kind::Download, path));
+        within("downloads")?.into_iter().for_each(|path| add(GarbageKind::Download, path));
         measure(&mut garbage);
         Ok(garbage)
     }
@@ -142,15 +144,15 @@ fn measure(garbage: &mut [Garbage]) {
     }
 }
 
-impl Writer {
+impl RootWriter {
     /// Each prefix and tree goes in one step, so that a kill leaves no part of one.
     pub fn collect(&self, garbage: &[Garbage]) -> Result<()> {
         for Garbage { kind, path, .. } in garbage {
             match kind {
-                Kind::Prefix | Kind::Tree => self.discard(path)?,
+                GarbageKind::Prefix | GarbageKind::Tree => self.discard(path)?,
                 _ => files::remove(path)?,
             }
-            if let (Kind::Prefix | Kind::Log, Some(package)) = (kind, path.parent()) {
+            if let (GarbageKind::Prefix | GarbageKind::Log, Some(package)) = (kind, path.parent()) {
                 // It fails, as it should, while the package has another version.
                 let _ = std::fs::remove_dir(package);
             }

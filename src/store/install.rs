@@ -11,10 +11,10 @@ use rustix::fs::{CWD, RenameFlags};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Installed, Root, Writer,
+    Installed, Root, RootWriter,
     relocate::Relocation,
     root::{METADATA, RECORD},
-    tree::{self, Entry, Manifest},
+    tree::{self, ListedFile, TreeListing},
 };
 use crate::{
     model::{ContentDigest, Name, Platform, Record, TreeDigest, placeholder},
@@ -27,10 +27,10 @@ pub(super) const RELOCATED: &str = ".gpudist/relocated.json";
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Relocated {
     pub format: u32,
-    pub entries: BTreeMap<String, Entry>,
+    pub entries: BTreeMap<String, ListedFile>,
 }
 
-impl Writer {
+impl RootWriter {
     /// Installs the record's tree, in the place of any prefix with its hash. `prefix_of` gives the
     /// prefixes of other packages.
     pub fn install(
@@ -92,7 +92,7 @@ impl Root {
 
 struct Linked {
     /// What is no hard link into the tree, with its entry where that differs from the tree's.
-    written: BTreeMap<String, Option<Entry>>,
+    written: BTreeMap<String, Option<ListedFile>>,
 }
 
 fn make_dir(path: &Path) -> Result<()> {
@@ -102,7 +102,7 @@ fn make_dir(path: &Path) -> Result<()> {
 
 fn link_tree(
     tree: &Path,
-    manifest: &Manifest,
+    manifest: &TreeListing,
     to: &Path,
     relocation: &Relocation,
 ) -> Result<Linked> {
@@ -110,27 +110,27 @@ fn link_tree(
     for (path, entry) in &manifest.entries {
         let (from, to) = (tree.join(path), to.join(path));
         match entry {
-            Entry::Dir => make_dir(&to)?,
-            Entry::Link { target } => {
+            ListedFile::Dir => make_dir(&to)?,
+            ListedFile::Link { target } => {
                 let moved = relocation.text(target);
                 fs_err::os::unix::fs::symlink(&moved, &to)?;
                 if moved != *target {
-                    written.insert(path.clone(), Some(Entry::Link { target: moved }));
+                    written.insert(path.clone(), Some(ListedFile::Link { target: moved }));
                 }
             }
-            &Entry::File { executable, has_placeholder: true, .. } => {
-                let rewrite = || -> std::io::Result<Entry> {
+            &ListedFile::File { executable, has_placeholder: true, .. } => {
+                let rewrite = || -> std::io::Result<ListedFile> {
                     let file = relocation.file(&from, &to)?;
                     file.set_permissions(tree::sealed_mode(executable))?;
                     tree::set_constant_time(&file)?;
                     let sha256 = ContentDigest::of_reader(std::fs::File::open(&to)?)?;
                     let size = file.metadata()?.len();
-                    Ok(Entry::File { sha256, size, executable, has_placeholder: false })
+                    Ok(ListedFile::File { sha256, size, executable, has_placeholder: false })
                 };
                 let entry = rewrite().with_context(|| format!("cannot write {}", to.display()))?;
                 written.insert(path.clone(), Some(entry));
             }
-            Entry::File { .. } => {
+            ListedFile::File { .. } => {
                 // An upstream root's files are another user's, or on another file system.
                 if std::fs::hard_link(&from, &to).is_err() {
                     fs_err::copy(&from, &to)?;

@@ -27,4 +27,4 @@ mod writer;
 pub use dev::DevTree;
 pub use root::{Installed, Root};
 pub use stacks::KnownStack;
-pub use writer::Writer;
+pub use writer::RootWriter;

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::tree::Manifest;
+use super::tree::TreeListing;
 use crate::{
     model::{
         Action, ActionKey, Diagnostic, Mark, Name, PackageHash, Platform, Recipe, Record, Refused,
@@ -111,10 +111,6 @@ impl Root {
         })
     }
 
-    pub fn final_dir(&self) -> &Path {
-        &self.final_dir
-    }
-
     pub fn dir(&self) -> &Path {
         &self.dir
     }
@@ -210,12 +206,12 @@ impl Root {
     }
 
     /// The files of a tree.
-    pub fn manifest(&self, digest: TreeDigest) -> Result<Manifest> {
+    pub fn manifest(&self, digest: TreeDigest) -> Result<TreeListing> {
         let dir = self.require_tree(digest)?;
         // The list is not synced to the disk, since the tree can always give it again.
-        match files::read_json::<Manifest>(&dir.with_extension("json"), Manifest::FORMAT) {
+        match files::read_json::<TreeListing>(&dir.with_extension("json"), TreeListing::FORMAT) {
             Ok(Some(manifest)) if manifest.digest() == digest => Ok(manifest),
-            _ => Manifest::scan(&dir),
+            _ => TreeListing::scan(&dir),
         }
     }
 
@@ -251,7 +247,7 @@ impl Root {
     }
 }
 
-impl super::Writer {
+impl super::RootWriter {
     /// Makes the root remember the path that its prefixes name, so that all that is added later
     /// agrees, and a copy elsewhere is known for one.
     pub(super) fn note_destination(&self) -> Result<()> {

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Root, Writer};
+use super::{Root, RootWriter};
 use crate::{
     model::{ContentDigest, Name, PackageHash, Platform},
     sys::files,
@@ -49,7 +49,7 @@ impl Root {
     }
 }
 
-impl Writer {
+impl RootWriter {
     /// Notes that the stack in `dir` now uses these hashes. Its other packages keep theirs.
     pub fn note_stack(
         &self,

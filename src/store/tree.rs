@@ -20,21 +20,21 @@ use crate::{
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Manifest {
+pub struct TreeListing {
     pub format: u32,
     /// By path from the top. A directory sorts before what it holds.
-    pub entries: BTreeMap<String, Entry>,
+    pub entries: BTreeMap<String, ListedFile>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Entry {
+pub enum ListedFile {
     Dir,
     File { sha256: ContentDigest, size: u64, executable: bool, has_placeholder: bool },
     Link { target: String },
 }
 
-impl Manifest {
+impl TreeListing {
     pub const FORMAT: u32 = 1;
 
     /// Reads every file under `dir`, and changes none.
@@ -47,11 +47,11 @@ impl Manifest {
         for (path, entry) in &self.entries {
             encoder.add(path);
             match entry {
-                Entry::Dir => encoder.add("dir"),
-                Entry::File { sha256, executable, .. } => {
+                ListedFile::Dir => encoder.add("dir"),
+                ListedFile::File { sha256, executable, .. } => {
                     encoder.add(if *executable { "program" } else { "file" }).add(sha256.0)
                 }
-                Entry::Link { target } => encoder.add("link").add(target),
+                ListedFile::Link { target } => encoder.add("link").add(target),
             };
         }
         encoder.into()
@@ -59,14 +59,15 @@ impl Manifest {
 
     /// The bytes of all its files.
     pub fn size(&self) -> u64 {
-        let size = |entry: &Entry| if let Entry::File { size, .. } = entry { *size } else { 0 };
+        let size =
+            |entry: &ListedFile| if let ListedFile::File { size, .. } = entry { *size } else { 0 };
         self.entries.values().map(size).sum()
     }
 
     /// Whether each file in `dir` has the size, mode and mtime that it was sealed with.
     pub(super) fn looks_like(&self, dir: &Path) -> bool {
         self.entries.iter().all(|(path, entry)| {
-            let Entry::File { size, executable, .. } = *entry else { return true };
+            let ListedFile::File { size, executable, .. } = *entry else { return true };
             dir.join(path).symlink_metadata().is_ok_and(|found| {
                 (found.size(), found.mtime(), found.mode() & 0o100 != 0)
                     == (size, EPOCH as i64, executable)
@@ -77,16 +78,16 @@ impl Manifest {
     /// The files in `dir` that are `new`, then every directory.
     pub(super) fn paths_to_sync(&self, dir: &Path, new: impl Fn(&str) -> bool) -> Vec<PathBuf> {
         let wanted = self.entries.iter().rev().filter(|(path, entry)| match entry {
-            Entry::Dir => true,
-            Entry::File { .. } => new(path),
-            Entry::Link { .. } => false,
+            ListedFile::Dir => true,
+            ListedFile::File { .. } => new(path),
+            ListedFile::Link { .. } => false,
         });
         wanted.map(|(path, _)| dir.join(path)).chain([dir.into()]).collect()
     }
 }
 
 /// Makes the files under `dir` read-only, with one mtime, and lists them.
-pub fn seal(dir: &Path) -> Result<Manifest> {
+pub fn seal(dir: &Path) -> Result<TreeListing> {
     if dir.join(METADATA).symlink_metadata().is_ok() {
         bail!("the package installs `{METADATA}`, a name that gpudist keeps for itself: remove it");
     }
@@ -105,7 +106,7 @@ pub(super) fn set_constant_time(file: &File) -> io::Result<()> {
 /// More would take cores from the builds that run meanwhile.
 const MAX_READERS: usize = 4;
 
-fn scan(dir: &Path, seal: bool) -> Result<Manifest> {
+fn scan(dir: &Path, seal: bool) -> Result<TreeListing> {
     let (mut entries, mut to_read) = (BTreeMap::new(), Vec::new());
     let text = |path: &Path| {
         let not_text = || format!("the name {path:?} is not UTF-8: rename or remove that file");
@@ -117,9 +118,9 @@ fn scan(dir: &Path, seal: bool) -> Result<Manifest> {
         let (path, kind) = (found.path(), found.file_type());
         let relative = text(path.strip_prefix(dir)?)?;
         let entry = if kind.is_dir() {
-            Entry::Dir
+            ListedFile::Dir
         } else if kind.is_symlink() {
-            Entry::Link { target: text(&fs_err::read_link(path)?)? }
+            ListedFile::Link { target: text(&fs_err::read_link(path)?)? }
         } else if kind.is_file() {
             to_read.push(relative);
             continue;
@@ -135,16 +136,17 @@ fn scan(dir: &Path, seal: bool) -> Result<Manifest> {
     let readers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_READERS);
     let read = parallel::try_map(&to_read, readers, read)?;
     entries.extend(to_read.into_iter().zip(read));
-    Ok(Manifest { format: Manifest::FORMAT, entries })
+    Ok(TreeListing { format: TreeListing::FORMAT, entries })
 }
 
-fn read_file(path: &Path, seal: bool) -> io::Result<Entry> {
+fn read_file(path: &Path, seal: bool) -> io::Result<ListedFile> {
     let found = path.metadata()?;
     let executable = found.mode() & 0o100 != 0;
     if seal {
         std::fs::set_permissions(path, sealed_mode(executable))?;
     }
-    let mut reader = Searching { file: File::open(path)?, recent: Vec::new(), found: false };
+    let mut reader =
+        PlaceholderScanner { file: File::open(path)?, recent: Vec::new(), found: false };
     if seal {
         set_constant_time(&reader.file)?;
     }
@@ -152,18 +154,18 @@ fn read_file(path: &Path, seal: bool) -> io::Result<Entry> {
         files::start_sync(&reader.file);
     }
     let sha256 = ContentDigest::of_reader(&mut reader)?;
-    Ok(Entry::File { sha256, size: found.size(), executable, has_placeholder: reader.found })
+    Ok(ListedFile::File { sha256, size: found.size(), executable, has_placeholder: reader.found })
 }
 
 /// Looks for placeholders in what is read through it.
-struct Searching {
+struct PlaceholderScanner {
     file: File,
     /// The end of what was read before, where a placeholder may have begun.
     recent: Vec<u8>,
     found: bool,
 }
 
-impl Read for Searching {
+impl Read for PlaceholderScanner {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer)?;
         let new = &buffer[..count];

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{
     Installed, Root,
     install::{RELOCATED, Relocated},
-    tree::{Entry, Manifest},
+    tree::{ListedFile, TreeListing},
 };
 use crate::sys::files;
 
@@ -34,14 +34,14 @@ impl fmt::Display for Difference {
 }
 
 /// How `found` differs from `expected`, by path.
-pub fn compare(expected: &Manifest, found: &Manifest) -> Vec<(String, Difference)> {
+pub fn compare(expected: &TreeListing, found: &TreeListing) -> Vec<(String, Difference)> {
     let paths: BTreeSet<_> = expected.entries.keys().chain(found.entries.keys()).collect();
     let differ = |path: &String| match (expected.entries.get(path), found.entries.get(path)) {
         (_, None) => Some(Difference::Missing),
         (None, _) => Some(Difference::Added),
         (
-            Some(Entry::File { sha256: old, executable: was, .. }),
-            Some(Entry::File { sha256: new, executable: is, .. }),
+            Some(ListedFile::File { sha256: old, executable: was, .. }),
+            Some(ListedFile::File { sha256: new, executable: is, .. }),
         ) if old == new => (was != is).then_some(Difference::Mode),
         (old, new) => (old != new).then_some(Difference::Changed),
     };
@@ -57,7 +57,7 @@ impl Root {
         }
         let relocated = files::read_json::<Relocated>(&installed.dir.join(RELOCATED), 1)?;
         expected.entries.extend(relocated.unwrap_or_default().entries);
-        let mut differences = compare(&expected, &Manifest::scan(&installed.dir)?);
+        let mut differences = compare(&expected, &TreeListing::scan(&installed.dir)?);
         // Python leaves these wherever it may write.
         differences
             .retain(|(path, how)| *how != Difference::Added || !path.contains("__pycache__"));

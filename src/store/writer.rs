@@ -18,7 +18,7 @@ use crate::{
 
 /// The root stays locked until this is dropped, or the process ends.
 #[derive(Debug)]
-pub struct Writer {
+pub struct RootWriter {
     root: Root,
     _lock: std::fs::File,
 }
@@ -39,7 +39,7 @@ const OWNED: [&str; 10] = [
 
 impl Root {
     /// Waits for the current writer, if any, and names it.
-    pub fn lock(&self, events: &Events) -> Result<Writer> {
+    pub fn lock(&self, events: &Events) -> Result<RootWriter> {
         let dir = self.dir();
         self.claim()?;
         let path = dir.join("lock");
@@ -67,7 +67,7 @@ impl Root {
         for leftover in fs_err::read_dir(dir.join("staging"))? {
             files::remove(&leftover?.path())?;
         }
-        let writer = Writer { root: self.clone(), _lock: lock };
+        let writer = RootWriter { root: self.clone(), _lock: lock };
         writer.note_destination()?;
         Ok(writer)
     }
@@ -89,7 +89,7 @@ impl Root {
     }
 }
 
-impl Writer {
+impl RootWriter {
     pub fn root(&self) -> &Root {
         &self.root
     }

@@ -41,7 +41,7 @@ pub fn name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
-pub struct Machine {
+pub struct HostPrograms {
     cache_dir: PathBuf,
     cpu: String,
     known: Mutex<BTreeMap<String, Option<HostProgram>>>,
@@ -70,7 +70,7 @@ impl Stamp {
     }
 }
 
-impl Machine {
+impl HostPrograms {
     /// `cache_dir` is the user's.
     pub fn new(cache_dir: &Path) -> Self {
         let cpu = rustix::system::uname().machine().to_string_lossy().into_owned();
@@ -93,7 +93,7 @@ impl Machine {
     }
 }
 
-impl Host for Machine {
+impl Host for HostPrograms {
     fn cpu(&self) -> &str {
         &self.cpu
     }

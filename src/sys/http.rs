@@ -17,7 +17,7 @@ use std::{
 use ureq::tls::{RootCerts, TlsConfig};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ErrorKind {
+pub enum HttpErrorKind {
     NotFound,
     /// It may work later: a timeout, a dropped connection, a busy server.
     Passing,
@@ -26,55 +26,55 @@ pub enum ErrorKind {
 
 /// Its message leaves out the address, which the caller knows.
 #[derive(Debug)]
-pub struct Error {
-    pub kind: ErrorKind,
+pub struct HttpError {
+    pub kind: HttpErrorKind,
     message: String,
 }
 
-impl Error {
-    fn new(kind: ErrorKind, message: impl ToString) -> Self {
+impl HttpError {
+    fn new(kind: HttpErrorKind, message: impl ToString) -> Self {
         Self { kind, message: message.to_string() }
     }
 
     fn local(error: io::Error) -> Self {
         let missing = error.kind() == io::ErrorKind::NotFound;
-        Self::new(if missing { ErrorKind::NotFound } else { ErrorKind::Lasting }, error)
+        Self::new(if missing { HttpErrorKind::NotFound } else { HttpErrorKind::Lasting }, error)
     }
 }
 
-impl From<ureq::Error> for Error {
+impl From<ureq::Error> for HttpError {
     fn from(error: ureq::Error) -> Self {
         use ureq::Error as E;
         match error {
             E::StatusCode(status) => {
                 let kind = match status {
-                    404 | 410 => ErrorKind::NotFound,
-                    408 | 429 | 500.. => ErrorKind::Passing,
-                    _ => ErrorKind::Lasting,
+                    404 | 410 => HttpErrorKind::NotFound,
+                    408 | 429 | 500.. => HttpErrorKind::Passing,
+                    _ => HttpErrorKind::Lasting,
                 };
                 Self::new(kind, format!("the server answered HTTP {status}"))
             }
             // rustls reports a certificate that it rejects this way.
             E::Io(cause) if cause.kind() == io::ErrorKind::InvalidData => Self::new(
-                ErrorKind::Lasting,
+                HttpErrorKind::Lasting,
                 format!("{cause} (SSL_CERT_FILE names a site's own certificates)"),
             ),
-            E::Io(cause) => Self::new(ErrorKind::Passing, cause),
+            E::Io(cause) => Self::new(HttpErrorKind::Passing, cause),
             E::Timeout(_) | E::ConnectionFailed | E::BodyStalled | E::Protocol(_) => {
-                Self::new(ErrorKind::Passing, error)
+                Self::new(HttpErrorKind::Passing, error)
             }
-            _ => Self::new(ErrorKind::Lasting, error),
+            _ => Self::new(HttpErrorKind::Lasting, error),
         }
     }
 }
 
-impl fmt::Display for Error {
+impl fmt::Display for HttpError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for HttpError {}
 
 pub struct Body {
     /// The offset of the first byte: the one asked for, or 0 if the server cannot resume.
@@ -86,13 +86,13 @@ pub struct Body {
 
 /// Cheap to clone; the clones share their connections.
 #[derive(Clone)]
-pub struct Client {
+pub struct HttpClient {
     agent: ureq::Agent,
     retries: u32,
     limit: u64,
 }
 
-impl Client {
+impl HttpClient {
     /// `timeout` bounds each silence of a server, not a whole transfer.
     pub fn new(timeout: Duration, retries: u32) -> Self {
         let config = ureq::Agent::config_builder()
@@ -116,13 +116,13 @@ impl Client {
     }
 
     /// One attempt to read `url` from the byte at `from`.
-    pub fn get(&self, url: &str, from: u64) -> Result<Body, Error> {
+    pub fn get(&self, url: &str, from: u64) -> Result<Body, HttpError> {
         if let Some(path) = file_path(url) {
-            return open(path, from).map_err(Error::local);
+            return open(path, from).map_err(HttpError::local);
         }
         if !url.starts_with("http://") && !url.starts_with("https://") {
             let message = "an address starts with https://, http:// or file:///";
-            return Err(Error::new(ErrorKind::Lasting, message));
+            return Err(HttpError::new(HttpErrorKind::Lasting, message));
         }
         let mut request = self.agent.get(escape(url));
         if from > 0 {
@@ -150,7 +150,7 @@ impl Client {
         url: &str,
         file: &mut File,
         mut progress: impl FnMut(u64, Option<u64>),
-    ) -> Result<u64, Error> {
+    ) -> Result<u64, HttpError> {
         let (mut failures, mut furthest) = (0, 0);
         loop {
             let error = match self.resume(url, file, &mut progress) {
@@ -158,11 +158,11 @@ impl Client {
                 Err(error) => error,
             };
             // A long transfer may drop often and still be getting somewhere.
-            let reached = file.stream_position().map_err(Error::local)?;
+            let reached = file.stream_position().map_err(HttpError::local)?;
             if reached > furthest {
                 (failures, furthest) = (0, reached);
             }
-            if error.kind != ErrorKind::Passing || failures >= self.retries {
+            if error.kind != HttpErrorKind::Passing || failures >= self.retries {
                 return Err(error);
             }
             pause(failures);
@@ -175,10 +175,12 @@ impl Client {
         url: &str,
         file: &mut File,
         progress: &mut impl FnMut(u64, Option<u64>),
-    ) -> Result<u64, Error> {
-        let held = file.seek(SeekFrom::End(0)).map_err(Error::local)?;
+    ) -> Result<u64, HttpError> {
+        let held = file.seek(SeekFrom::End(0)).map_err(HttpError::local)?;
         let Body { start: mut done, total, mut reader } = self.get(url, held)?;
-        file.set_len(done).and_then(|()| file.seek(SeekFrom::Start(done))).map_err(Error::local)?;
+        file.set_len(done)
+            .and_then(|()| file.seek(SeekFrom::Start(done)))
+            .map_err(HttpError::local)?;
         let mut buffer = vec![0; 256 << 10];
         loop {
             progress(done, total);
@@ -186,9 +188,9 @@ impl Client {
                 Ok(0) => return Ok(done),
                 Ok(count) => count,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                Err(error) => return Err(Error::new(ErrorKind::Passing, error)),
+                Err(error) => return Err(HttpError::new(HttpErrorKind::Passing, error)),
             };
-            file.write_all(&buffer[..count]).map_err(Error::local)?;
+            file.write_all(&buffer[..count]).map_err(HttpError::local)?;
             done += count as u64;
         }
     }

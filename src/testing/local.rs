@@ -13,12 +13,12 @@ use fs_err::File;
 use regex_lite::Regex;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Case, Ran, Runner};
+use super::{CaseOutput, TestCase, TestRunner};
 use crate::{
     model::Advice,
     sys::{
         files, host,
-        sandbox::{self, Job},
+        sandbox::{self, SandboxedCommand},
     },
 };
 
@@ -26,13 +26,13 @@ use crate::{
 const KEPT_BYTES: u64 = 256 << 10;
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
-pub struct Local {
+pub struct LocalRunner {
     /// Whether a failed test's scratch directory stays.
     pub keep_failed: bool,
 }
 
-impl Runner for Local {
-    fn run(&self, case: &Case) -> Result<Ran> {
+impl TestRunner for LocalRunner {
+    fn run(&self, case: &TestCase) -> Result<CaseOutput> {
         let dir = tempfile::Builder::new().prefix("gpudist-test-").tempdir()?.keep();
         let mut ran = run_in(case, &std::path::absolute(&dir)?);
         match &mut ran {
@@ -46,7 +46,7 @@ impl Runner for Local {
     }
 }
 
-fn run_in(case: &Case, dir: &Path) -> Result<Ran> {
+fn run_in(case: &TestCase, dir: &Path) -> Result<CaseOutput> {
     let [work, temporary, script, metrics, output] =
         ["work", "tmp", "test.sh", "metrics", "output"].map(|name| dir.join(name));
     fs_err::create_dir(&work)?;
@@ -62,14 +62,14 @@ fn run_in(case: &Case, dir: &Path) -> Result<Ran> {
     env.extend([("METRICS".into(), text(&metrics)), ("TMPDIR".into(), text(&temporary))]);
     let bash = host::find("bash").context("tests need bash, and it is not on PATH")?;
     let command = vec![text(&bash), "-euo".into(), "pipefail".into(), text(&script)];
-    let job = Job { command, dir: work, env, mounts: None, interactive: false };
+    let job = SandboxedCommand { command, dir: work, env, mounts: None, interactive: false };
 
     let log = File::options().create(true).append(true).open(&output)?.into_parts().0;
     let mut helper = job.helper(&dir.join("job.json"))?;
     helper.envs(std::env::vars_os()).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
     let started = Instant::now();
     let status = wait(&mut helper.spawn()?, case.timeout)?;
-    Ok(Ran {
+    Ok(CaseOutput {
         exit_code: status.map(sandbox::exit_code),
         seconds: started.elapsed().as_secs_f64(),
         output: advised_lines(&output, &case.advice)? + &end_of(&output)?,

@@ -1,6 +1,6 @@
 //! Runs the `[[test]]`s of installed packages.
 //!
-//! A [`Case`] is all that one test needs, as data, and a [`Runner`] runs one somewhere. The
+//! A [`TestCase`] is all that one test needs, as data, and a [`TestRunner`] runs one somewhere. The
 //! [`Suite`] decides what runs when, and what each run means.
 
 mod local;
@@ -17,14 +17,14 @@ use crate::{
     model::{Advice, Metric, Name},
     store::environment::Environment,
 };
-pub use local::Local;
-pub use suite::{Gpu, Suite};
+pub use local::LocalRunner;
+pub use suite::{GpuAccess, Suite};
 
 const BUILD: &str = "(build)";
 const NEEDS_GPU: &str = "it needs a GPU";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Case {
+pub struct TestCase {
     pub package: Name,
     pub name: String,
     /// For `bash -euo pipefail`.
@@ -39,7 +39,7 @@ pub struct Case {
 
 /// What one run of a case left.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Ran {
+pub struct CaseOutput {
     /// As a shell reports it. `None` if the test was stopped at its time limit.
     pub exit_code: Option<u8>,
     pub seconds: f64,
@@ -52,14 +52,14 @@ pub struct Ran {
 }
 
 /// A place to run tests: this machine, or a cluster's nodes.
-pub trait Runner: Sync {
+pub trait TestRunner: Sync {
     /// Blocks until the test and all that it started have ended.
-    fn run(&self, case: &Case) -> Result<Ran>;
+    fn run(&self, case: &TestCase) -> Result<CaseOutput>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Verdict {
+pub enum TestVerdict {
     Passed,
     Failed,
     Skipped,
@@ -69,7 +69,7 @@ pub enum Verdict {
 pub struct TestResult {
     pub package: Name,
     pub name: String,
-    pub result: Verdict,
+    pub result: TestVerdict,
     /// Why it failed or was skipped.
     pub reason: Option<String>,
     pub seconds: f64,
@@ -81,7 +81,7 @@ pub struct TestResult {
 }
 
 impl TestResult {
-    pub fn unrun(package: &Name, name: &str, result: Verdict, reason: String) -> Self {
+    pub fn unrun(package: &Name, name: &str, result: TestVerdict, reason: String) -> Self {
         Self {
             package: package.clone(),
             name: name.into(),
@@ -97,7 +97,7 @@ impl TestResult {
 
     /// The failure that stands for the tests of a package that is not installed.
     pub fn unbuilt(package: &Name) -> Self {
-        Self::unrun(package, BUILD, Verdict::Failed, "it was not built, so no test ran".into())
+        Self::unrun(package, BUILD, TestVerdict::Failed, "it was not built, so no test ran".into())
     }
 
     pub fn is_build(&self) -> bool {
@@ -109,6 +109,6 @@ impl TestResult {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.result == Verdict::Failed
+        self.result == TestVerdict::Failed
     }
 }

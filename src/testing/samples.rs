@@ -14,7 +14,7 @@ const APART: f64 = 2.5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Shift {
+pub enum MetricShift {
     /// Within the tolerance.
     Same,
     Better,
@@ -30,18 +30,18 @@ pub fn median(samples: &[f64]) -> f64 {
 }
 
 /// Neither side may be empty.
-pub fn shift(metric: &Metric, baseline: &[f64], current: &[f64]) -> Shift {
+pub fn shift(metric: &Metric, baseline: &[f64], current: &[f64]) -> MetricShift {
     let (before, after) = (median(baseline), median(current));
     if (after - before).abs() <= metric.tolerance.unwrap_or(DEFAULT_TOLERANCE) * before.abs() {
-        return Shift::Same;
+        return MetricShift::Same;
     }
     let rose = after > before;
     if separation(baseline, current) * if rose { 1.0 } else { -1.0 } < APART {
-        Shift::Noisy
+        MetricShift::Noisy
     } else if rose == (metric.better == Better::Higher) {
-        Shift::Better
+        MetricShift::Better
     } else {
-        Shift::Worse
+        MetricShift::Worse
     }
 }
 
@@ -64,19 +64,25 @@ mod tests {
     #[test]
     fn direction_and_tolerance_decide() {
         let (base, half) = ([100.0; 5], [50.0; 5]);
-        assert_eq!(shift(&SPEED, &base, &half), Shift::Worse);
-        assert_eq!(shift(&SPEED, &half, &base), Shift::Better);
-        assert_eq!(shift(&Metric { better: Better::Lower, ..SPEED }, &base, &half), Shift::Better);
-        assert_eq!(shift(&Metric { tolerance: Some(0.5), ..SPEED }, &base, &half), Shift::Same);
-        assert_eq!(shift(&SPEED, &[0.0; 5], &[0.0; 5]), Shift::Same);
-        assert_eq!(shift(&SPEED, &[-1.0; 5], &[-2.0; 5]), Shift::Worse);
+        assert_eq!(shift(&SPEED, &base, &half), MetricShift::Worse);
+        assert_eq!(shift(&SPEED, &half, &base), MetricShift::Better);
+        assert_eq!(
+            shift(&Metric { better: Better::Lower, ..SPEED }, &base, &half),
+            MetricShift::Better
+        );
+        assert_eq!(
+            shift(&Metric { tolerance: Some(0.5), ..SPEED }, &base, &half),
+            MetricShift::Same
+        );
+        assert_eq!(shift(&SPEED, &[0.0; 5], &[0.0; 5]), MetricShift::Same);
+        assert_eq!(shift(&SPEED, &[-1.0; 5], &[-2.0; 5]), MetricShift::Worse);
     }
 
     #[test]
     fn more_samples_overcome_an_outlier() {
         let stalled = [&[1.0][..], &[100.0; 9]].concat();
-        assert_eq!(shift(&SPEED, &stalled[..5], &[50.0; 5]), Shift::Noisy);
-        assert_eq!(shift(&SPEED, &stalled, &[50.0; 10]), Shift::Worse);
+        assert_eq!(shift(&SPEED, &stalled[..5], &[50.0; 5]), MetricShift::Noisy);
+        assert_eq!(shift(&SPEED, &stalled, &[50.0; 10]), MetricShift::Worse);
     }
 
     #[test]
@@ -85,7 +91,8 @@ mod tests {
             let side =
                 |bit| (0..10).filter(|rank| order >> rank & 1 == bit).map(f64::from).collect();
             let (baseline, current): (Vec<_>, Vec<_>) = (side(0), side(1));
-            shift(&Metric { tolerance: Some(0.0), ..SPEED }, &baseline, &current) == Shift::Worse
+            shift(&Metric { tolerance: Some(0.0), ..SPEED }, &baseline, &current)
+                == MetricShift::Worse
         });
         assert_eq!(worse.count(), 1);
     }
@@ -102,7 +109,7 @@ mod tests {
             baseline in prop::collection::vec(70.0..130.0, 5),
             current in prop::collection::vec(35.0..65.0, 5),
         ) {
-            prop_assert_eq!(shift(&SPEED, &baseline, &current), Shift::Worse);
+            prop_assert_eq!(shift(&SPEED, &baseline, &current), MetricShift::Worse);
         }
     }
 }

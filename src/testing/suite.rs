@@ -5,30 +5,34 @@ use std::{
     thread,
 };
 
-use super::{Case, NEEDS_GPU, Ran, Runner, TestResult, Verdict, metrics};
+use super::{CaseOutput, NEEDS_GPU, TestCase, TestResult, TestRunner, TestVerdict, metrics};
 use crate::exec::diagnose;
 
 /// What becomes of the tests that need a GPU.
-pub enum Gpu<'a> {
+pub enum GpuAccess<'a> {
     /// They run there, this many at once.
-    Through { runner: &'a dyn Runner, at_once: usize },
+    Through { runner: &'a dyn TestRunner, at_once: usize },
     /// They are skipped, or fail if one is `required`.
     Absent { reason: String, required: bool },
 }
 
 pub struct Suite<'a> {
-    pub runner: &'a dyn Runner,
+    pub runner: &'a dyn TestRunner,
     /// How many tests run at once.
     pub jobs: usize,
-    pub gpu: Gpu<'a>,
+    pub gpu: GpuAccess<'a>,
 }
 
 impl Suite<'_> {
     /// The results, in the order of `cases`. `finished` gets each as it comes.
     /// A test that declares metrics runs alone, so that no other disturbs what it measures.
-    pub fn run(&self, cases: &[Case], finished: &(dyn Fn(&TestResult) + Sync)) -> Vec<TestResult> {
+    pub fn run(
+        &self,
+        cases: &[TestCase],
+        finished: &(dyn Fn(&TestResult) + Sync),
+    ) -> Vec<TestResult> {
         let results = Mutex::new(Vec::new());
-        let work = |wanted: fn(&Case) -> bool, workers: usize| {
+        let work = |wanted: fn(&TestCase) -> bool, workers: usize| {
             let chosen: Vec<_> =
                 cases.iter().enumerate().filter(|(_, case)| wanted(case)).collect();
             let workers = workers.max(1).min(chosen.len());
@@ -51,8 +55,8 @@ impl Suite<'_> {
         };
         work(|case| case.metrics.is_empty() && !case.gpu, self.jobs);
         let at_once = match self.gpu {
-            Gpu::Through { at_once, .. } => at_once,
-            Gpu::Absent { .. } => 1,
+            GpuAccess::Through { at_once, .. } => at_once,
+            GpuAccess::Absent { .. } => 1,
         };
         work(|case| case.metrics.is_empty() && case.gpu, at_once);
         work(|case| !case.metrics.is_empty(), 1);
@@ -62,24 +66,24 @@ impl Suite<'_> {
         results.into_iter().map(|(_, result)| result).collect()
     }
 
-    pub fn run_one(&self, case: &Case) -> TestResult {
+    pub fn run_one(&self, case: &TestCase) -> TestResult {
         let unrun = |verdict, reason| TestResult::unrun(&case.package, &case.name, verdict, reason);
         let runner = match &self.gpu {
             _ if !case.gpu => self.runner,
-            Gpu::Through { runner, .. } => *runner,
-            Gpu::Absent { reason, required } => {
-                let verdict = if *required { Verdict::Failed } else { Verdict::Skipped };
+            GpuAccess::Through { runner, .. } => *runner,
+            GpuAccess::Absent { reason, required } => {
+                let verdict = if *required { TestVerdict::Failed } else { TestVerdict::Skipped };
                 return unrun(verdict, format!("{NEEDS_GPU}: {reason}"));
             }
         };
         match runner.run(case) {
             Ok(ran) => judge(case, ran),
-            Err(error) => unrun(Verdict::Failed, format!("it could not be run: {error:#}")),
+            Err(error) => unrun(TestVerdict::Failed, format!("it could not be run: {error:#}")),
         }
     }
 }
 
-fn judge(case: &Case, ran: Ran) -> TestResult {
+fn judge(case: &TestCase, ran: CaseOutput) -> TestResult {
     let recorded = metrics::parse(&ran.metrics);
     let reason = match (ran.exit_code, &recorded) {
         (None, _) => Some(format!(
@@ -96,7 +100,7 @@ fn judge(case: &Case, ran: Ran) -> TestResult {
     TestResult {
         package: case.package.clone(),
         name: case.name.clone(),
-        result: if reason.is_some() { Verdict::Failed } else { Verdict::Passed },
+        result: if reason.is_some() { TestVerdict::Failed } else { TestVerdict::Passed },
         advice: reason.iter().flat_map(|_| diagnose::advice(&case.advice, &ran.output)).collect(),
         reason,
         seconds: ran.seconds,
@@ -107,7 +111,7 @@ fn judge(case: &Case, ran: Ran) -> TestResult {
 }
 
 /// Writes each prefix as its variable, `$ZLIB_ROOT`, since a few of them fill a line.
-fn abbreviate(output: String, case: &Case) -> String {
+fn abbreviate(output: String, case: &TestCase) -> String {
     let prefixes = case.env.prepend.get("CMAKE_PREFIX_PATH");
     let roots = case.env.set.iter().filter(|(variable, value)| {
         variable.ends_with("_ROOT") && prefixes.is_some_and(|prefixes| prefixes.contains(value))

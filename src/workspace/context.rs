@@ -7,23 +7,23 @@ use std::{
 
 use anyhow::{Context as _, Result};
 
-use super::files::Directory;
+use super::files::DiskFiles;
 use crate::{
     config::Site,
     grants::files::load_history,
     model::{ByteSize, Diagnostic, Events, Recipe},
     plan,
-    plan::{Plan, Request},
+    plan::{Plan, PlanRequest},
     schedule::forecast::Forecast,
     source::Fetcher,
     spec,
     spec::{STACK_FILE, Stack},
     store::Root,
-    sys::{files, host::Machine, limits, limits::Budget},
+    sys::{files, host::HostPrograms, limits, limits::Budget},
 };
 
 #[derive(Clone, Debug, Default)]
-pub struct Options {
+pub struct GlobalOptions {
     pub stack: Option<PathBuf>,
     pub release: Option<String>,
     pub root: Option<PathBuf>,
@@ -37,26 +37,26 @@ pub struct Options {
 }
 
 pub struct Context {
-    pub options: Options,
+    pub options: GlobalOptions,
     /// With the flags applied on top.
     pub site: Site,
     pub events: Events,
     /// The user's, for sources, compiles and what is known of the host.
     pub cache_dir: PathBuf,
-    pub machine: Machine,
+    pub machine: HostPrograms,
     place_is_checked: Once,
 }
 
 const SYSTEM_CONFIG: &str = "/etc/gpudist/config.toml";
 
 impl Context {
-    pub fn new(options: Options, events: Events) -> Result<Self> {
+    pub fn new(options: GlobalOptions, events: Events) -> Result<Self> {
         let mut site = read_site(options.config.as_deref())?;
         site.limits.jobs = options.jobs.or(site.limits.jobs);
         site.limits.memory = options.memory.or(site.limits.memory);
         let cache_dir = files::user_dir("XDG_CACHE_HOME", ".cache")
             .context("there is no home directory: set HOME or XDG_CACHE_HOME")?;
-        let (machine, place_is_checked) = (Machine::new(&cache_dir), Once::new());
+        let (machine, place_is_checked) = (HostPrograms::new(&cache_dir), Once::new());
         Ok(Self { machine, options, site, events, cache_dir, place_is_checked })
     }
 
@@ -97,12 +97,12 @@ impl Context {
                 .help(format!("write them out with `gpudist checkout {release} DIR`"))
                 .refuse())?;
         }
-        Ok(spec::load_in_parallel(&Directory, &self.stack_dir()?)?)
+        Ok(spec::load_in_parallel(&DiskFiles, &self.stack_dir()?)?)
     }
 
     /// No targets means the stack's default, or with `all` every spec.
-    pub fn request<'a>(&'a self, targets: &'a [String], all: bool) -> Request<'a> {
-        Request {
+    pub fn request<'a>(&'a self, targets: &'a [String], all: bool) -> PlanRequest<'a> {
+        PlanRequest {
             targets,
             all,
             sets: &self.options.sets,

@@ -6,10 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::files::Directory;
+use super::files::DiskFiles;
 use crate::{
     model::{ContentDigest, Refused},
-    spec::{self, FileKind, Files, Stack},
+    spec::{self, FileKind, Stack, StackFiles},
 };
 
 /// `stack` as it would be with `text` in the file `path` of its own directory.
@@ -22,13 +22,13 @@ struct Draft<'a> {
     text: &'a str,
 }
 
-impl Files for Draft<'_> {
+impl StackFiles for Draft<'_> {
     fn read(&self, path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-        if path == self.path { Ok(self.text.into()) } else { Directory.read(path, limit) }
+        if path == self.path { Ok(self.text.into()) } else { DiskFiles.read(path, limit) }
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<OsString>> {
-        let mut names = Directory.list(dir)?;
+        let mut names = DiskFiles.list(dir)?;
         names.extend(
             self.path.file_name().filter(|name| dir.join(name) == self.path).map(Into::into),
         );
@@ -38,14 +38,14 @@ impl Files for Draft<'_> {
     }
 
     fn kind(&self, path: &Path, follow_links: bool) -> io::Result<FileKind> {
-        Directory.kind(path, follow_links)
+        DiskFiles.kind(path, follow_links)
     }
 
     fn digest(&self, path: &Path) -> io::Result<ContentDigest> {
-        Directory.digest(path)
+        DiskFiles.digest(path)
     }
 
     fn join(&self, dir: &Path, relative: &str) -> PathBuf {
-        Directory.join(dir, relative)
+        DiskFiles.join(dir, relative)
     }
 }

@@ -10,10 +10,10 @@ use std::{
 
 use crate::{
     model::ContentDigest,
-    spec::{Content, FileKind, Files, normalize},
+    spec::{FileContent, FileKind, StackFiles, normalize},
 };
 
-pub struct Directory;
+pub struct DiskFiles;
 
 fn special_file() -> io::Error {
     io::Error::other("it is a pipe, socket or device")
@@ -29,7 +29,7 @@ fn open(path: &Path) -> io::Result<(fs::File, u64)> {
     }
 }
 
-impl Files for Directory {
+impl StackFiles for DiskFiles {
     fn read(&self, path: &Path, limit: u64) -> io::Result<Vec<u8>> {
         let (file, len) = open(path)?;
         let mut bytes = Vec::with_capacity(len.min(limit) as usize);
@@ -70,7 +70,7 @@ impl Files for Directory {
 }
 
 /// Puts a file or link at `path` in one step, with the directories above it.
-pub fn write(path: &Path, content: &Content) -> io::Result<()> {
+pub fn write(path: &Path, content: &FileContent) -> io::Result<()> {
     let dir = path.parent().unwrap_or(Path::new("."));
     fs_err::create_dir_all(dir)?;
     let staged = tempfile::Builder::new().prefix(".gpudist-").make_in(dir, |staged| {

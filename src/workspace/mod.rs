@@ -10,5 +10,5 @@ pub mod revision;
 mod selection;
 pub mod work_tree;
 
-pub use context::{Context, Options};
+pub use context::{Context, GlobalOptions};
 pub use selection::Selection;

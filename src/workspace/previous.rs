@@ -13,7 +13,7 @@ use crate::{
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Change {
+pub enum PackageChange {
     /// This root holds no earlier build of it.
     New,
     /// Its own recipe changed.
@@ -27,13 +27,13 @@ pub enum Change {
 }
 
 /// What each package is compared with: what this stack last built, or else the newest in the root.
-pub struct Baselines<'a> {
+pub struct PreviousBuilds<'a> {
     selection: &'a Selection,
     last_built: BTreeMap<Name, PackageHash>,
     root_is_new: bool,
 }
 
-impl<'a> Baselines<'a> {
+impl<'a> PreviousBuilds<'a> {
     pub fn new(selection: &'a Selection) -> Result<Self> {
         let (root, platform) = (&selection.root, &selection.plan.platform);
         let known =
@@ -75,12 +75,12 @@ impl<'a> Baselines<'a> {
     }
 
     /// The kind of change, with the fields or the dependencies that changed.
-    pub fn change(&self, package: &Planned) -> Result<(Change, Vec<String>)> {
+    pub fn change(&self, package: &Planned) -> Result<(PackageChange, Vec<String>)> {
         let name = &package.recipe.name;
         if self.selection.work_tree(name).is_some() {
-            return Ok((Change::Dev, Vec::new()));
+            return Ok((PackageChange::Dev, Vec::new()));
         }
-        let Some(before) = self.of(name)? else { return Ok((Change::New, Vec::new())) };
+        let Some(before) = self.of(name)? else { return Ok((PackageChange::New, Vec::new())) };
         let fields: Vec<_> = package
             .recipe
             .changes_since(&before.recipe)
@@ -92,11 +92,11 @@ impl<'a> Baselines<'a> {
             package.recipe.all_dependencies().filter(|name| self.selection.on_dev.contains(*name));
         let moved: BTreeSet<_> = moved.chain(on_dev).map(Name::to_string).collect();
         Ok(if !fields.is_empty() {
-            (Change::Direct, fields)
+            (PackageChange::Direct, fields)
         } else if !moved.is_empty() {
-            (Change::Inherited, moved.into_iter().collect())
+            (PackageChange::Inherited, moved.into_iter().collect())
         } else {
-            (Change::Marked, before.marks.iter().map(Mark::to_string).collect())
+            (PackageChange::Marked, before.marks.iter().map(Mark::to_string).collect())
         })
     }
 }

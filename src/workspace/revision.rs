@@ -15,10 +15,10 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::files::{self, Directory};
+use super::files::{self, DiskFiles};
 use crate::{
     model::{Diagnostic, Refused},
-    spec::{self, FileKind, Files, STACK_FILE, Stack, normalize},
+    spec::{self, FileKind, STACK_FILE, Stack, StackFiles, normalize},
     sys::git::{Git, Objects},
 };
 
@@ -26,20 +26,20 @@ const MAX_LINKS: usize = 40;
 const MAX_CACHED_TREES: usize = 256;
 
 /// The repository that holds a stack. Use it on the thread that opens it.
-pub struct Repository {
+pub struct StackRepository {
     /// Runs at the top of the work tree.
     pub git: Git,
     /// Absolute, and free of links.
     pub stack_dir: PathBuf,
     objects: RefCell<Objects>,
-    trees: RefCell<HashMap<String, Rc<Tree>>>,
+    trees: RefCell<HashMap<String, Rc<GitTree>>>,
     blobs: RefCell<HashMap<String, Rc<[u8]>>>,
 }
 
-type Tree = BTreeMap<OsString, Entry>;
+type GitTree = BTreeMap<OsString, GitEntry>;
 
 #[derive(Clone)]
-struct Entry {
+struct GitEntry {
     mode: u32,
     id: String,
 }
@@ -49,7 +49,7 @@ const PROGRAM: u32 = 0o100755;
 const LINK: u32 = 0o120000;
 const SUBMODULE: u32 = 0o160000;
 
-impl Repository {
+impl StackRepository {
     pub fn open(stack_dir: &Path) -> Result<Self> {
         Git::require()?;
         let outside = |cause: String| {
@@ -137,7 +137,7 @@ impl Repository {
     }
 
     /// `id` is that of a tree, or of a commit.
-    fn tree(&self, id: &str) -> io::Result<Rc<Tree>> {
+    fn tree(&self, id: &str) -> io::Result<Rc<GitTree>> {
         if let Some(tree) = self.trees.borrow().get(id) {
             return Ok(tree.clone());
         }
@@ -154,29 +154,30 @@ impl Repository {
 }
 
 /// Each entry is `MODE NAME\0ID`, with the mode in octal and the id in bytes.
-fn parse_tree(mut bytes: &[u8], id_len: usize) -> Option<Tree> {
+fn parse_tree(mut bytes: &[u8], id_len: usize) -> Option<GitTree> {
     let mut entries = Vec::new();
     while !bytes.is_empty() {
         let (head, rest) = bytes.split_at(memchr::memchr(0, bytes)?);
         let (mode, name) = head.split_at(memchr::memchr(b' ', head)?);
         let mode = u32::from_str_radix(str::from_utf8(mode).ok()?, 8).ok()?;
         let (id, rest) = rest[1..].split_at_checked(id_len)?;
-        entries.push((OsStr::from_bytes(&name[1..]).into(), Entry { mode, id: hex::encode(id) }));
+        entries
+            .push((OsStr::from_bytes(&name[1..]).into(), GitEntry { mode, id: hex::encode(id) }));
         bytes = rest;
     }
     Some(entries.into_iter().collect())
 }
 
 pub struct Revision<'a> {
-    repository: &'a Repository,
+    repository: &'a StackRepository,
     /// As the user gave it.
     pub name: String,
     /// The full id.
     pub commit: String,
 }
 
-enum Found {
-    InGit(Entry),
+enum GitLookup {
+    InGit(GitEntry),
     OnDisk(PathBuf),
 }
 
@@ -192,7 +193,7 @@ impl Revision<'_> {
 
     /// Where the stack is now, or else where the one stack that has since gone was.
     pub fn stack_dir(&self) -> Option<PathBuf> {
-        let Repository { git, stack_dir, .. } = self.repository;
+        let StackRepository { git, stack_dir, .. } = self.repository;
         if self.has_stack_in_place() {
             return Some(stack_dir.clone());
         }
@@ -221,15 +222,15 @@ impl Revision<'_> {
             let content = content.with_context(|| format!("{} is gone", self.show(&path)))?;
             files::write(&mirrored(&path), &content).with_context(|| self.show(&path))?;
         }
-        Ok(spec::load(&Directory, &mirrored(stack.dir()))?)
+        Ok(spec::load(&DiskFiles, &mirrored(stack.dir()))?)
     }
 
-    fn find(&self, path: &Path, follow_last_link: bool) -> io::Result<Found> {
+    fn find(&self, path: &Path, follow_last_link: bool) -> io::Result<GitLookup> {
         let top = self.repository.git.dir();
         let mut path = path.to_path_buf();
         'restart: for _ in 0..MAX_LINKS {
-            let Ok(relative) = path.strip_prefix(top) else { return Ok(Found::OnDisk(path)) };
-            let mut entry = Entry { mode: DIRECTORY, id: self.commit.clone() };
+            let Ok(relative) = path.strip_prefix(top) else { return Ok(GitLookup::OnDisk(path)) };
+            let mut entry = GitEntry { mode: DIRECTORY, id: self.commit.clone() };
             let mut parts = relative.iter();
             while let Some(part) = parts.next() {
                 if entry.mode != DIRECTORY {
@@ -243,7 +244,7 @@ impl Revision<'_> {
                     .clone();
                 let rest = parts.as_path();
                 if entry.mode == SUBMODULE {
-                    return Ok(Found::OnDisk(path));
+                    return Ok(GitLookup::OnDisk(path));
                 }
                 if entry.mode == LINK && (follow_last_link || !rest.as_os_str().is_empty()) {
                     let dir = path.ancestors().nth(rest.iter().count() + 1).unwrap_or(top);
@@ -252,20 +253,20 @@ impl Revision<'_> {
                     continue 'restart;
                 }
             }
-            return Ok(Found::InGit(entry));
+            return Ok(GitLookup::InGit(entry));
         }
         Err(io::Error::other("its links go round in a circle"))
     }
 }
 
-impl Files for Revision<'_> {
+impl StackFiles for Revision<'_> {
     fn read(&self, path: &Path, limit: u64) -> io::Result<Vec<u8>> {
         match self.find(path, true)? {
-            Found::OnDisk(path) => Directory.read(&path, limit),
-            Found::InGit(entry) if entry.mode == DIRECTORY => {
+            GitLookup::OnDisk(path) => DiskFiles.read(&path, limit),
+            GitLookup::InGit(entry) if entry.mode == DIRECTORY => {
                 Err(io::ErrorKind::IsADirectory.into())
             }
-            Found::InGit(entry) => {
+            GitLookup::InGit(entry) => {
                 let bytes = self.repository.blob(&entry.id)?;
                 Ok(bytes[..limit.min(bytes.len() as u64) as usize].into())
             }
@@ -274,11 +275,11 @@ impl Files for Revision<'_> {
 
     fn list(&self, dir: &Path) -> io::Result<Vec<OsString>> {
         match self.find(dir, true)? {
-            Found::OnDisk(dir) => Directory.list(&dir),
-            Found::InGit(entry) if entry.mode != DIRECTORY => {
+            GitLookup::OnDisk(dir) => DiskFiles.list(&dir),
+            GitLookup::InGit(entry) if entry.mode != DIRECTORY => {
                 Err(io::ErrorKind::NotADirectory.into())
             }
-            Found::InGit(entry) => {
+            GitLookup::InGit(entry) => {
                 let tree = self.repository.tree(&entry.id)?;
                 let specs = tree.iter().filter(|(name, _)| name.as_bytes().ends_with(b".toml"));
                 self.repository.prefetch(specs.map(|(_, entry)| entry.id.as_str()))?;
@@ -289,12 +290,14 @@ impl Files for Revision<'_> {
 
     fn kind(&self, path: &Path, follow_links: bool) -> io::Result<FileKind> {
         match self.find(path, follow_links)? {
-            Found::OnDisk(path) => Directory.kind(&path, follow_links),
-            Found::InGit(Entry { mode: DIRECTORY, .. }) => Ok(FileKind::Directory),
-            Found::InGit(Entry { mode: LINK, id }) => Ok(FileKind::Link {
+            GitLookup::OnDisk(path) => DiskFiles.kind(&path, follow_links),
+            GitLookup::InGit(GitEntry { mode: DIRECTORY, .. }) => Ok(FileKind::Directory),
+            GitLookup::InGit(GitEntry { mode: LINK, id }) => Ok(FileKind::Link {
                 target: String::from_utf8_lossy(&self.repository.blob(&id)?).into(),
             }),
-            Found::InGit(Entry { mode, .. }) => Ok(FileKind::File { executable: mode == PROGRAM }),
+            GitLookup::InGit(GitEntry { mode, .. }) => {
+                Ok(FileKind::File { executable: mode == PROGRAM })
+            }
         }
     }
 

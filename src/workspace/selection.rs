@@ -15,7 +15,7 @@ use crate::{
     spec::Stack,
     store::{
         DevTree, Installed, Root,
-        environment::{Environment, Offers},
+        environment::{Environment, PrefixContents},
     },
     sys::files,
 };
@@ -137,7 +137,7 @@ impl Selection {
         let prefix_of = |name: &str| self.prefix_of(name).unwrap_or_default().display().to_string();
         let mut environment = Environment::default();
         for Planned { recipe, .. } in self.plan.run_closure(names) {
-            let offers = Offers::of(&self.require(&recipe.name)?.dir);
+            let offers = PrefixContents::of(&self.require(&recipe.name)?.dir);
             environment.add(&recipe.name, &offers, &recipe.env, &prefix_of);
             environment.add_run_path(&prefix_of(recipe.name.as_str()), &offers);
         }

@@ -11,17 +11,17 @@ use crate::{
 };
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Series {
+pub struct PatchSeries {
     pub format: u32,
     pub package: Name,
     /// The commit of the unpatched sources.
     pub upstream: String,
     /// The spec's, when the tree was made.
     pub sources: ContentDigest,
-    pub patches: Vec<Entry>,
+    pub patches: Vec<SeriesEntry>,
 }
 
-impl Series {
+impl PatchSeries {
     pub const FORMAT: u32 = 1;
 
     pub fn has_patches_of(&self, recipe: &Recipe) -> bool {
@@ -31,13 +31,13 @@ impl Series {
 
 /// A commit is known by its subject, since amending and rebasing keep that.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct SeriesEntry {
     pub file: String,
     pub subject: String,
     pub diff: ContentDigest,
 }
 
-impl Entry {
+impl SeriesEntry {
     pub fn of(tree: &WorkTree, commit: &str, file: &str) -> Result<Self> {
         let diff = ContentDigest::of(tree.diff(commit, "")?);
         Ok(Self { file: file.into(), subject: tree.message(commit, "%s")?, diff })
@@ -94,15 +94,15 @@ impl WorkTree {
         self.0.dir().join(".git/gpudist.json")
     }
 
-    pub fn series(&self) -> Result<Option<Series>> {
+    pub fn series(&self) -> Result<Option<PatchSeries>> {
         if self.0.dir().is_dir() {
-            files::read_json(&self.series_file(), Series::FORMAT)
+            files::read_json(&self.series_file(), PatchSeries::FORMAT)
         } else {
             Ok(None)
         }
     }
 
-    pub fn save(&self, series: &Series) -> Result<()> {
+    pub fn save(&self, series: &PatchSeries) -> Result<()> {
         files::write_json(&self.series_file(), series)
     }
 

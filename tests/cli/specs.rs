@@ -1,6 +1,6 @@
 //! Bad input is refused with its place, its cause and a fix, all at once.
 
-use crate::support::{CHECKOUT, World};
+use crate::support::World;
 
 const VERSION: &str = "[package]\nversion = \"1.0\"\n";
 

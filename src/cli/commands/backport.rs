@@ -10,7 +10,7 @@ use crate::{
     model::Name,
     ops::{
         backport,
-        backport::{Left, Mode, Outcome, StepReport, Wish},
+        backport::{BackportMode, BackportOutcome, BackportRequest, LeftBehind, StepReport},
     },
     workspace::Context,
 };
@@ -40,12 +40,12 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
     let mode = match (args.dry_run, args.commit) {
-        (true, _) => Mode::DryRun,
-        (_, true) => Mode::Commit,
-        _ => Mode::Write,
+        (true, _) => BackportMode::DryRun,
+        (_, true) => BackportMode::Commit,
+        _ => BackportMode::Write,
     };
-    let wish = Wish { packages: &args.packages, take: &args.take, keep: &args.keep };
-    let outcome = backport::backport(context, &args.from, &wish, mode)?;
+    let request = BackportRequest { packages: &args.packages, take: &args.take, keep: &args.keep };
+    let outcome = backport::backport(context, &args.from, &request, mode)?;
     console.report(&outcome.warnings);
     console.result(&outcome, || text(&outcome))?;
     Ok(ExitCode::SUCCESS)
@@ -70,7 +70,7 @@ fn step_rows(step: &StepReport) -> impl Iterator<Item = [String; 5]> {
     })
 }
 
-fn left_row(left: &Left) -> [String; 5] {
+fn left_row(left: &LeftBehind) -> [String; 5] {
     let why = left.offered.as_ref().map(|version| format!("nothing needs {version}"));
     let kept = or_dash(left.kept.as_ref());
     [
@@ -82,8 +82,8 @@ fn left_row(left: &Left) -> [String; 5] {
     ]
 }
 
-fn text(outcome: &Outcome) -> String {
-    let Outcome { from, report, files, unverified, written, commit, .. } = outcome;
+fn text(outcome: &BackportOutcome) -> String {
+    let BackportOutcome { from, report, files, unverified, written, commit, .. } = outcome;
     if files.is_empty() {
         return format!("nothing to do: the work tree has all of this from {from}");
     }

@@ -6,7 +6,7 @@ use crate::{
     cli::{Console, markdown, table::table},
     ops::{
         branches,
-        branches::{PatchState, Table},
+        branches::{BranchTable, PatchPresence},
     },
     workspace::Context,
 };
@@ -50,7 +50,7 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
     Ok(ExitCode::SUCCESS)
 }
 
-fn rows(found: &Table) -> impl Iterator<Item = Vec<String>> {
+fn rows(found: &BranchTable) -> impl Iterator<Item = Vec<String>> {
     found.packages.iter().flat_map(|package| {
         let versions = package.versions.iter().map(|version| match version {
             None => "-".into(),
@@ -59,10 +59,10 @@ fn rows(found: &Table) -> impl Iterator<Item = Vec<String>> {
         });
         let patches = package.patches.iter().map(|patch| {
             let states = patch.states.iter().map(|state| match state {
-                PatchState::Has => "has",
-                PatchState::Differs => "differs",
-                PatchState::Lacks => "LACKS",
-                PatchState::NotNeeded => "-",
+                PatchPresence::Has => "has",
+                PatchPresence::Differs => "differs",
+                PatchPresence::Lacks => "LACKS",
+                PatchPresence::NotNeeded => "-",
             });
             std::iter::once(format!("  {}", patch.name)).chain(states.map(String::from)).collect()
         });

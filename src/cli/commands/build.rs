@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use crate::{
     build,
-    build::{BuildOptions, BuildReport, needs::Supply},
+    build::{BuildOptions, BuildReport, needs::BinarySource},
     cli::{Console, status, table::counted},
-    model::Outcome,
+    model::PackageOutcome,
     workspace::Context,
 };
 
@@ -29,14 +29,14 @@ pub struct Args {
     #[arg(long)]
     keep_dependents: bool,
     /// Where packages are built
-    #[arg(long, value_enum, default_value_t = Executor::Local)]
-    executor: Executor,
+    #[arg(long, value_enum, default_value_t = ExecutorChoice::Local)]
+    executor: ExecutorChoice,
     #[command(flatten)]
     caches: CacheArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Executor {
+pub enum ExecutorChoice {
     /// On this machine
     Local,
     /// In Slurm jobs, as [slurm] in the config says
@@ -54,7 +54,7 @@ pub struct CacheArgs {
 }
 
 impl CacheArgs {
-    pub fn open(&self, context: &Context) -> Result<Option<Box<dyn Supply>>> {
+    pub fn open(&self, context: &Context) -> Result<Option<Box<dyn BinarySource>>> {
         crate::build::caches::open(context, &self.cache, &self.trust)
     }
 }
@@ -69,14 +69,14 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
         executor,
         caches,
     } = args;
-    let supply = caches.open(context)?;
+    let binaries = caches.open(context)?;
     let options = BuildOptions {
         keep_going,
         no_compile_cache,
         keep_build,
         keep_dependents,
-        supply: supply.as_deref(),
-        on_slurm: executor == Executor::Slurm,
+        binaries: binaries.as_deref(),
+        on_slurm: executor == ExecutorChoice::Slurm,
     };
     let report = build::build(context, &packages, options).inspect_err(|_| {
         let _ = console.result(&BuildReport::default(), String::new);
@@ -90,23 +90,24 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
 }
 
 pub(super) fn summary(report: &BuildReport) -> String {
-    let installed = report.count(Outcome::Installed);
+    let installed = report.count(PackageOutcome::Installed);
     if installed == report.packages.len() {
         return format!("nothing to do: {} installed", counted(installed, "package"));
     }
     let parts = [
-        (Outcome::Built, "built"),
-        (Outcome::Reused, "reused"),
-        (Outcome::Downloaded, "downloaded"),
-        (Outcome::Installed, "already installed"),
-        (Outcome::Failed, "failed"),
-        (Outcome::Skipped, "skipped"),
+        (PackageOutcome::Built, "built"),
+        (PackageOutcome::Reused, "reused"),
+        (PackageOutcome::Downloaded, "downloaded"),
+        (PackageOutcome::Installed, "already installed"),
+        (PackageOutcome::Failed, "failed"),
+        (PackageOutcome::Skipped, "skipped"),
     ];
     let parts =
         parts.iter().filter(|(outcome, _)| report.count(*outcome) > 0).map(|&(outcome, word)| {
-            let failed = report.packages.iter().filter(|package| package.result == Outcome::Failed);
+            let failed =
+                report.packages.iter().filter(|package| package.result == PackageOutcome::Failed);
             let names: Vec<_> = failed.map(|package| package.name.as_str()).collect();
-            let names = if outcome == Outcome::Failed {
+            let names = if outcome == PackageOutcome::Failed {
                 format!(" ({})", names.join(", "))
             } else {
                 String::new()

@@ -7,7 +7,7 @@ use crate::{
     model::Version,
     ops::{
         bump,
-        bump::{Bumped, PatchState, TriedPatch},
+        bump::{Bumped, PatchFit, TriedPatch},
     },
     workspace::Context,
 };
@@ -31,7 +31,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
     let Args { package, version, commit, refresh, dry_run } = args;
-    let options = bump::Options {
+    let options = bump::BumpOptions {
         package: &package,
         version: &version,
         commit: commit.as_deref(),
@@ -60,10 +60,10 @@ fn summary(bumped: &Bumped, dry_run: bool) -> String {
 
 fn patch(TriedPatch { name, state, cause }: &TriedPatch) -> [String; 2] {
     let state = match state {
-        PatchState::Applies => "applies",
-        PatchState::AlreadyUpstream => "is already upstream: remove it, or limit it with `when`",
-        PatchState::NoLongerApplies => "no longer applies",
-        PatchState::Inactive => "is inactive: its `when` no longer holds",
+        PatchFit::Applies => "applies",
+        PatchFit::AlreadyUpstream => "is already upstream: remove it, or limit it with `when`",
+        PatchFit::NoLongerApplies => "no longer applies",
+        PatchFit::Inactive => "is inactive: its `when` no longer holds",
     };
     let cause = cause.as_ref().map_or(String::new(), |cause| format!(" ({cause})"));
     ["  patch".into(), format!("{name} {state}{cause}")]

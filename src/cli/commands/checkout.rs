@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::{
     cli::{Console, table::counted},
     model::{Platform, ReleaseName},
-    ops::{checkout, install::Offer},
+    ops::{checkout, install::PublishedRelease},
     workspace::Context,
 };
 
@@ -34,7 +34,7 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
     let Args { name, dir, from, trust, platform } = &args;
     let written = match (from, platform.as_ref()) {
         (Some(from), platform) => {
-            checkout::published(context, &Offer { name, from, trust, platform }, dir)
+            checkout::published(context, &PublishedRelease { name, from, trust, platform }, dir)
         }
         (None, Some(platform)) => checkout::installed(context, &format!("{name}/{platform}"), dir),
         (None, None) => checkout::installed(context, name.as_str(), dir),

@@ -9,11 +9,11 @@ use crate::{cli::Console, ops::dev, workspace::Context};
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
-    action: Action,
+    action: DevCommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum DevCommand {
     /// Make DIR a git work tree with the patches as commits; `build` then compiles it incrementally
     Start {
         #[arg(value_name = "PKG")]
@@ -34,7 +34,7 @@ enum Action {
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
     match args.action {
-        Action::Start { package, dir } => {
+        DevCommand::Start { package, dir } => {
             let dir = dev::start(context, &package, &dir)?;
             console.result(&json!({ "name": package, "dir": dir }), || {
                 format!(
@@ -43,11 +43,11 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
                 )
             })
         }
-        Action::Export { package } => {
+        DevCommand::Export { package } => {
             let exported = dev::export(context, &package)?;
             console.result(&exported, || describe(&exported))
         }
-        Action::Stop { package } => {
+        DevCommand::Stop { package } => {
             let dir = dev::stop(context, &package)?;
             console.result(&json!({ "name": package, "dir": dir }), || {
                 format!("{package} is built from its spec again; {} stays as it is", dir.display())

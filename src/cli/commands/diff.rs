@@ -11,7 +11,7 @@ use crate::{
     model::{FieldChange, Name, Version},
     ops::{
         diff,
-        diff::{Comparison, Diff, PackageDiff},
+        diff::{Diff, PackageDiff, RevisionDiff},
     },
     workspace::Context,
 };
@@ -64,7 +64,7 @@ fn rebuilds(diff: &Diff) -> impl Iterator<Item = (&Name, String)> {
     })
 }
 
-fn summary(Comparison { diff, estimate, .. }: &Comparison) -> String {
+fn summary(RevisionDiff { diff, estimate, .. }: &RevisionDiff) -> String {
     match (diff.rebuild.len(), estimate) {
         (0, _) if diff.packages.is_empty() && diff.stack.is_empty() => "no differences".into(),
         (0, _) => "nothing rebuilds".into(),
@@ -75,7 +75,7 @@ fn summary(Comparison { diff, estimate, .. }: &Comparison) -> String {
     }
 }
 
-fn as_text(comparison: &Comparison) -> String {
+fn as_text(comparison: &RevisionDiff) -> String {
     let diff = &comparison.diff;
     let mut text = String::new();
     let mut section = |title: String, changes: &mut dyn Iterator<Item = &FieldChange>| {
@@ -102,7 +102,7 @@ fn as_text(comparison: &Comparison) -> String {
     text + &summary(comparison)
 }
 
-fn as_markdown(comparison: &Comparison) -> String {
+fn as_markdown(comparison: &RevisionDiff) -> String {
     let diff = &comparison.diff;
     let new = comparison.new.as_deref().map_or("the work tree".into(), markdown::code);
     let mut text = format!("## Changes from {} to {new}\n\n", markdown::code(&comparison.old));

@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::{
     cli::{Console, status, table::table},
     model::{Arch, Version},
-    ops::doctor::{Check, Checkup, Elsewhere, Verdict, doctor},
+    ops::doctor::{Check, CheckStatus, DoctorReport, TargetMachine, doctor},
     workspace::Context,
 };
 
@@ -34,23 +34,24 @@ fn driver(text: &str) -> Result<Version, String> {
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
     let selection = context.select(&args.packages)?;
     console.report(&selection.plan.warnings);
-    let checkup = doctor(context, &selection, &Elsewhere { driver: args.driver, gpus: args.gpu })?;
+    let checkup =
+        doctor(context, &selection, &TargetMachine { driver: args.driver, gpus: args.gpu })?;
     console.result(&checkup, || describe(&checkup))?;
     Ok(status(checkup.runs))
 }
 
-fn describe(checkup: &Checkup) -> String {
+fn describe(checkup: &DoctorReport) -> String {
     let rows = checkup.checks.iter().flat_map(|Check { topic, verdict, text, help }| {
         let verdict = match verdict {
-            Verdict::Ok => "ok",
-            Verdict::Note => "note",
-            Verdict::Warning => "warning",
-            Verdict::Problem => "problem",
+            CheckStatus::Ok => "ok",
+            CheckStatus::Note => "note",
+            CheckStatus::Warning => "warning",
+            CheckStatus::Problem => "problem",
         };
         let help = help.iter().map(|help| [String::new(), String::new(), format!("help: {help}")]);
         std::iter::once([verdict.into(), (*topic).into(), text.clone()]).chain(help)
     });
-    let has_warnings = checkup.checks.iter().any(|check| check.verdict == Verdict::Warning);
+    let has_warnings = checkup.checks.iter().any(|check| check.verdict == CheckStatus::Warning);
     table(rows)
         + match (checkup.runs, has_warnings) {
             (false, _) => "The stack will not run.\n",

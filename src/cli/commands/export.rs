@@ -6,14 +6,14 @@ use serde_json::json;
 use crate::{
     cli::{Console, table::counted},
     export,
-    export::Dialect,
+    export::ModuleDialect,
     workspace::Context,
 };
 
 /// Write modulefiles, an SBOM or a CMake toolchain file
 #[derive(clap::Args)]
 pub struct Args {
-    format: Format,
+    format: ExportFormat,
     /// [default: the stack's default]
     #[arg(value_name = "PKG")]
     packages: Vec<String>,
@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum ExportFormat {
     /// Lua modulefiles, for Lmod
     Lmod,
     /// Tcl modulefiles, for Environment Modules
@@ -37,23 +37,28 @@ enum Format {
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
     let text = match args.format {
-        Format::Lmod => return modules(args, Dialect::Lua, context, console),
-        Format::Tcl => return modules(args, Dialect::Tcl, context, console),
-        Format::Sbom => export::sbom(context, &args.packages)?,
-        Format::Cmake => export::cmake(context, &args.packages)?,
+        ExportFormat::Lmod => return modules(args, ModuleDialect::Lua, context, console),
+        ExportFormat::Tcl => return modules(args, ModuleDialect::Tcl, context, console),
+        ExportFormat::Sbom => export::sbom(context, &args.packages)?,
+        ExportFormat::Cmake => export::cmake(context, &args.packages)?,
     };
     match (args.output, args.format) {
         (Some(file), _) => {
             export::save(&file, &text)?;
             console.result(&json!({ "files": [file] }), || format!("wrote {}", file.display()))?;
         }
-        (None, Format::Sbom) => console.copy(text.as_bytes())?,
+        (None, ExportFormat::Sbom) => console.copy(text.as_bytes())?,
         (None, _) => console.result(&json!({ "text": text }), || text.clone())?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn modules(args: Args, dialect: Dialect, context: &Context, console: &Console) -> Result<ExitCode> {
+fn modules(
+    args: Args,
+    dialect: ModuleDialect,
+    context: &Context,
+    console: &Console,
+) -> Result<ExitCode> {
     let dir = std::path::absolute(args.output.unwrap_or_else(|| "modulefiles".into()))?;
     let written = export::modules(context, &args.packages, dialect, &dir)?;
     let (modules, files): (Vec<_>, Vec<_>) = written.into_iter().unzip();

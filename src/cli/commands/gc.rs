@@ -7,7 +7,7 @@ use crate::{
     model::{ByteSize, ReleaseName},
     ops::{
         gc,
-        gc::{Collection, Kind},
+        gc::{GarbageKind, GcReport},
     },
     workspace::Context,
 };
@@ -29,16 +29,17 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
     Ok(ExitCode::SUCCESS)
 }
 
-fn describe(collection: &Collection) -> String {
-    let Collection { dry_run, removed, freed, kept, forgotten } = collection;
+fn describe(collection: &GcReport) -> String {
+    let GcReport { dry_run, removed, freed, kept, forgotten } = collection;
     let (forget, remove, free) = match dry_run {
         true => ("would forget", "would remove", "would free"),
         false => ("forgot", "removed", "freed"),
     };
     let mut text: String = kept.iter().map(|holder| format!("keeping {holder}\n")).collect();
     text.extend(forgotten.iter().map(|holder| format!("{forget} {holder}\n")));
-    let (named, rest): (Vec<_>, Vec<_>) =
-        removed.iter().partition(|item| matches!(item.kind, Kind::Prefix | Kind::BuildDirectory));
+    let (named, rest): (Vec<_>, Vec<_>) = removed
+        .iter()
+        .partition(|item| matches!(item.kind, GarbageKind::Prefix | GarbageKind::BuildDirectory));
     let mut rows: Vec<_> =
         named.iter().map(|item| (item.size, item.path.display().to_string())).collect();
     if !rest.is_empty() {

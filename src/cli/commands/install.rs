@@ -5,8 +5,8 @@ use serde_json::json;
 
 use crate::{
     cli::{Console, table::counted},
-    model::{Outcome, Platform, ReleaseName},
-    ops::{install, install::Offer},
+    model::{PackageOutcome, Platform, ReleaseName},
+    ops::{install, install::PublishedRelease},
     workspace::Context,
 };
 
@@ -30,12 +30,13 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
     let Args { name, from, trust, platform, final_root } = &args;
-    let offer = Offer { name, from, trust, platform: platform.as_ref() };
+    let offer = PublishedRelease { name, from, trust, platform: platform.as_ref() };
     let report = install::install(context, &offer, final_root.as_deref()).inspect_err(|_| {
         let _ = console.result(&json!({ "packages": [] }), String::new);
     })?;
     console.result(&report, || {
-        let new = report.packages.iter().filter(|package| package.result != Outcome::Installed);
+        let new =
+            report.packages.iter().filter(|package| package.result != PackageOutcome::Installed);
         let once = final_root.as_ref().map(|dir| format!("once it is at {}, ", dir.display()));
         format!(
             "release {name} for {} is in {}: {}, {} new\n\

@@ -22,10 +22,10 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
     let Args { name, address, version } = &args;
-    let written = new::new(context, &new::Options { name, address, version: version.as_ref() })?;
+    let written = new::new(context, &new::NewOptions { name, address, version: version.as_ref() })?;
     console.report(&written.warnings);
     console.result(&written, || {
-        let new::Written { path, version, system, .. } = &written;
+        let new::WrittenSpec { path, version, system, .. } = &written;
         let path = path.display();
         format!("wrote {path}: {name} {version}, system {system}\nnext: gpudist build {name}")
     })?;

@@ -4,15 +4,15 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::{
-    build::needs::State,
+    build::needs::PackageState,
     cli::{Console, forecast, table::table},
     model::{ByteSize, Platform},
     ops::{
         plan,
-        plan::{Outlook, PlannedPackage},
+        plan::{PlanReport, PlannedPackage},
     },
     schedule::forecast::Forecast,
-    workspace::{Context, previous::Change},
+    workspace::{Context, previous::PackageChange},
 };
 
 /// Show the build order, the hashes, what would be built, and with what parallelism
@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Json<'a> {
+struct PlanJson<'a> {
     platform: &'a Platform,
     packages: &'a [PlannedPackage],
     parallelism: Parallelism,
@@ -41,36 +41,36 @@ struct Parallelism {
 }
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
-    let supply = args.caches.open(context)?;
-    let outlook = plan::plan(context, context.select(&args.packages)?, supply.as_deref())?;
-    let Outlook { selection, packages, budget, forecast } = &outlook;
+    let binaries = args.caches.open(context)?;
+    let report = plan::plan(context, context.select(&args.packages)?, binaries.as_deref())?;
+    let PlanReport { selection, packages, budget, forecast } = &report;
     console.report(&selection.plan.warnings);
     let parallelism =
         Parallelism { jobs: budget.cores, memory: budget.memory, reason: budget.explain() };
     console.result(
-        &Json { platform: &selection.plan.platform, packages, parallelism, estimate: forecast },
-        || text(&outlook),
+        &PlanJson { platform: &selection.plan.platform, packages, parallelism, estimate: forecast },
+        || text(&report),
     )?;
     // Freeing a large plan takes a tenth of the command's time.
-    std::mem::forget(outlook);
+    std::mem::forget(report);
     Ok(ExitCode::SUCCESS)
 }
 
-fn text(outlook: &Outlook) -> String {
-    let Outlook { selection, packages, budget, forecast } = outlook;
+fn text(report: &PlanReport) -> String {
+    let PlanReport { selection, packages, budget, forecast } = report;
     let rows = packages.iter().map(|package| {
         let state = match package.state {
-            State::Installed => "installed",
-            State::Build => "build",
-            State::Download => "download",
+            PackageState::Installed => "installed",
+            PackageState::Build => "build",
+            PackageState::Download => "download",
         };
         let changed = package.changed.join(", ");
         let change = match package.change {
-            None | Some(Change::New) => String::new(),
-            Some(Change::Direct) => format!("direct: {changed}"),
-            Some(Change::Inherited) => format!("inherited from {changed}"),
-            Some(Change::Dev) => "from its work tree".into(),
-            Some(Change::Marked) => format!("marked {changed}"),
+            None | Some(PackageChange::New) => String::new(),
+            Some(PackageChange::Direct) => format!("direct: {changed}"),
+            Some(PackageChange::Inherited) => format!("inherited from {changed}"),
+            Some(PackageChange::Dev) => "from its work tree".into(),
+            Some(PackageChange::Marked) => format!("marked {changed}"),
         };
         [
             package.name.to_string(),
@@ -81,15 +81,15 @@ fn text(outlook: &Outlook) -> String {
         ]
     });
     let count = |state| packages.iter().filter(|package| package.state == state).count();
-    let downloads = match count(State::Download) {
+    let downloads = match count(PackageState::Download) {
         0 => String::new(),
         count => format!(", {count} to download"),
     };
     format!(
         "{}\n{} to build{downloads}, {} installed, for {} in {}\n{}\n{}",
         table(rows),
-        count(State::Build),
-        count(State::Installed),
+        count(PackageState::Build),
+        count(PackageState::Installed),
         selection.plan.platform,
         selection.root.dir().display(),
         budget.explain(),

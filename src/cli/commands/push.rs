@@ -8,7 +8,7 @@ use crate::{
     model::ByteSize,
     ops::{
         push,
-        push::{Published, Sent},
+        push::{Published, UploadOutcome},
     },
     workspace::Context,
 };
@@ -44,15 +44,15 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
 pub(super) fn describe(packages: &[Published], instead: &str) -> String {
     let rows = packages.iter().map(|package| {
         let result = match package.result {
-            Sent::Uploaded => "uploaded".into(),
-            Sent::Present => "already there".into(),
-            Sent::NotRedistributable => format!("{instead}: not redistributable"),
-            Sent::Marked => "left out: not a clean build".into(),
+            UploadOutcome::Uploaded => "uploaded".into(),
+            UploadOutcome::Present => "already there".into(),
+            UploadOutcome::NotRedistributable => format!("{instead}: not redistributable"),
+            UploadOutcome::Marked => "left out: not a clean build".into(),
         };
         let size = package.size.map_or(String::new(), |size| size.to_string());
         [package.name.to_string(), package.version.to_string(), size, result]
     });
-    let uploaded = packages.iter().filter(|package| package.result == Sent::Uploaded);
+    let uploaded = packages.iter().filter(|package| package.result == UploadOutcome::Uploaded);
     let sent = ByteSize(uploaded.filter_map(|package| package.size).map(|size| size.0).sum());
     format!("{}sent {sent} of packages\n", table(rows))
 }

@@ -8,7 +8,7 @@ use crate::{
     model::ReleaseName,
     ops::{
         release,
-        release::{Allow, Request},
+        release::{Allow, ReleaseRequest},
     },
     workspace::Context,
 };
@@ -29,7 +29,8 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
     let Args { name, packages, destination: Destination { to, key }, allow } = &args;
-    let released = release::release(context, &Request { name, targets: packages, to, key, allow })?;
+    let released =
+        release::release(context, &ReleaseRequest { name, targets: packages, to, key, allow })?;
     console.result(&released, || {
         let (platform, key) = (&released.platform, released.key);
         match released.new {

@@ -9,7 +9,7 @@ use crate::{
     },
     ops::{
         simulate,
-        simulate::{Replay, Run},
+        simulate::{Replay, SimulatedRun},
     },
     workspace::Context,
 };
@@ -37,7 +37,7 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
 
 fn text(replay: &Replay) -> String {
     let time = |millis| duration(Duration::from_millis(millis));
-    let row = |name: &str, run: &Run| {
+    let row = |name: &str, run: &SimulatedRun| {
         let machine = format!("{}, {}", counted(run.capacity.cores, "core"), run.capacity.memory);
         [name.into(), machine, time(run.time_ms), format!("peak {}", run.peak_memory)]
     };

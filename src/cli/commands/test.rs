@@ -2,7 +2,7 @@ use std::{fmt::Write, path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context as _, Result};
 
-use super::build::{CacheArgs, Executor};
+use super::build::{CacheArgs, ExecutorChoice};
 use crate::{
     build::BuildOptions,
     cli::{
@@ -13,11 +13,11 @@ use crate::{
         test,
         test::{
             TestOptions, TestReport,
-            baseline::{Change, Comparison, FileChanges, MetricChange},
+            baseline::{BaselineComparison, FileChanges, MetricChange, TestTransition},
             junit,
         },
     },
-    testing::{TestResult, Verdict, samples::Shift},
+    testing::{TestResult, TestVerdict, samples::MetricShift},
     workspace::Context,
 };
 
@@ -60,8 +60,8 @@ pub struct Args {
     #[command(flatten)]
     caches: CacheArgs,
     /// Where packages are built and GPU tests run; other tests run here
-    #[arg(long, value_enum, default_value_t = Executor::Local)]
-    executor: Executor,
+    #[arg(long, value_enum, default_value_t = ExecutorChoice::Local)]
+    executor: ExecutorChoice,
 }
 
 fn time_limit(text: &str) -> Result<Duration, String> {
@@ -74,7 +74,7 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
         true => console.say(line(test).trim_end()),
         false => _ = console.copy(line(test).as_bytes()),
     };
-    let supply = args.caches.open(context)?;
+    let binaries = args.caches.open(context)?;
     let options = TestOptions {
         deps: args.deps,
         name: args.name.as_deref(),
@@ -84,8 +84,8 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
         baseline: args.baseline.as_deref(),
         repeats: args.repeats.into(),
         build: BuildOptions {
-            supply: supply.as_deref(),
-            on_slurm: args.executor == Executor::Slurm,
+            binaries: binaries.as_deref(),
+            on_slurm: args.executor == ExecutorChoice::Slurm,
             ..Default::default()
         },
         finished: &finished,
@@ -104,9 +104,9 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
 
 fn line(test: &TestResult) -> String {
     let verdict = match test.result {
-        Verdict::Passed => "passed",
-        Verdict::Failed => "failed",
-        Verdict::Skipped => "skipped",
+        TestVerdict::Passed => "passed",
+        TestVerdict::Failed => "failed",
+        TestVerdict::Skipped => "skipped",
     };
     let time = (test.seconds > 0.0).then(|| duration(Duration::from_secs_f64(test.seconds)));
     let metrics = test.metrics.iter().map(|(name, value)| format!("{name}={value}"));
@@ -144,32 +144,33 @@ fn failure(test: &TestResult) -> String {
     if text.is_empty() { text } else { format!("\n{} {} failed:\n{text}", test.package, test.name) }
 }
 
-fn comparison(compared: &Comparison) -> String {
+fn comparison(compared: &BaselineComparison) -> String {
     let tests = compared.tests.iter().map(|test| {
         let change = match test.change {
-            Change::NewFailure => "new failure",
-            Change::OldFailure => "old failure",
-            Change::Fixed => "fixed",
-            Change::Added => "added",
-            Change::Removed => "removed",
+            TestTransition::NewFailure => "new failure",
+            TestTransition::OldFailure => "old failure",
+            TestTransition::Fixed => "fixed",
+            TestTransition::Added => "added",
+            TestTransition::Removed => "removed",
         };
         [format!("  {change}"), format!("{} {}", test.package, test.name)]
     });
     let rows = tests
         .chain(compared.metrics.iter().map(metric))
         .chain(compared.files.iter().flat_map(files));
-    let new_failures = compared.tests.iter().filter(|it| it.change == Change::NewFailure).count();
-    let worse = compared.metrics.iter().filter(|it| it.change == Shift::Worse).count();
+    let new_failures =
+        compared.tests.iter().filter(|it| it.change == TestTransition::NewFailure).count();
+    let worse = compared.metrics.iter().filter(|it| it.change == MetricShift::Worse).count();
     let (new_failures, worse) = (counted(new_failures, "new failure"), counted(worse, "metric"));
     format!("\nagainst {}: {new_failures}, {worse} worse\n{}", compared.revision, table(rows))
 }
 
 fn metric(metric: &MetricChange) -> [String; 2] {
     let change = match metric.change {
-        Shift::Same => "same",
-        Shift::Better => "better",
-        Shift::Worse => "worse",
-        Shift::Noisy => "noisy",
+        MetricShift::Same => "same",
+        MetricShift::Better => "better",
+        MetricShift::Worse => "worse",
+        MetricShift::Noisy => "noisy",
     };
     [format!("  {change}"), format!("{} {}: {metric}", metric.package, metric.test)]
 }

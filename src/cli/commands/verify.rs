@@ -7,7 +7,7 @@ use crate::{
     cli::{Console, status},
     ops::{
         verify,
-        verify::{Finding, Verdict},
+        verify::{PackageVerification, VerifyStatus},
     },
     workspace::Context,
 };
@@ -44,17 +44,17 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
     };
     let text = || verdicts.iter().map(|verdict| describe(verdict, damaged)).collect();
     console.result(&json!({ "packages": verdicts }), text)?;
-    Ok(status(verdicts.iter().all(Verdict::passed)))
+    Ok(status(verdicts.iter().all(PackageVerification::passed)))
 }
 
-fn describe(verdict: &Verdict, damaged: &str) -> String {
+fn describe(verdict: &PackageVerification, damaged: &str) -> String {
     let finding = match verdict.result {
-        Finding::Intact => "intact",
-        Finding::Reproduced => "intact, and a new build gave the same bytes",
-        Finding::Damaged => damaged,
-        Finding::Differs => "a new build gave other bytes",
-        Finding::NotInstalled => "not installed",
-        Finding::Failed => "could not be verified",
+        VerifyStatus::Intact => "intact",
+        VerifyStatus::Reproduced => "intact, and a new build gave the same bytes",
+        VerifyStatus::Damaged => damaged,
+        VerifyStatus::Differs => "a new build gave other bytes",
+        VerifyStatus::NotInstalled => "not installed",
+        VerifyStatus::Failed => "could not be verified",
     };
     let mut text = format!("{}: {finding}\n", verdict.name);
     for file in verdict.files.iter().take(FILES_SHOWN) {

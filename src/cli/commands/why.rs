@@ -6,7 +6,7 @@ use crate::{
     cli::Console,
     model::{Mark, Name},
     ops::{why, why::Why},
-    workspace::{Context, previous::Change},
+    workspace::{Context, previous::PackageChange},
 };
 
 /// Say why a package needs a rebuild: the changed field, and the path from it
@@ -35,8 +35,8 @@ fn text(why: &Why) -> String {
     };
     for cause in &why.causes {
         let what = match cause.change {
-            Change::New => "has no earlier build in this root",
-            Change::Dev => "is built from its work tree",
+            PackageChange::New => "has no earlier build in this root",
+            PackageChange::Dev => "is built from its work tree",
             _ => "changed",
         };
         let _ = writeln!(text, "\n{} {what}", cause.package);

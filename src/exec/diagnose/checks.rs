@@ -11,13 +11,13 @@ use crate::model::placeholder;
 
 const MAX_LINES: usize = 6;
 
-pub struct Deeper {
+pub struct CheckLogExcerpt {
     pub title: String,
     pub text: String,
 }
 
 /// The error behind `evidence`, unless that shows a compiler's already.
-pub fn find(evidence: &str, build_dir: &Path) -> Option<Deeper> {
+pub fn find(evidence: &str, build_dir: &Path) -> Option<CheckLogExcerpt> {
     if let Some(found) = named_logs(evidence, build_dir).iter().find_map(|log| in_step_log(log)) {
         return Some(found);
     }
@@ -54,7 +54,7 @@ fn named_logs(evidence: &str, build_dir: &Path) -> Vec<PathBuf> {
     names.map(|name| build_dir.join(name.strip_prefix(&canonical).unwrap_or(&name))).collect()
 }
 
-fn in_step_log(log: &Path) -> Option<Deeper> {
+fn in_step_log(log: &Path) -> Option<CheckLogExcerpt> {
     let text = read(log);
     let lines: Vec<_> = text.lines().collect();
     let at = lines.iter().position(|line| is_error(line))?;
@@ -66,7 +66,7 @@ fn last_failed_check(
     log: &Path,
     evidence: &str,
     starts_check: impl Fn(&str) -> bool,
-) -> Option<Deeper> {
+) -> Option<CheckLogExcerpt> {
     let text = read(log);
     let lines: Vec<_> = text.lines().collect();
     let passed = |check: &[&str]| check.iter().any(|line| line.contains(": result: yes"));
@@ -91,9 +91,9 @@ fn last_failed_check(
     Some(deeper(format!("{which}, in {}", log.display()), check, *at))
 }
 
-fn deeper(title: String, lines: &[&str], at: usize) -> Deeper {
+fn deeper(title: String, lines: &[&str], at: usize) -> CheckLogExcerpt {
     let shown = Excerpt::around(lines, at).lines;
     let error = shown.iter().position(|line| *line == lines[at]).unwrap_or(0);
     let shown = &shown[error.saturating_sub(1)..];
-    Deeper { title, text: shorten::lines(&shown[..shown.len().min(MAX_LINES)]) }
+    CheckLogExcerpt { title, text: shorten::lines(&shown[..shown.len().min(MAX_LINES)]) }
 }

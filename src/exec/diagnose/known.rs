@@ -9,7 +9,7 @@ use crate::model::{Advice, placeholder::abbreviate};
 const TAIL_LINES: usize = 200;
 
 #[derive(Deserialize)]
-struct Table {
+struct KnownErrors {
     kind: Vec<Advice>,
 }
 
@@ -42,7 +42,7 @@ pub(super) fn built_in(evidence: &str) -> Vec<Advice> {
 }
 
 fn table() -> Vec<Advice> {
-    toml::from_str::<Table>(include_str!("known.toml")).expect("a test reads the table").kind
+    toml::from_str::<KnownErrors>(include_str!("known.toml")).expect("a test reads the table").kind
 }
 
 #[cfg(test)]

@@ -27,7 +27,7 @@ const TAIL_LINES: usize = 3;
 const MAX_ADVICE: usize = 2;
 
 /// What a failed step left to look at.
-pub struct Scene<'a> {
+pub struct FailedStep<'a> {
     pub recipe: &'a Recipe,
     pub log: &'a Path,
     pub build_dir: PathBuf,
@@ -36,25 +36,25 @@ pub struct Scene<'a> {
 }
 
 /// Why `step` failed, in under 60 lines.
-pub fn failure(scene: &Scene<'_>, step: &str, status: u8) -> Diagnostic {
-    let Recipe { name, version, .. } = scene.recipe;
-    let failed = Diagnostic::error(format!(
+pub fn failure(failed: &FailedStep<'_>, step: &str, status: u8) -> Diagnostic {
+    let Recipe { name, version, .. } = failed.recipe;
+    let error = Diagnostic::error(format!(
         "{name} {version} failed in its {step} step, with exit status {status}"
     ));
-    with_next_steps(explain(failed, scene, step), scene)
+    with_next_steps(explain(error, failed, step), failed)
 }
 
 /// Ends the report of a failed package with where to look, and how to go on.
-pub(super) fn with_next_steps(failed: Diagnostic, scene: &Scene<'_>) -> Diagnostic {
-    let name = &scene.recipe.name;
-    failed.note("log", scene.log.display().to_string()).help(format!(
+pub(super) fn with_next_steps(error: Diagnostic, failed: &FailedStep<'_>) -> Diagnostic {
+    let name = &failed.recipe.name;
+    error.note("log", failed.log.display().to_string()).help(format!(
         "`gpudist shell {name}` enters the build; `gpudist build` goes on after a fix"
     ))
 }
 
 /// Adds to `told` what the log shows of `step`.
-pub(super) fn explain(mut told: Diagnostic, scene: &Scene<'_>, step: &str) -> Diagnostic {
-    let Scene { recipe, log, build_dir, dependencies } = scene;
+pub(super) fn explain(mut told: Diagnostic, failed: &FailedStep<'_>, step: &str) -> Diagnostic {
+    let FailedStep { recipe, log, build_dir, dependencies } = failed;
     let text = read(log);
     let all: Vec<_> = text.lines().collect();
     let opening = format!("{STEP_MARK}{step} ");

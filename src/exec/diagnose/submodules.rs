@@ -4,14 +4,14 @@
 use std::path::Path;
 
 use super::read;
-use crate::model::{Diagnostic, FindingKind, Origin, Recipe};
+use crate::model::{Diagnostic, FindingKind, Recipe, SourceOrigin};
 
 const MAX_SHOWN: usize = 5;
 
 /// Only a warning, since many submodules serve tests and documentation alone.
 pub fn empty_submodules(recipe: &Recipe, source_dir: &Path) -> Option<Diagnostic> {
     let is_archive = |source: &crate::model::Source| {
-        source.into.is_empty() && !matches!(source.origin, Origin::Git { .. })
+        source.into.is_empty() && !matches!(source.origin, SourceOrigin::Git { .. })
     };
     let listing =
         recipe.sources.iter().any(is_archive).then(|| read(&source_dir.join(".gitmodules")))?;

@@ -7,7 +7,7 @@ use crate::{
     model::{ByteSize, Name},
     schedule::{
         JobKind, Millis,
-        trace::{Attempt, Outcome, PackageRun, Sample, Trace},
+        trace::{Attempt, AttemptOutcome, PackageRun, Sample, Trace},
     },
 };
 
@@ -90,12 +90,14 @@ impl<'a> Charts<'a> {
             let mut drawn_to = f64::MIN;
             for &(run, attempt) in slot {
                 let (class, remark) = match attempt.outcome {
-                    Outcome::Succeeded | Outcome::Failed if attempt.kind == JobKind::Probe => {
+                    AttemptOutcome::Succeeded | AttemptOutcome::Failed
+                        if attempt.kind == JobKind::Probe =>
+                    {
                         (self.colour(run) + " pale", ", a probe")
                     }
-                    Outcome::Succeeded => (self.colour(run), ""),
-                    Outcome::Failed => ("lost".into(), ", failed"),
-                    Outcome::Stopped | Outcome::Killed | Outcome::GaveUp => {
+                    AttemptOutcome::Succeeded => (self.colour(run), ""),
+                    AttemptOutcome::Failed => ("lost".into(), ", failed"),
+                    AttemptOutcome::Stopped | AttemptOutcome::Killed | AttemptOutcome::GaveUp => {
                         ("lost".into(), ", killed")
                     }
                 };

@@ -12,7 +12,7 @@ use crate::{
     model::{ByteSize, Name},
     schedule::{
         JobKind, Millis,
-        trace::{Attempt, Outcome, PackageRun, Trace},
+        trace::{Attempt, AttemptOutcome, PackageRun, Trace},
     },
 };
 
@@ -31,14 +31,14 @@ pub struct Summary<'a> {
     /// Compiles and links, once each, probes left out.
     pub jobs: usize,
     pub critical_path: Vec<&'a Name>,
-    pub heaviest: Vec<Entry<'a>>,
-    pub longest: Vec<Entry<'a>>,
+    pub heaviest: Vec<ReportRow<'a>>,
+    pub longest: Vec<ReportRow<'a>>,
     /// Every attempt that was killed.
-    pub retries: Vec<Entry<'a>>,
+    pub retries: Vec<ReportRow<'a>>,
 }
 
 #[derive(Clone, Copy, Serialize)]
-pub struct Entry<'a> {
+pub struct ReportRow<'a> {
     pub package: &'a Name,
     #[serde(flatten)]
     pub attempt: &'a Attempt,
@@ -46,13 +46,14 @@ pub struct Entry<'a> {
 
 impl<'a> Summary<'a> {
     pub fn of(trace: &'a Trace) -> Self {
-        let entry = |(run, attempt): (&'a PackageRun, _)| Entry { package: &run.name, attempt };
+        let entry = |(run, attempt): (&'a PackageRun, _)| ReportRow { package: &run.name, attempt };
         let entries: Vec<_> = trace.attempts().map(entry).collect();
         let granted: f64 = (entries.iter())
             .map(|entry| entry.attempt.time() as f64 * entry.attempt.threads as f64)
             .sum();
         let mut retries = entries.clone();
-        retries.retain(|it| it.attempt.was_retried() || it.attempt.outcome == Outcome::GaveUp);
+        retries
+            .retain(|it| it.attempt.was_retried() || it.attempt.outcome == AttemptOutcome::GaveUp);
         retries.sort_by_key(|entry| entry.attempt.end);
         let mut jobs = entries;
         jobs.retain(|entry| !entry.attempt.was_retried() && entry.attempt.kind != JobKind::Probe);

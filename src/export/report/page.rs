@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::{
-    Entry, Summary,
+    ReportRow, Summary,
     charts::Charts,
     html::{escape, table, time},
 };
@@ -12,7 +12,7 @@ use crate::{
     schedule::{
         Capacity,
         simulate::simulate,
-        trace::{Outcome, Trace},
+        trace::{AttemptOutcome, Trace},
         workload::Workload,
     },
 };
@@ -88,11 +88,11 @@ fn critical_path(trace: &Trace) -> String {
     table(["Package", "Longest file", ">Started at", ">Took"], rows)
 }
 
-fn files(entries: &[Entry]) -> String {
+fn files(entries: &[ReportRow]) -> String {
     if entries.is_empty() {
         return "<p>No compiler ran.</p>\n".into();
     }
-    let row = |&Entry { package, attempt }: &Entry| {
+    let row = |&ReportRow { package, attempt }: &ReportRow| {
         [
             package.to_string(),
             attempt.file.clone(),
@@ -105,14 +105,14 @@ fn files(entries: &[Entry]) -> String {
     table(["Package", "File", ">Threads", ">Reserved", ">Peak", ">Took"], entries.iter().map(row))
 }
 
-fn retries(entries: &[Entry]) -> String {
+fn retries(entries: &[ReportRow]) -> String {
     if entries.is_empty() {
         return "<p>No job was killed.</p>\n".into();
     }
-    let row = |&Entry { package, attempt }: &Entry| {
+    let row = |&ReportRow { package, attempt }: &ReportRow| {
         let cause = match attempt.outcome {
-            Outcome::Stopped => "stopped near the budget",
-            Outcome::GaveUp => "killed again, alone",
+            AttemptOutcome::Stopped => "stopped near the budget",
+            AttemptOutcome::GaveUp => "killed again, alone",
             _ => "killed from outside",
         };
         [

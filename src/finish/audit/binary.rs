@@ -8,21 +8,21 @@ use object::{
 };
 
 use super::{
-    finding::Finding,
-    paths::{Paths, stubs},
+    finding::AuditFinding,
+    paths::{PathAudit, stubs},
 };
 use crate::{
     finish::runpath::{
         closure::{
-            Closure, is_in_stubs, is_of_compiler, is_of_driver, is_of_glibc, split_placeholder,
-            stem,
+            LibraryClosure, is_in_stubs, is_of_compiler, is_of_driver, is_of_glibc,
+            split_placeholder, stem,
         },
-        elf::{Dynamic, LE, Mapped},
+        elf::{DynamicSection, LE, MappedFile},
     },
     model::{Compiler, FindingKind, Version},
 };
 
-pub fn check(paths: &Paths<'_>, file: &Path, elf: &Dynamic<'_>) -> Vec<Finding> {
+pub fn check(paths: &PathAudit<'_>, file: &Path, elf: &DynamicSection<'_>) -> Vec<AuditFinding> {
     let closure = paths.closure;
     let mut found = Vec::new();
     let mut dirs = Vec::new();
@@ -69,7 +69,7 @@ pub fn check(paths: &Paths<'_>, file: &Path, elf: &Dynamic<'_>) -> Vec<Finding> 
     found
 }
 
-fn missing(closure: &Closure<'_>, library: &str, verb: &str) -> Finding {
+fn missing(closure: &LibraryClosure<'_>, library: &str, verb: &str) -> AuditFinding {
     let dirs = closure.library_dirs();
     let holder = dirs.iter().find(|dir| closure.listing(dir).contains(library));
     let help = if let Some((name, _)) = holder.and_then(|dir| split_placeholder(dir)) {
@@ -86,7 +86,7 @@ fn missing(closure: &Closure<'_>, library: &str, verb: &str) -> Finding {
          name the directory in [build] runpath"
             .into()
     };
-    Finding {
+    AuditFinding {
         kind: FindingKind::MissingLibrary,
         subject: library.into(),
         predicate: format!("{verb} {library}, which neither it nor its dependencies hold"),
@@ -95,7 +95,7 @@ fn missing(closure: &Closure<'_>, library: &str, verb: &str) -> Finding {
 }
 
 /// The path of a library that differs from `library` only in its version.
-fn other_version(closure: &Closure<'_>, library: &str) -> Option<String> {
+fn other_version(closure: &LibraryClosure<'_>, library: &str) -> Option<String> {
     let start = format!("{}.so.", stem(library));
     closure.library_dirs().iter().find_map(|dir| {
         let listing = closure.listing(dir);
@@ -106,13 +106,13 @@ fn other_version(closure: &Closure<'_>, library: &str) -> Option<String> {
 }
 
 /// A symbol version that a file needs of a library, such as `GLIBCXX_3.4.30`.
-struct Need<'a> {
+struct VersionNeed<'a> {
     library: &'a str,
     label: &'a str,
     index: elf::VersionIndex,
 }
 
-fn version_needs<'a>(elf: &Dynamic<'a>) -> Option<Vec<Need<'a>>> {
+fn version_needs<'a>(elf: &DynamicSection<'a>) -> Option<Vec<VersionNeed<'a>>> {
     let sections = elf.header.sections(LE, elf.bytes).ok()?;
     let (mut libraries, _) = sections.gnu_verneed(LE, elf.bytes).ok()??;
     let mut needs = Vec::new();
@@ -120,19 +120,23 @@ fn version_needs<'a>(elf: &Dynamic<'a>) -> Option<Vec<Need<'a>>> {
         let library = elf.string(of.vn_file.get(LE).into())?;
         while let Ok(Some(need)) = versions.next() {
             let label = elf.string(need.vna_name.get(LE).into())?;
-            needs.push(Need { library, label, index: need.vna_other.get(LE) });
+            needs.push(VersionNeed { library, label, index: need.vna_other.get(LE) });
         }
     }
     Some(needs)
 }
 
 /// The first version that `needs` asks of one library, and that the closure's copy lacks.
-fn lacking_version(closure: &Closure<'_>, dirs: &[String], needs: &[Need<'_>]) -> Option<Finding> {
+fn lacking_version(
+    closure: &LibraryClosure<'_>,
+    dirs: &[String],
+    needs: &[VersionNeed<'_>],
+) -> Option<AuditFinding> {
     let library = needs.first()?.library;
     let path =
         format!("{}/{library}", closure.find(library, dirs).filter(|_| !is_of_glibc(library))?);
-    let bytes = Mapped::open(&closure.on_disk(&path)?).ok()?;
-    let provider = Dynamic::parse(&bytes, &closure.action.recipe.cpu)?;
+    let bytes = MappedFile::open(&closure.on_disk(&path)?).ok()?;
+    let provider = DynamicSection::parse(&bytes, &closure.action.recipe.cpu)?;
     let sections = provider.header.sections(LE, &*bytes).ok()?;
     let (mut definitions, _) = sections.gnu_verdef(LE, &*bytes).ok()??;
     let mut defined = Vec::new();
@@ -140,7 +144,7 @@ fn lacking_version(closure: &Closure<'_>, dirs: &[String], needs: &[Need<'_>]) -
         defined.push(provider.string(names.next().ok()??.vda_name.get(LE).into())?);
     }
     let label = needs.iter().map(|need| need.label).find(|label| !defined.contains(label))?;
-    Some(Finding {
+    Some(AuditFinding {
         kind: FindingKind::MissingLibrary,
         subject: label.into(),
         predicate: format!("needs {label} of {library}, which {path} lacks"),
@@ -151,7 +155,11 @@ fn lacking_version(closure: &Closure<'_>, dirs: &[String], needs: &[Need<'_>]) -
 }
 
 /// The newest glibc version among `needs`, if that is past `limit`.
-fn newer_glibc(elf: &Dynamic<'_>, needs: &[Need<'_>], limit: &Version) -> Option<Finding> {
+fn newer_glibc(
+    elf: &DynamicSection<'_>,
+    needs: &[VersionNeed<'_>],
+    limit: &Version,
+) -> Option<AuditFinding> {
     let of_glibc = needs.iter().filter_map(|need| {
         let number = match need.label.strip_prefix("GLIBC_")? {
             "ABI_DT_RELR" => "2.36",
@@ -159,7 +167,7 @@ fn newer_glibc(elf: &Dynamic<'_>, needs: &[Need<'_>], limit: &Version) -> Option
         };
         Some((number.parse::<Version>().ok()?, need))
     });
-    let (version, &Need { label, index, .. }) = of_glibc.max_by(|a, b| a.0.cmp(&b.0))?;
+    let (version, &VersionNeed { label, index, .. }) = of_glibc.max_by(|a, b| a.0.cmp(&b.0))?;
     if version.compare_to_bound(limit).is_le() {
         return None;
     }
@@ -171,7 +179,7 @@ fn newer_glibc(elf: &Dynamic<'_>, needs: &[Need<'_>], limit: &Version) -> Option
             symbols.enumerate().find(|&(at, _)| table.version_index(LE, at).index() == index)?;
         Some(format!("{}@", elf.string(symbol.st_name(LE).into())?))
     };
-    Some(Finding {
+    Some(AuditFinding {
         kind: FindingKind::Glibc,
         subject: label.into(),
         predicate: format!(

@@ -11,9 +11,9 @@ use object::read::{
     elf::{FileHeader, SectionHeader},
 };
 
-use super::finding::Finding;
+use super::finding::AuditFinding;
 use crate::{
-    finish::runpath::elf::{Header, LE},
+    finish::runpath::elf::{ElfHeader, LE},
     model::{Arch, Archs, FindingKind},
 };
 
@@ -46,7 +46,7 @@ impl DeviceCode {
     }
 
     fn read_elf(&mut self, bytes: &[u8]) -> Option<()> {
-        let sections = Header::parse(bytes).ok()?.sections(LE, bytes).ok()?;
+        let sections = ElfHeader::parse(bytes).ok()?.sections(LE, bytes).ok()?;
         for name in [".nv_fatbin", "__nv_relfatbin"] {
             if let Some((_, section)) = sections.section_by_name(LE, name.as_bytes()) {
                 self.read_containers(section.data(LE, bytes).ok()?);
@@ -61,12 +61,12 @@ impl DeviceCode {
             let mut container;
             (container, rest) = split(start, field(start, 6, 2)?.max(16), field(start, 8, 8)?)?;
             let mut images = Vec::new();
-            while let Some((image, more)) = Image::read(container) {
+            while let Some((image, more)) = DeviceImage::read(container) {
                 images.push(image);
                 container = more;
             }
             // Linking with nvcc adds a container without code, for the archs of the link line.
-            if images.iter().all(Image::is_empty) {
+            if images.iter().all(DeviceImage::is_empty) {
                 continue;
             }
             for image in images {
@@ -80,13 +80,13 @@ impl DeviceCode {
     }
 
     /// What is missing of `wanted`. A file with no device code at all lacks nothing.
-    pub(super) fn check(&self, wanted: &Archs) -> Vec<Finding> {
+    pub(super) fn check(&self, wanted: &Archs) -> Vec<AuditFinding> {
         if self.cubins.is_empty() && self.ptx.is_empty() {
             return Vec::new();
         }
         let cubins = self.cubins.iter().map(|arch| format!("sm_{arch}"));
         let has: Vec<_> = cubins.chain(self.ptx.iter().map(|arch| format!("PTX {arch}"))).collect();
-        let finding = |kind, arch: &Arch, what| Finding {
+        let finding = |kind, arch: &Arch, what| AuditFinding {
             kind,
             subject: arch.to_string(),
             predicate: format!("has no {what} for sm_{arch}, only {}", has.join(", ")),
@@ -106,13 +106,13 @@ impl DeviceCode {
     }
 }
 
-struct Image<'a> {
+struct DeviceImage<'a> {
     kind: u64,
     arch: Arch,
     payload: &'a [u8],
 }
 
-impl<'a> Image<'a> {
+impl<'a> DeviceImage<'a> {
     /// The image that starts `bytes`, and what follows it.
     fn read(bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
         let flags = field(bytes, 40, 8)?;

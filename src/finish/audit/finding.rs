@@ -11,7 +11,7 @@ const MAX_DIAGNOSTICS: usize = 6;
 const MAX_FILES: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Finding {
+pub struct AuditFinding {
     pub kind: FindingKind,
     /// The library, path, symbol version or arch, as a waiver names it.
     pub subject: String,
@@ -21,17 +21,17 @@ pub struct Finding {
 }
 
 /// Each finding, with the files that it is about.
-pub struct Findings<'a> {
+pub struct AuditFindings<'a> {
     recipe: &'a Recipe,
-    files: BTreeMap<Finding, BTreeSet<PathBuf>>,
+    files: BTreeMap<AuditFinding, BTreeSet<PathBuf>>,
 }
 
-impl<'a> Findings<'a> {
+impl<'a> AuditFindings<'a> {
     pub fn new(recipe: &'a Recipe) -> Self {
         Self { recipe, files: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, file: &Path, findings: impl IntoIterator<Item = Finding>) {
+    pub fn add(&mut self, file: &Path, findings: impl IntoIterator<Item = AuditFinding>) {
         for mut finding in findings {
             finding.subject = abbreviate(&finding.subject);
             if !self.recipe.waivers.iter().any(|waiver| {
@@ -61,8 +61,8 @@ impl<'a> Findings<'a> {
         told
     }
 
-    fn tell(&self, finding: &Finding, files: &BTreeSet<PathBuf>) -> Diagnostic {
-        let Finding { kind, subject, predicate, help } = finding;
+    fn tell(&self, finding: &AuditFinding, files: &BTreeSet<PathBuf>) -> Diagnostic {
+        let AuditFinding { kind, subject, predicate, help } = finding;
         let mut names = files.iter().map(|file| file.display().to_string());
         let first = names.next().unwrap_or_default();
         let message = format!("{} fails the audit: {first} {predicate}", self.recipe.name);

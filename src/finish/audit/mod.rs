@@ -17,12 +17,12 @@ use walkdir::WalkDir;
 
 use self::{
     device_code::DeviceCode,
-    finding::{Finding, Findings},
-    paths::{Paths, stubs},
+    finding::{AuditFinding, AuditFindings},
+    paths::{PathAudit, stubs},
 };
 use super::runpath::{
-    closure::{Closure, canonical, is_in_stubs},
-    elf::{Dynamic, Mapped},
+    closure::{LibraryClosure, canonical, is_in_stubs},
+    elf::{DynamicSection, MappedFile},
 };
 use crate::{
     model::{Action, Diagnostic, FindingKind, Name, TreeDigest, placeholder},
@@ -37,9 +37,9 @@ pub fn audit(
     allowed: &[PathBuf],
 ) -> Result<Vec<Diagnostic>> {
     let recipe = &action.recipe;
-    let closure = Closure::new(tree, action, input_dir);
-    let paths = Paths { closure: &closure, allowed };
-    let mut findings = Findings::new(recipe);
+    let closure = LibraryClosure::new(tree, action, input_dir);
+    let paths = PathAudit { closure: &closure, allowed };
+    let mut findings = AuditFindings::new(recipe);
     for entry in WalkDir::new(tree) {
         let entry = entry?;
         let file = entry.path().strip_prefix(tree)?;
@@ -50,14 +50,14 @@ pub fn audit(
             findings.add(file, stray_filler(target.as_os_str().as_bytes()));
             findings.add(file, paths.link(file, &target).filter(|_| closure.runs(file)));
         } else if entry.file_type().is_file() {
-            let bytes = Mapped::open(entry.path())?;
+            let bytes = MappedFile::open(entry.path())?;
             findings.add(file, stray_filler(&bytes));
             if !closure.runs(file) {
                 continue;
             }
             let is_program =
                 || entry.path().metadata().is_ok_and(|it| it.permissions().mode() & 0o111 != 0);
-            if let Some(elf) = Dynamic::parse(&bytes, &recipe.cpu) {
+            if let Some(elf) = DynamicSection::parse(&bytes, &recipe.cpu) {
                 findings.add(file, binary::check(&paths, file, &elf));
             } else if file.extension().is_some_and(|it| it == "pc" || it == "la" || it == "cmake") {
                 findings.add(file, paths.settings(file, &String::from_utf8_lossy(&bytes)));
@@ -87,7 +87,7 @@ pub fn passes(root: &Root, tree: TreeDigest, action: &Action) -> Result<bool> {
 }
 
 /// Filler outside a whole placeholder is a prefix that was cut, split or made relative.
-fn stray_filler(mut bytes: &[u8]) -> Option<Finding> {
+fn stray_filler(mut bytes: &[u8]) -> Option<AuditFinding> {
     static FILLER: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(placeholder::FILLER));
     loop {
         let start = FILLER.find(bytes)?.checked_sub(placeholder::BASE.len() + 1);
@@ -97,7 +97,7 @@ fn stray_filler(mut bytes: &[u8]) -> Option<Finding> {
             _ => break,
         }
     }
-    Some(Finding {
+    Some(AuditFinding {
         kind: FindingKind::BrokenPrefix,
         subject: placeholder::FILLER.into(),
         predicate: "holds a piece of a prefix, which installing cannot rewrite".into(),

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::finding::Finding;
+use super::finding::AuditFinding;
 use crate::{
     finish::runpath::closure::{
-        Closure, is_in_stubs, is_of_compiler, is_of_glibc, normalize, split_placeholder,
+        LibraryClosure, is_in_stubs, is_of_compiler, is_of_glibc, normalize, split_placeholder,
     },
     model::{FindingKind, placeholder},
 };
@@ -19,18 +19,18 @@ const PREFIX_DIRS: [&str; 5] = ["bin", "include", "lib", "lib64", "share"];
 /// Lines that are for people.
 const PROSE: [&str; 3] = ["Name:", "Description:", "message("];
 
-pub struct Paths<'a> {
-    pub closure: &'a Closure<'a>,
+pub struct PathAudit<'a> {
+    pub closure: &'a LibraryClosure<'a>,
     pub allowed: &'a [PathBuf],
 }
 
-impl Paths<'_> {
+impl PathAudit<'_> {
     pub fn is_allowed(&self, path: &str) -> bool {
         self.allowed.iter().any(|allowed| Path::new(path).starts_with(allowed))
     }
 
     /// Judges `path`, which a file uses as its `role`: "has … as its run path".
-    pub fn judge(&self, path: &str, role: &str) -> Option<Finding> {
+    pub fn judge(&self, path: &str, role: &str) -> Option<AuditFinding> {
         let (kind, what, help) = match split_placeholder(path) {
             _ if self.is_allowed(path) => return None,
             Some((name, _)) if self.closure.is_there_at_run_time(&name) => return None,
@@ -58,7 +58,7 @@ impl Paths<'_> {
                     .into(),
             ),
         };
-        Some(Finding {
+        Some(AuditFinding {
             kind,
             subject: path.into(),
             predicate: format!("has {} {role}", format!("{what} {path}").trim_end()),
@@ -66,7 +66,7 @@ impl Paths<'_> {
         })
     }
 
-    pub fn link(&self, file: &Path, target: &Path) -> Option<Finding> {
+    pub fn link(&self, file: &Path, target: &Path) -> Option<AuditFinding> {
         let shown = target.to_string_lossy();
         if target.is_absolute() || normalize(&file.with_file_name("").join(target)).is_none() {
             let found = self.judge(&shown, "as its link target");
@@ -80,7 +80,7 @@ impl Paths<'_> {
             .then(|| stubs(&shown, "as its link target"))
     }
 
-    pub fn shebang(&self, bytes: &[u8]) -> Option<Finding> {
+    pub fn shebang(&self, bytes: &[u8]) -> Option<AuditFinding> {
         let line = bytes.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
         let line = str::from_utf8(line).ok()?.trim_start();
         let interpreter = line.split_whitespace().next()?;
@@ -98,7 +98,7 @@ impl Paths<'_> {
     }
 
     /// Judges the paths in a `.pc`, `.la` or `.cmake` file.
-    pub fn settings(&self, file: &Path, text: &str) -> Vec<Finding> {
+    pub fn settings(&self, file: &Path, text: &str) -> Vec<AuditFinding> {
         let mut found = Vec::new();
         let hints_only = is_cmake_search_module(file);
         let is_prose = |line: &str| PROSE.iter().any(|start| line.trim_start().starts_with(start));
@@ -121,8 +121,8 @@ impl Paths<'_> {
     }
 }
 
-pub fn stubs(path: &str, role: &str) -> Finding {
-    Finding {
+pub fn stubs(path: &str, role: &str) -> AuditFinding {
+    AuditFinding {
         kind: FindingKind::Stubs,
         subject: path.into(),
         predicate: format!("has the stubs {path} {role}"),

@@ -7,7 +7,7 @@ use std::{
     rc::Rc,
 };
 
-use crate::model::{Action, Hole, Input, Name, Text, Toolchain, placeholder};
+use crate::model::{Action, Input, Name, Text, Toolchain, Variable, placeholder};
 
 #[rustfmt::skip]
 const GLIBC: [&str; 16] = [
@@ -68,13 +68,13 @@ pub fn split_placeholder(path: &str) -> Option<(Name, &str)> {
 
 /// `text` as a build sees it.
 pub fn canonical(text: &Text) -> String {
-    text.fill(|hole| match hole {
-        Hole::Prefix(name) => format!("{}{}", placeholder::parent(), placeholder::tail(name)),
+    text.fill(|variable| match variable {
+        Variable::Prefix(name) => format!("{}{}", placeholder::parent(), placeholder::tail(name)),
         other => format!("{}/{other}", placeholder::BASE),
     })
 }
 
-pub struct Closure<'a> {
+pub struct LibraryClosure<'a> {
     pub tree: &'a Path,
     pub action: &'a Action,
     input_dir: &'a dyn Fn(&Name) -> PathBuf,
@@ -83,7 +83,7 @@ pub struct Closure<'a> {
     listings: RefCell<HashMap<String, Rc<BTreeSet<String>>>>,
 }
 
-impl<'a> Closure<'a> {
+impl<'a> LibraryClosure<'a> {
     pub fn new(
         tree: &'a Path,
         action: &'a Action,

@@ -18,13 +18,13 @@ use object::{
     read::elf::{FileHeader, ProgramHeader},
 };
 
-use super::elf::{Dynamic, LE};
+use super::elf::{DynamicSection, LE};
 
 /// The most that a program may grow to keep its headers where old kernels look for them.
 const MAX_PADDING: u64 = 256 << 20;
 
 /// Bytes to write, each at its offset.
-pub struct Edit(Vec<(u64, Vec<u8>)>);
+pub struct ElfEdit(Vec<(u64, Vec<u8>)>);
 
 /// Where a table lies in the file and in memory.
 #[derive(Clone, Copy)]
@@ -49,9 +49,9 @@ impl Extent {
     }
 }
 
-impl Edit {
+impl ElfEdit {
     /// `None` if the file's headers make no sense.
-    pub fn set_run_path(file: &Dynamic<'_>, run_path: &str) -> Option<Self> {
+    pub fn set_run_path(file: &DynamicSection<'_>, run_path: &str) -> Option<Self> {
         let strings = [file.strings, run_path.as_bytes(), b"\0"].concat();
         let entry = |tag, value| Dyn64 { d_tag: I64::new(LE, tag), d_val: U64::new(LE, value) };
         let has_runpath = file.entries.iter().any(|old| old.d_tag.get(LE) == elf::DT_RUNPATH);
@@ -121,7 +121,7 @@ impl Edit {
 }
 
 /// The first page past both the end of the file and the end of its memory image.
-fn free_space(file: &Dynamic<'_>, page: u64) -> Option<Extent> {
+fn free_space(file: &DynamicSection<'_>, page: u64) -> Option<Extent> {
     let loads = || file.segments.iter().filter(|segment| segment.p_type(LE) == elf::PT_LOAD);
     let first = loads().next()?;
     let base = first.p_vaddr(LE).checked_sub(first.p_offset(LE))?;
@@ -138,7 +138,11 @@ fn free_space(file: &Dynamic<'_>, page: u64) -> Option<Extent> {
 }
 
 /// The linker finds the same tables through section headers, where a file has any.
-fn moved_sections(file: &Dynamic<'_>, dynamic: Extent, strings: Extent) -> Option<(u64, Vec<u8>)> {
+fn moved_sections(
+    file: &DynamicSection<'_>,
+    dynamic: Extent,
+    strings: Extent,
+) -> Option<(u64, Vec<u8>)> {
     let mut sections = file.header.section_headers(LE, file.bytes).ok()?.to_vec();
     let index = sections.iter().position(|section| section.sh_type.get(LE) == elf::SHT_DYNAMIC)?;
     for (index, extent) in [(index, dynamic), (sections[index].sh_link.get(LE) as usize, strings)] {

@@ -11,12 +11,12 @@ use object::{
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 pub const LE: LittleEndian = LittleEndian;
-pub type Header = FileHeader64<LittleEndian>;
+pub type ElfHeader = FileHeader64<LittleEndian>;
 
 /// A file's bytes, mapped, since one library can be gigabytes and most of it is never read.
-pub struct Mapped(&'static [u8]);
+pub struct MappedFile(&'static [u8]);
 
-impl Mapped {
+impl MappedFile {
     pub fn open(path: &Path) -> Result<Self> {
         let file = fs_err::File::open(path)?;
         let len = usize::try_from(file.metadata()?.len())?;
@@ -33,7 +33,7 @@ impl Mapped {
     }
 }
 
-impl Deref for Mapped {
+impl Deref for MappedFile {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
@@ -41,7 +41,7 @@ impl Deref for Mapped {
     }
 }
 
-impl Drop for Mapped {
+impl Drop for MappedFile {
     fn drop(&mut self) {
         if !self.0.is_empty() {
             // SAFETY: `open` mapped exactly this range, and every borrow of it has ended.
@@ -51,19 +51,19 @@ impl Drop for Mapped {
 }
 
 /// A dynamically linked program or library.
-pub struct Dynamic<'a> {
+pub struct DynamicSection<'a> {
     pub bytes: &'a [u8],
-    pub header: &'a Header,
+    pub header: &'a ElfHeader,
     pub segments: &'a [ProgramHeader64<LittleEndian>],
     /// Without the final `DT_NULL`.
     pub entries: &'a [Dyn64<LittleEndian>],
     pub strings: &'a [u8],
 }
 
-impl<'a> Dynamic<'a> {
+impl<'a> DynamicSection<'a> {
     /// `None` for any other file, and for one that `cpu` cannot load, such as a cubin.
     pub fn parse(bytes: &'a [u8], cpu: &str) -> Option<Self> {
-        let header = Header::parse(bytes).ok().filter(|header| header.is_little_endian())?;
+        let header = ElfHeader::parse(bytes).ok().filter(|header| header.is_little_endian())?;
         let machine = match cpu {
             "aarch64" => elf::EM_AARCH64,
             "ppc64le" => elf::EM_PPC64,

@@ -14,16 +14,16 @@ use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
 use self::{
-    closure::{Closure, canonical, is_of_driver, is_of_glibc, split_placeholder},
-    edit::Edit,
-    elf::{Dynamic, Mapped},
+    closure::{LibraryClosure, canonical, is_of_driver, is_of_glibc, split_placeholder},
+    edit::ElfEdit,
+    elf::{DynamicSection, MappedFile},
 };
 use crate::model::{Action, Name};
 
 /// Adds to each program and library of `tree` the recipe's `runpath`, and the directory of each
 /// needed library that its run path misses. A file that lacks nothing keeps its bytes.
 pub fn complete(tree: &Path, action: &Action, input_dir: &dyn Fn(&Name) -> PathBuf) -> Result<()> {
-    let closure = Closure::new(tree, action, input_dir);
+    let closure = LibraryClosure::new(tree, action, input_dir);
     let (mut files, mut inner_dirs) = (Vec::new(), BTreeSet::new());
     for entry in WalkDir::new(tree) {
         let entry = entry?;
@@ -44,10 +44,10 @@ pub fn complete(tree: &Path, action: &Action, input_dir: &dyn Fn(&Name) -> PathB
     });
     for file in files {
         let path = tree.join(&file);
-        let bytes = Mapped::open(&path)?;
-        let Some(elf) = Dynamic::parse(&bytes, &action.recipe.cpu) else { continue };
+        let bytes = MappedFile::open(&path)?;
+        let Some(elf) = DynamicSection::parse(&bytes, &action.recipe.cpu) else { continue };
         let Some(run_path) = completed(&closure, &file, &elf, &candidates) else { continue };
-        let edit = Edit::set_run_path(&elf, &run_path).with_context(|| {
+        let edit = ElfEdit::set_run_path(&elf, &run_path).with_context(|| {
             format!("cannot give {} a run path: its ELF headers are damaged", file.display())
         })?;
         drop(bytes);
@@ -58,9 +58,9 @@ pub fn complete(tree: &Path, action: &Action, input_dir: &dyn Fn(&Name) -> PathB
 
 /// The run path that `file` should have, if it has another.
 fn completed(
-    closure: &Closure<'_>,
+    closure: &LibraryClosure<'_>,
     file: &Path,
-    elf: &Dynamic<'_>,
+    elf: &DynamicSection<'_>,
     candidates: &LazyCell<Vec<String>, impl FnOnce() -> Vec<String>>,
 ) -> Option<String> {
     let mut needed = elf.needed();

@@ -12,20 +12,20 @@ use std::{
 use anyhow::{Context, Result};
 
 use crate::{
-    backport::{Change, Commit, History, Revisions},
+    backport::{Commit, RefHistory, Revisions, SpecChange},
     model::Diagnostic,
     ops::diff::no_stack,
-    spec::Files,
+    spec::StackFiles,
     sys::git::Git,
-    workspace::revision::Repository,
+    workspace::revision::StackRepository,
 };
 
 /// Fewer are not worth another git.
 const COMMITS_PER_PROCESS: usize = 250;
 const MAX_PROCESSES: usize = 4;
 
-impl Revisions for Repository {
-    fn files(&self, commit: &str) -> Box<dyn Files + '_> {
+impl Revisions for StackRepository {
+    fn files(&self, commit: &str) -> Box<dyn StackFiles + '_> {
         Box::new(self.at(commit))
     }
 
@@ -35,7 +35,7 @@ impl Revisions for Repository {
     }
 }
 
-pub fn history<'a>(repository: &'a Repository, from: &str) -> Result<History<'a>> {
+pub fn history<'a>(repository: &'a StackRepository, from: &str) -> Result<RefHistory<'a>> {
     let git = &repository.git;
     let tip = repository.revision(from)?;
     if !tip.has_stack_in_place() {
@@ -83,7 +83,7 @@ pub fn history<'a>(repository: &'a Repository, from: &str) -> Result<History<'a>
             reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     })?;
-    Ok(History::new(from.into(), base, tip.commit.clone(), commits, repository))
+    Ok(RefHistory::new(from.into(), base, tip.commit.clone(), commits, repository))
 }
 
 fn is_shallow(git: &Git) -> bool {
@@ -141,7 +141,7 @@ fn read_changes(git: &Git, commits: &mut [Commit]) -> Result<()> {
                 .split(' ')
                 .nth(3)
                 .filter(|id| id.bytes().any(|digit| digit != b'0'));
-            commit.changes.push(Change {
+            commit.changes.push(SpecChange {
                 path: git.dir().join(OsStr::from_bytes(path)),
                 blob: blob.map(Into::into),
             });

@@ -14,30 +14,32 @@ use anyhow::{Context as _, Result};
 use serde::Serialize;
 
 use self::transaction::Transaction;
-pub use crate::backport::{Left, StepReport, Wish};
+pub use crate::backport::{BackportRequest, LeftBehind, StepReport};
 use crate::{
     backport,
-    backport::{Backport, Edits, Report, StepKind},
-    model::{ContentDigest, Diagnostic, Name, Origin, PatchText, Recipe, Refused, placeholder},
+    backport::{Backport, BackportReport, Edits, StepKind},
+    model::{
+        ContentDigest, Diagnostic, Name, PatchText, Recipe, Refused, SourceOrigin, placeholder,
+    },
     source::{PatchError, apply_patch},
     spec,
-    spec::{FileKind, Files},
+    spec::{FileKind, StackFiles},
     sys::child,
-    workspace::{Context, files, files::Directory, revision::Repository},
+    workspace::{Context, files, files::DiskFiles, revision::StackRepository},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
+pub enum BackportMode {
     DryRun,
     Write,
     Commit,
 }
 
 #[derive(Serialize)]
-pub struct Outcome {
+pub struct BackportOutcome {
     pub from: String,
     #[serde(flatten)]
-    pub report: Report,
+    pub report: BackportReport,
     /// Those written or deleted, from the top of the repository.
     pub files: Vec<PathBuf>,
     /// The packages whose patches were not tried on their sources.
@@ -48,19 +50,24 @@ pub struct Outcome {
     pub warnings: Vec<Diagnostic>,
 }
 
-pub fn backport(context: &Context, from: &str, wish: &Wish<'_>, mode: Mode) -> Result<Outcome> {
-    let repository = Repository::open(&context.stack_dir()?)?;
-    let transaction = (mode != Mode::DryRun)
+pub fn backport(
+    context: &Context,
+    from: &str,
+    request: &BackportRequest<'_>,
+    mode: BackportMode,
+) -> Result<BackportOutcome> {
+    let repository = StackRepository::open(&context.stack_dir()?)?;
+    let transaction = (mode != BackportMode::DryRun)
         .then(|| Transaction::begin(&repository, &context.events))
         .transpose()?;
     let history = log::history(&repository, from)?;
-    let work_tree = WorkTree(&repository);
+    let work_tree = BranchFiles(&repository);
     let branch = spec::load(&work_tree, &repository.stack_dir)?;
     let Backport { report, edits, to_verify, mut reasons, mut warnings } =
-        backport::backport(&work_tree, &branch, &history, &context.request(&[], true), wish)?;
+        backport::backport(&work_tree, &branch, &history, &context.request(&[], true), request)?;
 
     reasons.extend(dirty_files(&repository, &edits)?);
-    if mode == Mode::Commit && !edits.is_empty() {
+    if mode == BackportMode::Commit && !edits.is_empty() {
         if repository.git.text(["rev-parse", "--verify", "--quiet", "MERGE_HEAD"]).is_ok() {
             reasons.push(
                 Diagnostic::error("a merge is under way").help("finish it, or leave out --commit"),
@@ -70,7 +77,7 @@ pub fn backport(context: &Context, from: &str, wish: &Wish<'_>, mode: Mode) -> R
     }
     let mut unverified = Vec::new();
     for recipe in &to_verify {
-        if mode == Mode::DryRun || context.options.offline {
+        if mode == BackportMode::DryRun || context.options.offline {
             unverified.push(recipe.name.clone());
             continue;
         }
@@ -90,31 +97,31 @@ pub fn backport(context: &Context, from: &str, wish: &Wish<'_>, mode: Mode) -> R
     }
     let (written, mut commit) = (transaction.is_some() && !edits.is_empty(), None);
     if let Some(transaction) = transaction.filter(|_| written) {
-        let message = (mode == Mode::Commit).then(|| commit_message(from, &report));
+        let message = (mode == BackportMode::Commit).then(|| commit_message(from, &report));
         commit = transaction.apply(&edits, message.as_deref())?;
     }
     let files = edits.keys().map(|path| repository.relative(path).into()).collect();
-    Ok(Outcome { from: from.into(), report, files, unverified, written, commit, warnings })
+    Ok(BackportOutcome { from: from.into(), report, files, unverified, written, commit, warnings })
 }
 
 /// The disk, with files named from the top of the repository.
-struct WorkTree<'a>(&'a Repository);
+struct BranchFiles<'a>(&'a StackRepository);
 
-impl Files for WorkTree<'_> {
+impl StackFiles for BranchFiles<'_> {
     fn read(&self, path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-        Directory.read(path, limit)
+        DiskFiles.read(path, limit)
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<OsString>> {
-        Directory.list(dir)
+        DiskFiles.list(dir)
     }
 
     fn kind(&self, path: &Path, follow_links: bool) -> io::Result<FileKind> {
-        Directory.kind(path, follow_links)
+        DiskFiles.kind(path, follow_links)
     }
 
     fn digest(&self, path: &Path) -> io::Result<ContentDigest> {
-        Directory.digest(path)
+        DiskFiles.digest(path)
     }
 
     fn show(&self, path: &Path) -> String {
@@ -123,7 +130,7 @@ impl Files for WorkTree<'_> {
 }
 
 /// The backport was judged on the work tree, and its commit will hold only its own edits.
-fn left_uncommitted(repository: &Repository) -> Result<Option<Diagnostic>> {
+fn left_uncommitted(repository: &StackRepository) -> Result<Option<Diagnostic>> {
     let mut status = repository.git.command();
     status.args(["--literal-pathspecs", "--no-optional-locks", "status", "--short", "--"]);
     let listed = child::output(status.arg(&repository.stack_dir))?;
@@ -134,7 +141,7 @@ fn left_uncommitted(repository: &Repository) -> Result<Option<Diagnostic>> {
 }
 
 /// A file is overwritten only if git can bring it back.
-fn dirty_files(repository: &Repository, edits: &Edits) -> Result<Vec<Diagnostic>> {
+fn dirty_files(repository: &StackRepository, edits: &Edits) -> Result<Vec<Diagnostic>> {
     let (inside, outside): (Vec<_>, Vec<_>) =
         edits.keys().partition(|path| path.starts_with(repository.git.dir()));
     let mut reasons: Vec<_> = outside
@@ -180,7 +187,7 @@ fn try_patches(
 ) -> Result<Option<Diagnostic>> {
     fs_err::create_dir_all(&context.cache_dir)?;
     let scratch = tempfile::Builder::new().prefix("backport-").tempdir_in(&context.cache_dir)?;
-    let edited = backport::Edited { files: &Directory, edits };
+    let edited = backport::EditedFiles { files: &DiskFiles, edits };
     let mirror =
         |path: &Path| scratch.path().join("files").join(path.strip_prefix("/").unwrap_or(path));
     let copy = |path: &Path, follow_links: bool| -> Result<()> {
@@ -191,7 +198,7 @@ fn try_patches(
     };
     let mut recipe = Recipe::clone(recipe);
     for source in &mut recipe.sources {
-        if let Origin::Local { path, files } = &mut source.origin {
+        if let SourceOrigin::Local { path, files } = &mut source.origin {
             match edited.kind(path, true)? {
                 FileKind::Directory => {
                     files.iter().try_for_each(|file| copy(&path.join(&file.path), false))?
@@ -223,7 +230,7 @@ fn try_patches(
     }
 }
 
-fn commit_message(from: &str, report: &Report) -> String {
+fn commit_message(from: &str, report: &BackportReport) -> String {
     let named =
         report.steps.iter().filter(|step| step.named).map(|step| match (step.kind, &step.to) {
             (StepKind::Setting, _) | (_, None) => step.name.clone(),

@@ -17,9 +17,9 @@ use serde::{Deserialize, Serialize};
 use crate::{
     backport::Edits,
     model::{Diagnostic, Events},
-    spec::{Content, FileKind, Files},
+    spec::{FileContent, FileKind, StackFiles},
     sys::{child, git::Git, interrupt::Deferred},
-    workspace::{files, files::Directory, revision::Repository},
+    workspace::{files, files::DiskFiles, revision::StackRepository},
 };
 
 pub struct Transaction<'a> {
@@ -40,15 +40,15 @@ struct Journal {
 #[derive(Serialize, Deserialize)]
 struct JournalEntry {
     path: PathBuf,
-    before: Option<Content>,
-    after: Option<Content>,
+    before: Option<FileContent>,
+    after: Option<FileContent>,
 }
 
 const JOURNAL_FORMAT: u32 = 1;
 
 impl<'a> Transaction<'a> {
     /// Waits for any other backport in this work tree, and undoes one that was killed.
-    pub fn begin(repository: &'a Repository, events: &Events) -> Result<Self> {
+    pub fn begin(repository: &'a StackRepository, events: &Events) -> Result<Self> {
         let mut git_dir = repository.git.bytes(["rev-parse", "--absolute-git-dir"])?;
         git_dir.pop();
         let git_dir = PathBuf::from(OsString::from_vec(git_dir));
@@ -89,7 +89,7 @@ impl<'a> Transaction<'a> {
 
     /// With a message, this also commits the edits and nothing else, and returns the commit.
     pub fn apply(self, edits: &Edits, message: Option<&str>) -> Result<Option<String>> {
-        let entry = |(path, after): (&PathBuf, &Option<Content>)| -> Result<_> {
+        let entry = |(path, after): (&PathBuf, &Option<FileContent>)| -> Result<_> {
             // A spec that is a link stays one.
             let is_spec =
                 after.is_some() && path.extension().is_some_and(|extension| extension == "toml");
@@ -97,7 +97,7 @@ impl<'a> Transaction<'a> {
                 path.canonicalize().ok().filter(|real| is_spec && real.starts_with(self.git.dir()));
             let path = real.unwrap_or_else(|| path.clone());
             Ok(JournalEntry {
-                before: Directory.content(&path, false)?,
+                before: DiskFiles.content(&path, false)?,
                 after: after.clone(),
                 path,
             })
@@ -114,7 +114,7 @@ impl<'a> Transaction<'a> {
         let bytes = serde_json::to_vec(&journal)?;
         files::write(
             &self.journal_path(),
-            &Content { kind: FileKind::File { executable: false }, bytes },
+            &FileContent { kind: FileKind::File { executable: false }, bytes },
         )?;
         File::open(self.journal_path())?.sync_all()?;
         if let Err(error) = self.write(&journal, message, &signals) {
@@ -161,7 +161,7 @@ impl<'a> Transaction<'a> {
             let (added, others): (Vec<_>, Vec<_>) =
                 journal.files.iter().partition(|file| file.before.is_none());
             for file in added.into_iter().chain(others) {
-                if Directory.content(&file.path, false)? == file.after {
+                if DiskFiles.content(&file.path, false)? == file.after {
                     self.put(&file.path, file.before.as_ref())?;
                 }
             }
@@ -173,7 +173,7 @@ impl<'a> Transaction<'a> {
         Ok(is_pending)
     }
 
-    fn put(&self, path: &Path, content: Option<&Content>) -> Result<()> {
+    fn put(&self, path: &Path, content: Option<&FileContent>) -> Result<()> {
         let Some(content) = content else {
             fs_err::remove_file(path)?;
             // As git does, leave no empty directory behind.

@@ -9,8 +9,8 @@ use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
 use crate::{
-    model::{Diagnostic, Name, Origin, Recipe, Refused, Version},
-    plan::{self, Findings, Survey},
+    model::{Diagnostic, Name, Recipe, Refused, SourceOrigin, Version},
+    plan::{self, PlanFindings, Resolution},
     source::{self, Fetcher, PatchError, PatchErrorKind},
     spec::{Spec, Stack, edit},
     sys::files,
@@ -19,7 +19,7 @@ use crate::{
 pub use repin::Pinned;
 use repin::Repin;
 
-pub struct Options<'a> {
+pub struct BumpOptions<'a> {
     pub package: &'a str,
     pub version: &'a Version,
     pub commit: Option<&'a str>,
@@ -46,13 +46,13 @@ pub struct Bumped {
 #[derive(Serialize)]
 pub struct TriedPatch {
     pub name: String,
-    pub state: PatchState,
+    pub state: PatchFit,
     pub cause: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum PatchState {
+pub enum PatchFit {
     Applies,
     AlreadyUpstream,
     NoLongerApplies,
@@ -67,11 +67,11 @@ pub(super) fn messages<S: serde::Serializer>(
     to.collect_seq(found.iter().map(|it| &it.message))
 }
 
-pub fn bump(context: &Context, options: &Options<'_>) -> Result<Bumped> {
+pub fn bump(context: &Context, options: &BumpOptions<'_>) -> Result<Bumped> {
     let (stack, fetcher) = (&context.stack()?, &context.fetcher());
     let spec = own_spec(stack, options.package)?;
     let everything = context.request(&[], true);
-    let before = plan::survey(stack, &everything, &[]);
+    let before = plan::resolve_stack(stack, &everything, &[]);
     let old = recipe(&before, spec)?;
 
     let mut repin = Repin {
@@ -91,10 +91,10 @@ pub fn bump(context: &Context, options: &Options<'_>) -> Result<Bumped> {
     let original = fs_err::read_to_string(&spec.path)?;
     let text = edit::set_version(&original, options.version.as_str(), &repin.edits)?;
     let bumped = draft::load(stack, &spec.path, &text)?;
-    let after = plan::survey(&bumped, &everything, &[]);
+    let after = plan::resolve_stack(&bumped, &everything, &[]);
     let new = recipe(&after, bumped.spec(options.package).unwrap_or(spec))?;
 
-    let is_remote = new.sources.iter().any(|it| !matches!(it.origin, Origin::Local { .. }));
+    let is_remote = new.sources.iter().any(|it| !matches!(it.origin, SourceOrigin::Local { .. }));
     if text != original && is_remote && repin.pinned.is_empty() && new.sources == old.sources {
         let problem = Diagnostic::error(format!("no source of {} names its version", spec.name));
         let help = "write the new addresses in the spec, then bump with --refresh";
@@ -134,10 +134,10 @@ fn own_spec<'a>(stack: &'a Stack, name: &str) -> Result<&'a Spec, Refused> {
     Ok(spec)
 }
 
-fn recipe<'a>(survey: &'a Survey, spec: &Spec) -> Result<&'a Recipe, Refused> {
-    match survey.plan.get(spec.name.as_str()) {
+fn recipe<'a>(resolution: &'a Resolution, spec: &Spec) -> Result<&'a Recipe, Refused> {
+    match resolution.plan.get(spec.name.as_str()) {
         Some(planned) if !spec.problems.iter().any(Diagnostic::is_error) => Ok(&planned.recipe),
-        _ => Err(Refused(survey.findings.clone().into_diagnostics())),
+        _ => Err(Refused(resolution.findings.clone().into_diagnostics())),
     }
 }
 
@@ -162,30 +162,30 @@ fn try_patches(old: &Recipe, new: &Recipe, fetcher: &Fetcher) -> Result<Vec<Trie
     let mut tried = Vec::new();
     for patch in &new.patches {
         let (state, cause) = match source::apply_patch(patch, src.path()) {
-            Ok(()) => (PatchState::Applies, None),
+            Ok(()) => (PatchFit::Applies, None),
             Err(error) => match error.downcast_ref::<PatchError>() {
                 // In a series, that is one of several patches, which the message names.
                 Some(PatchError { kind: PatchErrorKind::AlreadyApplied, .. })
                     if !source::is_series(patch) =>
                 {
-                    (PatchState::AlreadyUpstream, None)
+                    (PatchFit::AlreadyUpstream, None)
                 }
                 Some(cause) if !source::is_series(patch) => {
-                    (PatchState::NoLongerApplies, Some(cause.to_string()))
+                    (PatchFit::NoLongerApplies, Some(cause.to_string()))
                 }
-                _ => (PatchState::NoLongerApplies, Some(format!("{error:#}"))),
+                _ => (PatchFit::NoLongerApplies, Some(format!("{error:#}"))),
             },
         };
         tried.push(TriedPatch { name: patch.name.clone(), state, cause });
     }
     let dropped =
         old.patches.iter().filter(|old| new.patches.iter().all(|new| new.name != old.name));
-    let state = PatchState::Inactive;
+    let state = PatchFit::Inactive;
     tried.extend(dropped.map(|patch| TriedPatch { name: patch.name.clone(), state, cause: None }));
     Ok(tried)
 }
 
-fn new_findings(before: &Findings, mut after: Findings) -> Vec<Diagnostic> {
+fn new_findings(before: &PlanFindings, mut after: PlanFindings) -> Vec<Diagnostic> {
     let rules: HashSet<_> = before.violations.iter().map(|violation| &violation.rule).collect();
     let messages: HashSet<_> = before.problems.iter().map(|problem| &problem.message).collect();
     after.violations.retain(|violation| !rules.contains(&violation.rule));

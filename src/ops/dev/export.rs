@@ -13,7 +13,7 @@ use crate::{
     sys::files,
     workspace::{
         Context,
-        work_tree::{Entry, Series, WorkTree},
+        work_tree::{PatchSeries, SeriesEntry, WorkTree},
     },
 };
 
@@ -52,11 +52,11 @@ pub fn export(context: &Context, name: &str) -> Result<Exported> {
     }
 
     let mut exported = Exported { spec: dev.spec.clone(), ..Exported::default() };
-    let (mut writes, mut entries) = (Vec::new(), Vec::<Entry>::new());
+    let (mut writes, mut entries) = (Vec::new(), Vec::<SeriesEntry>::new());
     for commit in &commits {
-        let mut entry = Entry::of(&tree, commit, "")?;
+        let mut entry = SeriesEntry::of(&tree, commit, "")?;
         let is_taken = |file: &String| entries.iter().any(|earlier| earlier.file == *file);
-        let is_same = |old: &Entry| {
+        let is_same = |old: &SeriesEntry| {
             (old.subject == entry.subject || old.diff == entry.diff) && !is_taken(&old.file)
         };
         if let Some(at) = series.patches.iter().position(is_same) {
@@ -86,13 +86,13 @@ pub fn export(context: &Context, name: &str) -> Result<Exported> {
 
     let before = fs_err::read_to_string(&dev.spec)?;
     let text = with_patches(&before, &series.patches, &entries)?;
-    let is_gone = |old: &&Entry| entries.iter().all(|entry| entry.file != old.file);
+    let is_gone = |old: &&SeriesEntry| entries.iter().all(|entry| entry.file != old.file);
     exported.removed = series.patches.iter().filter(is_gone).map(|old| old.file.clone()).collect();
     writes.iter().try_for_each(|(path, text)| files::write_whole(path, text))?;
     if text != before {
         files::write_whole(&dev.spec, text.as_bytes())?;
     }
-    tree.save(&Series { patches: entries, ..series })?;
+    tree.save(&PatchSeries { patches: entries, ..series })?;
     if tree.is_dirty()? {
         let warning = Diagnostic::warning(format!(
             "{} has changes that are not committed",
@@ -153,14 +153,14 @@ fn stem_of(subject: &str) -> String {
 
 /// `spec` with the patches `new` in place of `old`. Each keeps its conditions and comments, and its
 /// place too for as long as the order holds. Patches that do not apply here stay.
-fn with_patches(spec: &str, old: &[Entry], new: &[Entry]) -> Result<String> {
+fn with_patches(spec: &str, old: &[SeriesEntry], new: &[SeriesEntry]) -> Result<String> {
     if old.iter().map(|it| &it.file).eq(new.iter().map(|it| &it.file)) {
         return Ok(spec.into());
     }
     let mut remaining = old.iter();
     let in_order = new.iter().take_while(|it| remaining.any(|old| old.file == it.file)).count();
     let (staying, moving) = new.split_at(in_order);
-    let is_of = |table: &Table, entry: &Entry| {
+    let is_of = |table: &Table, entry: &SeriesEntry| {
         let file = table.get("file").or(table.get("source-file")).and_then(Item::as_str);
         file == Some(&entry.file)
     };

@@ -17,7 +17,7 @@ use crate::{
     sys::{files, git::Git},
     workspace::{
         Context,
-        work_tree::{Entry, Series, WorkTree},
+        work_tree::{PatchSeries, SeriesEntry, WorkTree},
     },
 };
 
@@ -78,10 +78,10 @@ fn create(context: &Context, recipe: &Recipe, dir: &Path) -> Result<()> {
         source::apply_patch(patch, staged)?;
         let body = patch.reason.as_deref().unwrap_or("");
         let commit = tree.commit_all(&format!("{}\n\n{body}", patch.name))?;
-        patches.push(Entry::of(&tree, &commit, &patch.name)?);
+        patches.push(SeriesEntry::of(&tree, &commit, &patch.name)?);
     }
     let (package, sources) = (recipe.name.clone(), recipe.sources_digest());
-    tree.save(&Series { format: Series::FORMAT, package, upstream, sources, patches })?;
+    tree.save(&PatchSeries { format: PatchSeries::FORMAT, package, upstream, sources, patches })?;
     for entry in fs_err::read_dir(staged)? {
         let entry = entry?;
         fs_err::rename(entry.path(), dir.join(entry.file_name()))?;

@@ -2,7 +2,7 @@ use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Verdict {
+pub enum CheckStatus {
     Ok,
     /// A fact that is neither good nor bad, or that could not be checked.
     Note,
@@ -14,12 +14,12 @@ pub enum Verdict {
 #[derive(Clone, Debug, Serialize)]
 pub struct Check {
     pub topic: &'static str,
-    pub verdict: Verdict,
+    pub verdict: CheckStatus,
     pub text: String,
     pub help: Option<String>,
 }
 
-impl Verdict {
+impl CheckStatus {
     pub(super) fn on(self, topic: &'static str, text: impl Into<String>) -> Check {
         Check { topic, verdict: self, text: text.into(), help: None }
     }

@@ -1,6 +1,6 @@
 //! Whether the stack's device code suits the GPUs, and its CUDA the driver.
 
-use super::check::{Check, Verdict};
+use super::check::{Check, CheckStatus};
 use crate::{
     config::RuleSettings,
     model::{Arch, Version},
@@ -10,24 +10,24 @@ use crate::{
     },
 };
 
-pub struct Judge<'a> {
+pub struct GpuChecker<'a> {
     pub plan: &'a Plan,
     pub cuda: &'a Version,
     pub rules: &'a RuleSettings,
 }
 
-impl Judge<'_> {
+impl GpuChecker<'_> {
     pub fn cudnn(&self, gpu: Arch) -> Option<Check> {
         let cudnn = &self.plan.get("cudnn")?.recipe.version;
         let (oldest, newest) = archs_of_cudnn(cudnn, self.rules)?;
         if gpu.number < oldest {
             let text = format!("sm_{gpu} is too old for cudnn {cudnn}, which needs sm_{oldest}");
-            return Some(Verdict::Problem.on("gpu", text).help("use an earlier cuDNN"));
+            return Some(CheckStatus::Problem.on("gpu", text).help("use an earlier cuDNN"));
         }
         let newest = newest.filter(|&newest| gpu.number > newest)?;
         let text =
             format!("cudnn {cudnn} lists nothing past sm_{newest}, and may not run on sm_{gpu}");
-        Some(Verdict::Warning.on("gpu", text).help("use a later cuDNN"))
+        Some(CheckStatus::Warning.on("gpu", text).help("use a later cuDNN"))
     }
 
     fn how_to_cover(&self, gpu: Arch) -> String {
@@ -38,7 +38,7 @@ impl Judge<'_> {
 
     pub fn gpu(&self, gpu: Arch) -> Check {
         let Some(archs) = &self.plan.archs else {
-            return Verdict::Warning
+            return CheckStatus::Warning
                 .on(
                     "gpu",
                     format!("the stack lists no archs, so nothing says that sm_{gpu} is covered"),
@@ -48,15 +48,15 @@ impl Judge<'_> {
         let add = self.how_to_cover(gpu);
         match coverage(archs, gpu) {
             Coverage::DeviceCode(arch) => {
-                Verdict::Ok.on("gpu", format!("sm_{gpu} runs the device code for sm_{arch}"))
+                CheckStatus::Ok.on("gpu", format!("sm_{gpu} runs the device code for sm_{arch}"))
             }
-            Coverage::Ptx(arch) => Verdict::Warning
+            Coverage::Ptx(arch) => CheckStatus::Warning
                 .on("gpu", format!("only the PTX for sm_{arch} covers sm_{gpu}: the driver compiles it on first use"))
                 .help(add),
             Coverage::None => {
                 let list: Vec<_> = archs.list.iter().map(Arch::to_string).collect();
                 let text = format!("no device code or PTX runs on sm_{gpu}: the archs are {}", list.join(", "));
-                Verdict::Problem.on("gpu", text).help(add)
+                CheckStatus::Problem.on("gpu", text).help(add)
             }
         }
     }
@@ -69,7 +69,7 @@ impl Judge<'_> {
             "{driver} may not know sm_{gpu}, which came with CUDA {first} and driver {branch}"
         );
         (driver.major() < branch)
-            .then(|| Verdict::Warning.on("driver", text).help("update the driver"))
+            .then(|| CheckStatus::Warning.on("driver", text).help("update the driver"))
     }
 
     pub fn driver(&self, driver: &Version, gpus: &[Arch]) -> Check {
@@ -90,18 +90,18 @@ impl Judge<'_> {
         let mut met = String::new();
         for (floor, what, or) in std::iter::once(of_major).chain(of_toolkit) {
             let Some(floor) = floor else {
-                return Verdict::Warning
+                return CheckStatus::Warning
                     .on("driver", format!("the table does not say which driver {what} needs"))
                     .help("add it under [rules] in the site's settings");
             };
             // A driver given as `550` stands for the whole branch.
             if floor.compare_to_bound(driver).is_gt() {
-                return Verdict::Problem
+                return CheckStatus::Problem
                     .on("driver", format!("{driver} is too old: {what} needs {floor} or later"))
                     .help(format!("update the driver, or use an earlier CUDA{or}"));
             }
             met = format!("{driver} is enough: {what} needs {floor} or later");
         }
-        Verdict::Ok.on("driver", met)
+        CheckStatus::Ok.on("driver", met)
     }
 }

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    Built,
-    check::{Check, Verdict},
+    InstalledStack,
+    check::{Check, CheckStatus},
 };
 use crate::{finish::runpath::closure::is_in_stubs, model::Version, sys::loader};
 
@@ -19,7 +19,7 @@ pub struct Libcuda {
 impl Libcuda {
     /// Searches in the loader's order. The stack's programs have `DT_RPATH`, which goes before
     /// `LD_LIBRARY_PATH`.
-    pub fn find(built: &Built<'_>) -> Option<Self> {
+    pub fn find(built: &InstalledStack<'_>) -> Option<Self> {
         let variable = |name| {
             built.env.get(name).cloned().or_else(|| std::env::var(name).ok()).unwrap_or_default()
         };
@@ -60,7 +60,7 @@ impl Libcuda {
         if is_in_stubs(&real) {
             let help =
                 "stubs serve only the linker, and every CUDA call fails with them: take it out";
-            return (Verdict::Problem.on("libcuda", loads("stubs")).help(help), None);
+            return (CheckStatus::Problem.on("libcuda", loads("stubs")).help(help), None);
         }
         let kind = if self.is_of_system() { "system" } else { "compat" };
         match loader::version_of(&real).zip(kernel) {
@@ -70,15 +70,15 @@ impl Libcuda {
                     loads(kind)
                 );
                 let help = "a libcuda never works with a newer driver: let the driver's own load";
-                (Verdict::Problem.on("libcuda", text).help(help), None)
+                (CheckStatus::Problem.on("libcuda", text).help(help), None)
             }
             Some((own, kernel)) if own > *kernel => {
                 let text =
                     format!("{}; it is {own}, and the kernel's driver {kernel}", loads("compat"));
                 let help = "forward compatibility works on data-centre GPUs only, with a supported driver branch";
-                (Verdict::Warning.on("libcuda", text).help(help), Some(own))
+                (CheckStatus::Warning.on("libcuda", text).help(help), Some(own))
             }
-            _ => (Verdict::Ok.on("libcuda", loads(kind)), None),
+            _ => (CheckStatus::Ok.on("libcuda", loads(kind)), None),
         }
     }
 }

@@ -8,12 +8,12 @@ use std::{
 use walkdir::WalkDir;
 
 use super::{
-    Built,
-    check::{Check, Verdict},
+    InstalledStack,
+    check::{Check, CheckStatus},
 };
 use crate::{
     config::DoctorSettings,
-    finish::runpath::elf::{Dynamic, Mapped},
+    finish::runpath::elf::{DynamicSection, MappedFile},
     model::{Name, Tested, Version},
     sys::loader,
 };
@@ -32,7 +32,7 @@ const CUDA: Library =
 const CUDNN: Library =
     Library { package: "cudnn", title: "cuDNN", file: "libcudnn.so", precision: 3 };
 
-pub fn check(built: &Built<'_>, tested: &Tested, settings: &DoctorSettings) -> Vec<Check> {
+pub fn check(built: &InstalledStack<'_>, tested: &Tested, settings: &DoctorSettings) -> Vec<Check> {
     let loads: Vec<_> = users(built)
         .into_iter()
         .map(|(name, file)| (name, loader::loaded_with(&file, &built.env)))
@@ -58,7 +58,8 @@ pub fn check(built: &Built<'_>, tested: &Tested, settings: &DoctorSettings) -> V
         }
         if foreign.is_empty() {
             checks.push(
-                Verdict::Ok.on(library.package, format!("the stack's own {title} {own} is used")),
+                CheckStatus::Ok
+                    .on(library.package, format!("the stack's own {title} {own} is used")),
             );
         }
         let mut used = vec![own.clone()];
@@ -72,10 +73,10 @@ pub fn check(built: &Built<'_>, tested: &Tested, settings: &DoctorSettings) -> V
             let differs =
                 version.as_ref().is_none_or(|version| library.compare(version, own).is_ne());
             checks.push(match differs && settings.warn_mismatch {
-                true => Verdict::Warning.on(library.package, text).help(
+                true => CheckStatus::Warning.on(library.package, text).help(
                     "look at LD_PRELOAD and LD_LIBRARY_PATH; `warn-mismatch = false` under [doctor] silences this",
                 ),
-                false => Verdict::Note.on(library.package, text),
+                false => CheckStatus::Note.on(library.package, text),
             });
             used.extend(version);
         }
@@ -90,7 +91,7 @@ pub fn check(built: &Built<'_>, tested: &Tested, settings: &DoctorSettings) -> V
             let text =
                 format!("{title} {oldest} is older than {tested}, which the stack was tested with");
             checks.push(
-                Verdict::Warning
+                CheckStatus::Warning
                     .on(library.package, text)
                     .help("`warn-untested = false` under [doctor] silences this"),
             );
@@ -112,7 +113,7 @@ impl Library {
 }
 
 /// For each package and way of searching, one file that needs either library.
-fn users<'a>(built: &Built<'a>) -> Vec<(&'a Name, PathBuf)> {
+fn users<'a>(built: &InstalledStack<'a>) -> Vec<(&'a Name, PathBuf)> {
     let mut found = Vec::new();
     for (recipe, prefix) in &built.packages {
         if !recipe.all_dependencies().any(|name| *name == *CUDA.package || *name == *CUDNN.package)
@@ -123,8 +124,8 @@ fn users<'a>(built: &Built<'a>) -> Vec<(&'a Name, PathBuf)> {
         for entry in
             WalkDir::new(prefix).into_iter().flatten().filter(|it| it.file_type().is_file())
         {
-            let Ok(bytes) = Mapped::open(entry.path()) else { continue };
-            let Some(elf) = Dynamic::parse(&bytes, &recipe.cpu) else { continue };
+            let Ok(bytes) = MappedFile::open(entry.path()) else { continue };
+            let Some(elf) = DynamicSection::parse(&bytes, &recipe.cpu) else { continue };
             let needs =
                 [CUDA, CUDNN].map(|library| elf.needed().iter().any(|it| library.is(it.as_ref())));
             if needs.contains(&true) && seen.insert((needs, elf.run_path().join(":"))) {

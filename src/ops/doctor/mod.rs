@@ -11,8 +11,8 @@ use std::{collections::BTreeMap, path::PathBuf};
 use anyhow::Result;
 use serde::Serialize;
 
-pub use self::check::{Check, Verdict};
-use self::{gpu::Judge, libcuda::Libcuda};
+pub use self::check::{Check, CheckStatus};
+use self::{gpu::GpuChecker, libcuda::Libcuda};
 use crate::{
     model::{Arch, Recipe, Version},
     sys,
@@ -21,37 +21,42 @@ use crate::{
 
 /// Another machine's driver and GPUs. What is not given is this machine's.
 #[derive(Clone, Debug, Default)]
-pub struct Elsewhere {
+pub struct TargetMachine {
     pub driver: Option<Version>,
     pub gpus: Vec<Arch>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Checkup {
+pub struct DoctorReport {
     pub runs: bool,
     pub checks: Vec<Check>,
 }
 
 /// As much of the stack as is installed.
-struct Built<'a> {
+struct InstalledStack<'a> {
     packages: Vec<(&'a Recipe, PathBuf)>,
     /// What `gpudist run` would add to the environment.
     env: BTreeMap<String, String>,
 }
 
-pub fn doctor(context: &Context, selection: &Selection, elsewhere: &Elsewhere) -> Result<Checkup> {
+pub fn doctor(
+    context: &Context,
+    selection: &Selection,
+    elsewhere: &TargetMachine,
+) -> Result<DoctorReport> {
     let plan = &selection.plan;
     let is_here = elsewhere.driver.is_none() && elsewhere.gpus.is_empty();
-    let built = Built::of(selection)?;
+    let built = InstalledStack::of(selection)?;
     let mut checks = Vec::from_iter(is_here.then(|| machine::platform(plan, &context.machine)));
     match plan.get("cuda") {
         Some(cuda) => {
-            let judge = Judge { plan, cuda: &cuda.recipe.version, rules: &context.site.rules };
+            let judge = GpuChecker { plan, cuda: &cuda.recipe.version, rules: &context.site.rules };
             checks.extend(driver_and_gpus(&judge, &built, elsewhere, is_here));
             checks.extend(libraries::check(&built, &plan.tested, &context.site.doctor));
         }
-        None => checks
-            .push(Verdict::Ok.on("cuda", "nothing here uses it, so no driver or GPU is needed")),
+        None => checks.push(
+            CheckStatus::Ok.on("cuda", "nothing here uses it, so no driver or GPU is needed"),
+        ),
     }
     checks.extend([
         machine::gdrdrv(plan),
@@ -59,13 +64,16 @@ pub fn doctor(context: &Context, selection: &Selection, elsewhere: &Elsewhere) -
         machine::limits(context),
         machine::disk(selection.root.dir()),
     ]);
-    Ok(Checkup { runs: checks.iter().all(|check| check.verdict != Verdict::Problem), checks })
+    Ok(DoctorReport {
+        runs: checks.iter().all(|check| check.verdict != CheckStatus::Problem),
+        checks,
+    })
 }
 
 fn driver_and_gpus(
-    judge: &Judge<'_>,
-    built: &Built<'_>,
-    elsewhere: &Elsewhere,
+    judge: &GpuChecker<'_>,
+    built: &InstalledStack<'_>,
+    elsewhere: &TargetMachine,
     is_here: bool,
 ) -> Vec<Check> {
     let is_all_given = elsewhere.driver.is_some() && !elsewhere.gpus.is_empty();
@@ -82,10 +90,10 @@ fn driver_and_gpus(
         _ if !gpus.is_empty() => {}
         Some(why) if is_here => {
             let help = "for another machine, give its --driver and --gpu";
-            checks.push(Verdict::Problem.on("gpu", format!("there is none: {why}")).help(help));
+            checks.push(CheckStatus::Problem.on("gpu", format!("there is none: {why}")).help(help));
         }
         _ => checks
-            .push(Verdict::Warning.on("gpu", "its arch is unknown").help("give it with --gpu")),
+            .push(CheckStatus::Warning.on("gpu", "its arch is unknown").help("give it with --gpu")),
     }
 
     let kernel = elsewhere.driver.as_ref().or(here.driver.as_ref());
@@ -96,10 +104,13 @@ fn driver_and_gpus(
         Some(found) => found.judge(kernel),
         None if is_ours => {
             let help = "install NVIDIA's driver; a container must be given its libraries";
-            (Verdict::Problem.on("libcuda", "the loader finds no libcuda.so.1").help(help), None)
+            (
+                CheckStatus::Problem.on("libcuda", "the loader finds no libcuda.so.1").help(help),
+                None,
+            )
         }
         None => (
-            Verdict::Ok
+            CheckStatus::Ok
                 .on("libcuda", "system: the driver's own loads, because nothing goes before it"),
             None,
         ),
@@ -108,7 +119,9 @@ fn driver_and_gpus(
         Some(driver) => checks.push(judge.driver(driver, &gpus)),
         None if is_here => {}
         None => checks.push(
-            Verdict::Warning.on("driver", "its version is unknown").help("give it with --driver"),
+            CheckStatus::Warning
+                .on("driver", "its version is unknown")
+                .help("give it with --driver"),
         ),
     }
     checks.extend(gpus.iter().filter_map(|&gpu| judge.driver_knows(kernel?, gpu)));
@@ -116,7 +129,7 @@ fn driver_and_gpus(
     checks
 }
 
-impl<'a> Built<'a> {
+impl<'a> InstalledStack<'a> {
     fn of(selection: &'a Selection) -> Result<Self> {
         let installed = |recipe: &'a Recipe| {
             Some((recipe, selection.installed(recipe.name.as_str())?.dir.clone()))

@@ -17,9 +17,11 @@ use serde::Serialize;
 
 use crate::{
     build::PackageResult,
-    model::{Diagnostic, Event, Host, Name, Outcome, Platform, Record, ReleaseName, TreeDigest},
-    remote::{InstalledRelease, KeyId, Manifest, Package, Repository, Signed, Subject},
-    store::{Installed, Root, Writer},
+    model::{
+        Diagnostic, Event, Host, Name, PackageOutcome, Platform, Record, ReleaseName, TreeDigest,
+    },
+    remote::{InstalledRelease, KeyId, Manifest, ManifestPackage, Repository, Signed, Subject},
+    store::{Installed, Root, RootWriter},
     sys::parallel,
     workspace::{
         Context, Selection,
@@ -28,10 +30,10 @@ use crate::{
 };
 
 /// How long each new tree took.
-type Times = HashMap<TreeDigest, Duration>;
+type InstallTimes = HashMap<TreeDigest, Duration>;
 
 /// Which release, and where it is published.
-pub struct Offer<'a> {
+pub struct PublishedRelease<'a> {
     pub name: &'a ReleaseName,
     pub from: &'a str,
     pub trust: &'a [PathBuf],
@@ -48,7 +50,7 @@ pub struct InstallReport {
     pub packages: Vec<PackageResult>,
 }
 
-impl Offer<'_> {
+impl PublishedRelease<'_> {
     pub(super) fn verified(&self, context: &Context) -> Result<(Repository, Signed)> {
         let (repository, trust) = (context.repository(self.from)?, context.trust(self.trust)?);
         let subject = Subject::Release(self.name.clone());
@@ -74,7 +76,7 @@ impl Offer<'_> {
 
 pub fn install(
     context: &Context,
-    offer: &Offer<'_>,
+    offer: &PublishedRelease<'_>,
     final_root: Option<&Path>,
 ) -> Result<InstallReport> {
     let mut root = context.root()?;
@@ -94,7 +96,7 @@ pub fn install(
     let new = absent(&root, manifest)?;
     let outcomes: Vec<_> = new.iter().map(|package| outcome(&root, package)).collect();
     let mut selection = Selection::new(plan_of(manifest, &root, &[])?, root.clone())?;
-    for Package { record, .. } in &new {
+    for ManifestPackage { record, .. } in &new {
         if let Some(position) = selection.plan.position(record.recipe.name.as_str()) {
             selection.set_installed(position, as_it_will_be(&root, &manifest.platform, record));
         }
@@ -105,7 +107,7 @@ pub fn install(
     let mut times = download(context, &repository, &new, &writer)?;
     times.extend(remake::remake(context, &selection, &new, &fetcher, &writer)?);
 
-    let add_prefix = |&Package { record, .. }: &&Package| {
+    let add_prefix = |&ManifestPackage { record, .. }: &&ManifestPackage| {
         if record.marks.is_empty() {
             writer.remember(record.action, record.tree)?;
         }
@@ -114,10 +116,10 @@ pub fn install(
     parallel::try_map(&new, context.transfers(), add_prefix)?;
     InstalledRelease::write(&writer, offer.name, &signed)?;
 
-    let result = |Package { record, .. }: &Package| {
+    let result = |ManifestPackage { record, .. }: &ManifestPackage| {
         let (name, version) = (record.recipe.name.clone(), record.recipe.version.clone());
         let at = new.iter().position(|package| package.record.hash == record.hash);
-        let result = at.map_or(Outcome::Installed, |at| outcomes[at]);
+        let result = at.map_or(PackageOutcome::Installed, |at| outcomes[at]);
         if at.is_some() {
             let (package, version) = (name.clone(), version.clone());
             let elapsed = times.get(&record.tree).copied().unwrap_or_default();
@@ -148,7 +150,7 @@ pub fn install(
 /// Refuses what cannot work on this machine or in this root, before anything is written.
 fn check_ahead(
     context: &Context,
-    offer: &Offer<'_>,
+    offer: &PublishedRelease<'_>,
     root: &Root,
     manifest: &Manifest,
 ) -> Result<()> {
@@ -175,8 +177,9 @@ fn check_ahead(
         }
     }
     let new = absent(root, manifest)?;
-    let prefix =
-        |package: &&Package| root.prefix(platform, &package.record.recipe, package.record.hash);
+    let prefix = |package: &&ManifestPackage| {
+        root.prefix(platform, &package.record.recipe, package.record.hash)
+    };
     let prefixes: Vec<_> = new.iter().map(prefix).collect();
     root.check_room(prefixes.iter().map(PathBuf::as_path))?;
     remake::check_ahead(root, &new)?;
@@ -195,8 +198,9 @@ fn check_ahead(
 fn check_other_releases(root: &Root, name: &ReleaseName, manifest: &Manifest) -> Result<()> {
     let trees: HashMap<_, _> =
         manifest.packages.iter().map(|it| (it.record.hash, it.record.tree)).collect();
-    let differs =
-        |it: &&Package| trees.get(&it.record.hash).is_some_and(|tree| *tree != it.record.tree);
+    let differs = |it: &&ManifestPackage| {
+        trees.get(&it.record.hash).is_some_and(|tree| *tree != it.record.tree)
+    };
     for other in InstalledRelease::names(root.dir())? {
         for installed in InstalledRelease::read(root.dir(), &other)? {
             let is_beside = installed.manifest.platform == manifest.platform;
@@ -216,9 +220,9 @@ fn check_other_releases(root: &Root, name: &ReleaseName, manifest: &Manifest) ->
 }
 
 /// The packages without a prefix. One that was built here, with other bytes, gives way.
-fn absent<'a>(root: &Root, manifest: &'a Manifest) -> Result<Vec<&'a Package>> {
+fn absent<'a>(root: &Root, manifest: &'a Manifest) -> Result<Vec<&'a ManifestPackage>> {
     let mut absent = Vec::new();
-    for package @ Package { record, .. } in &manifest.packages {
+    for package @ ManifestPackage { record, .. } in &manifest.packages {
         let found = root.find(&manifest.platform, &record.recipe, record.hash)?;
         let serves =
             |found: Installed| found.tree == record.tree && found.marks.is_subset(&record.marks);
@@ -229,11 +233,11 @@ fn absent<'a>(root: &Root, manifest: &'a Manifest) -> Result<Vec<&'a Package>> {
     Ok(absent)
 }
 
-fn outcome(root: &Root, package: &Package) -> Outcome {
+fn outcome(root: &Root, package: &ManifestPackage) -> PackageOutcome {
     match (root.tree(package.record.tree), package.archive) {
-        (Some(_), _) => Outcome::Reused,
-        (None, Some(_)) => Outcome::Downloaded,
-        (None, None) => Outcome::Built,
+        (Some(_), _) => PackageOutcome::Reused,
+        (None, Some(_)) => PackageOutcome::Downloaded,
+        (None, None) => PackageOutcome::Built,
     }
 }
 
@@ -247,9 +251,9 @@ fn as_it_will_be(root: &Root, platform: &Platform, record: &Record) -> Installed
 fn download(
     context: &Context,
     repository: &Repository,
-    packages: &[&Package],
-    writer: &Writer,
-) -> Result<Times> {
+    packages: &[&ManifestPackage],
+    writer: &RootWriter,
+) -> Result<InstallTimes> {
     let mut seen = HashSet::new();
     let mut wanted: Vec<_> = (packages.iter())
         .filter_map(|package| Some((package.archive.as_ref()?, &package.record)))

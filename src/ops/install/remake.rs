@@ -4,24 +4,24 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 
-use super::Times;
+use super::InstallTimes;
 use crate::{
-    exec::{Isolation, Task, Workshop, host_tools},
+    exec::{Isolation, PackageBuilder, Task, host_tools},
     model::{Diagnostic, Events, Recipe, Record, Refused, TreeDigest},
     plan::Planned,
-    remote::Package,
+    remote::ManifestPackage,
     source::Fetcher,
-    store::{Root, Writer},
+    store::{Root, RootWriter},
     sys::{host, parallel},
     workspace::{Context, Selection},
 };
 
-fn to_remake<'a>(root: &Root, packages: &[&'a Package]) -> Vec<&'a Record> {
+fn to_remake<'a>(root: &Root, packages: &[&'a ManifestPackage]) -> Vec<&'a Record> {
     let sources_only = packages.iter().filter(|package| package.archive.is_none());
     sources_only.map(|package| &package.record).filter(|it| root.tree(it.tree).is_none()).collect()
 }
 
-pub fn check_ahead(root: &Root, packages: &[&Package]) -> Result<(), Refused> {
+pub fn check_ahead(root: &Root, packages: &[&ManifestPackage]) -> Result<(), Refused> {
     let mut is_present = |tool: &str| host::find(tool).is_some();
     let mut problems = std::collections::BTreeMap::new();
     for record in to_remake(root, packages) {
@@ -35,7 +35,10 @@ pub fn check_ahead(root: &Root, packages: &[&Package]) -> Result<(), Refused> {
     if problems.is_empty() { Ok(()) } else { Err(Refused(problems.into_values().collect())) }
 }
 
-fn planned<'a>(selection: &'a Selection, packages: &[&Package]) -> Vec<(&'a Planned, TreeDigest)> {
+fn planned<'a>(
+    selection: &'a Selection,
+    packages: &[&ManifestPackage],
+) -> Vec<(&'a Planned, TreeDigest)> {
     let find = |it: &Record| Some((selection.plan.get(it.recipe.name.as_str())?, it.tree));
     to_remake(&selection.root, packages).into_iter().filter_map(find).collect()
 }
@@ -43,7 +46,7 @@ fn planned<'a>(selection: &'a Selection, packages: &[&Package]) -> Vec<(&'a Plan
 pub fn fetch_sources(
     context: &Context,
     selection: &Selection,
-    packages: &[&Package],
+    packages: &[&ManifestPackage],
 ) -> Result<Fetcher> {
     let fetcher = context.fetcher();
     let recipes = planned(selection, packages).into_iter().map(|(package, _)| &package.recipe);
@@ -62,26 +65,25 @@ pub fn fetch_sources(
 pub fn remake(
     context: &Context,
     selection: &Selection,
-    packages: &[&Package],
+    packages: &[&ManifestPackage],
     fetcher: &Fetcher,
-    writer: &Writer,
-) -> Result<Times> {
+    writer: &RootWriter,
+) -> Result<InstallTimes> {
     let (root, wanted) = (writer.root(), planned(selection, packages));
     if wanted.is_empty() {
-        return Ok(Times::new());
+        return Ok(InstallTimes::new());
     }
     // The tree is checked, so a machine without namespaces needs no warning and gives no mark.
     let isolation = Isolation::detect(context.site.sandbox, &Events::ignored())?;
     let capacity = context.budget().capacity();
-    let workshop = Workshop::new(writer, fetcher, isolation, capacity, context.events.clone())?;
-    let mut times = Times::new();
+    let builder =
+        PackageBuilder::new(writer, fetcher, isolation, capacity, context.events.clone())?;
+    let mut times = InstallTimes::new();
     for (package, expected) in wanted {
         let (name, started) = (&package.recipe.name, Instant::now());
         let task = Task::new(selection.action(package)?, root.log(name, package.hash));
-        let found = workshop
-            .make(&task, None)
-            .tree
-            .map_err(|error| Diagnostic::of_package(name, &error))?;
+        let found =
+            builder.make(&task, None).tree.map_err(|error| Diagnostic::of_package(name, &error))?;
         if found != expected {
             let message = format!(
                 "{name}, made here from its sources, differs from the one that was released"

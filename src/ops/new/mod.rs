@@ -14,7 +14,7 @@ use super::bump::{
     spelling::{replace_whole, usual_tags},
 };
 use crate::{
-    model::{Diagnostic, Name, Origin, Refused, Source, System, Version},
+    model::{Diagnostic, Name, Refused, Source, SourceOrigin, System, Version},
     plan,
     source::Fetcher,
     spec::STACK_FILE,
@@ -24,14 +24,14 @@ use crate::{
 use address::Address;
 use project::Project;
 
-pub struct Options<'a> {
+pub struct NewOptions<'a> {
     pub name: &'a Name,
     pub address: &'a str,
     pub version: Option<&'a Version>,
 }
 
 #[derive(Serialize)]
-pub struct Written {
+pub struct WrittenSpec {
     pub name: Name,
     pub version: Version,
     pub path: PathBuf,
@@ -43,13 +43,13 @@ pub struct Written {
 }
 
 /// A pinned source, and the keys of its `[[source]]`.
-struct Found {
+struct PinnedSource {
     version: Version,
-    origin: Origin,
+    origin: SourceOrigin,
     keys: Vec<(&'static str, Value)>,
 }
 
-pub fn new(context: &Context, options: &Options<'_>) -> Result<Written> {
+pub fn new(context: &Context, options: &NewOptions<'_>) -> Result<WrittenSpec> {
     let (stack, fetcher) = (&context.stack()?, &context.fetcher());
     let name = options.name;
     let path = stack.settings.layers[0].spec_path(name.as_str());
@@ -75,7 +75,9 @@ pub fn new(context: &Context, options: &Options<'_>) -> Result<Written> {
     let source = Source { origin, from: String::new(), into: String::new(), fetchcontent: None };
     fetcher.stage_source(&source, src.path(), "")?;
     let project = match &found.origin {
-        Origin::Download(file) if matches!(file.format(), Some("conda" | "wheel" | "deb")) => {
+        SourceOrigin::Download(file)
+            if matches!(file.format(), Some("conda" | "wheel" | "deb")) =>
+        {
             found.keys.extend((file.format() == Some("deb")).then(|| ("from", "usr".into())));
             Project::unbuilt()
         }
@@ -84,20 +86,23 @@ pub fn new(context: &Context, options: &Options<'_>) -> Result<Written> {
 
     let text = render(&found, &project)?;
     let targets = &[name.to_string()];
-    let survey =
-        plan::survey(&draft::load(stack, &path, &text)?, &context.request(targets, false), &[]);
+    let resolution = plan::resolve_stack(
+        &draft::load(stack, &path, &text)?,
+        &context.request(targets, false),
+        &[],
+    );
     if path.symlink_metadata().is_ok() {
         bail!(taken());
     }
     files::write_whole(&path, text.as_bytes())?;
     let doubts = project.doubts.into_iter().map(Diagnostic::warning);
-    Ok(Written {
+    Ok(WrittenSpec {
         name: name.clone(),
         version: found.version,
         path,
         system: project.system,
         dependencies: project.dependencies,
-        warnings: doubts.chain(survey.findings.into_diagnostics()).collect(),
+        warnings: doubts.chain(resolution.findings.into_diagnostics()).collect(),
     })
 }
 
@@ -108,9 +113,9 @@ fn no_version(cause: String) -> Refused {
 fn pin_file(
     key: &'static str,
     address: &str,
-    options: &Options<'_>,
+    options: &NewOptions<'_>,
     fetcher: &Fetcher,
-) -> Result<Found> {
+) -> Result<PinnedSource> {
     let version = options.version.cloned().or_else(|| address::guess_version(address));
     let version = version.ok_or_else(|| no_version(format!("{address} shows no version")))?;
     let mut download = address::download(key, address);
@@ -122,11 +127,11 @@ fn pin_file(
         false => template,
     };
     let keys = vec![(key, template.into()), ("sha256", download.sha256.to_string().into())];
-    Ok(Found { version, origin: Origin::Download(download), keys })
+    Ok(PinnedSource { version, origin: SourceOrigin::Download(download), keys })
 }
 
 /// The tag of the version asked for, or else of the newest release.
-fn pin_tag(url: String, options: &Options<'_>, fetcher: &Fetcher) -> Result<Found> {
+fn pin_tag(url: String, options: &NewOptions<'_>, fetcher: &Fetcher) -> Result<PinnedSource> {
     let urls = vec![url];
     let tags = fetcher.tags(&urls)?;
     let commit_of = |version: &Version| {
@@ -149,7 +154,7 @@ fn pin_tag(url: String, options: &Options<'_>, fetcher: &Fetcher) -> Result<Foun
         ("commit", commit.as_str().into()),
         ("submodules", true.into()),
     ];
-    Ok(Found { version, origin: Origin::Git { urls, commit, submodules: true }, keys })
+    Ok(PinnedSource { version, origin: SourceOrigin::Git { urls, commit, submodules: true }, keys })
 }
 
 /// `text` as a template that gives it back.
@@ -157,7 +162,7 @@ fn literal(text: &str) -> String {
     text.replace("{{", "{{'{{'}}")
 }
 
-fn render(found: &Found, project: &Project) -> Result<String, std::fmt::Error> {
+fn render(found: &PinnedSource, project: &Project) -> Result<String, std::fmt::Error> {
     let mut text = format!("[package]\nversion = \"{}\"\n", found.version);
     if !project.dependencies.is_empty() {
         writeln!(text, "\n[dependencies]")?;

@@ -4,9 +4,9 @@ use std::{collections::BTreeSet, fmt::Display};
 
 use anyhow::Result;
 
-use super::specs::Revision;
+use super::specs::SpecsCommit;
 use crate::{
-    model::{Diagnostic, Mark, Origin, Recipe, Refused},
+    model::{Diagnostic, Mark, Recipe, Refused, SourceOrigin},
     plan::Planned,
     spec::{Spec, Stack},
     workspace::{Context, Selection},
@@ -38,7 +38,7 @@ pub fn releasable<'a>(
     context: &Context,
     stack: &Stack,
     selection: &'a Selection,
-    revision: &Revision,
+    revision: &SpecsCommit,
     allow: &[Allow],
 ) -> Result<Vec<&'a Planned>> {
     let plan = &selection.plan;
@@ -99,7 +99,7 @@ fn hard_to_remake(recipe: &Recipe) -> Option<Diagnostic> {
     let mut needs = BTreeSet::new();
     needs.extend(recipe.host_programs.keys().map(|program| format!("this machine's {program}")));
     for source in &recipe.sources {
-        needs.extend(matches!(source.origin, Origin::Git { .. }).then(|| "git".into()));
+        needs.extend(matches!(source.origin, SourceOrigin::Git { .. }).then(|| "git".into()));
     }
     let (name, is_hard) = (&recipe.name, !recipe.about.redistributable && !needs.is_empty());
     let message =

@@ -9,8 +9,8 @@ use anyhow::Result;
 use serde::Serialize;
 
 pub use self::fitness::Allow;
-use self::specs::Specs;
-use super::push::{Published, Publisher, Sent};
+use self::specs::ReleasedSpecs;
+use super::push::{Published, Publisher, UploadOutcome};
 use crate::{
     model::{Diagnostic, Platform, Record, ReleaseName, TreeDigest},
     plan::Planned,
@@ -19,7 +19,7 @@ use crate::{
     workspace::{Context, Selection},
 };
 
-pub struct Request<'a> {
+pub struct ReleaseRequest<'a> {
     pub name: &'a ReleaseName,
     pub targets: &'a [String],
     pub to: &'a str,
@@ -38,13 +38,13 @@ pub struct Released {
     pub packages: Vec<Published>,
 }
 
-pub fn release(context: &Context, request: &Request<'_>) -> Result<Released> {
+pub fn release(context: &Context, request: &ReleaseRequest<'_>) -> Result<Released> {
     let (repository, key) = (context.repository(request.to)?, context.signing_key(request.key)?);
     let stack = context.stack()?;
     let plan = context.plan(&stack, request.targets)?;
     let selection = Selection::of_stack(&stack, plan, context.root()?)?;
     let plan = &selection.plan;
-    let specs = Specs::of(&stack);
+    let specs = ReleasedSpecs::of(&stack);
     let revision = specs.revision();
     let packages = fitness::releasable(context, &stack, &selection, &revision, request.allow)?;
     let record = |package: &Planned| {
@@ -60,17 +60,20 @@ pub fn release(context: &Context, request: &Request<'_>) -> Result<Released> {
         let warning = Diagnostic::warning(format!("a checkout will not find {}", file.display()));
         context.events.report(warning.help("name it by a relative path that crosses no link"));
     }
-    let tree = tree::Manifest::scan(copy.path())?.digest();
+    let tree = tree::TreeListing::scan(copy.path())?.digest();
 
     repository.prepare_to_publish()?;
-    let content = Content { name: request.name, platform: &plan.platform, tree, records: &records };
+    let content =
+        ReleaseContent { name: request.name, platform: &plan.platform, tree, records: &records };
     let released = |new, commit, packages| {
         let (name, platform) = (request.name.clone(), plan.platform.clone());
         Released { name, platform, key: key.id(), commit, new, packages }
     };
     let as_before = |manifest: Manifest| {
-        let found = |package: &remote::Package| {
-            let sent = package.archive.map_or(Sent::NotRedistributable, |_| Sent::Present);
+        let found = |package: &remote::ManifestPackage| {
+            let sent = package
+                .archive
+                .map_or(UploadOutcome::NotRedistributable, |_| UploadOutcome::Present);
             Published::new(&package.record, sent, package.archive)
         };
         let packages = manifest.packages.iter().map(found).collect();
@@ -83,7 +86,7 @@ pub fn release(context: &Context, request: &Request<'_>) -> Result<Released> {
     }
 
     let added = records.iter().map(|record| publisher.add(record.clone()));
-    let (packages, published): (Vec<remote::Package>, _) = added.collect::<Result<_>>()?;
+    let (packages, published): (Vec<remote::ManifestPackage>, _) = added.collect::<Result<_>>()?;
     let sets = context.options.sets.iter().map(|set| format!("--set={set}"));
     let archs = context.options.archs.iter().map(|archs| format!("--archs={archs}"));
     let is_held = |name: &_| records.iter().any(|record| record.recipe.name == *name);
@@ -92,7 +95,7 @@ pub fn release(context: &Context, request: &Request<'_>) -> Result<Released> {
         subject: Subject::Release(request.name.clone()),
         platform: plan.platform.clone(),
         key: key.id(),
-        stack: Some(remote::Stack {
+        stack: Some(remote::ManifestStack {
             name: plan.name.clone(),
             targets: plan.targets.clone(),
             glibc: plan.glibc.clone(),
@@ -118,7 +121,7 @@ pub fn release(context: &Context, request: &Request<'_>) -> Result<Released> {
 }
 
 /// What makes two releases the same.
-struct Content<'a> {
+struct ReleaseContent<'a> {
     name: &'a ReleaseName,
     platform: &'a Platform,
     /// Of the specs.
@@ -126,7 +129,7 @@ struct Content<'a> {
     records: &'a [Record],
 }
 
-impl Content<'_> {
+impl ReleaseContent<'_> {
     /// The manifest that has this name and platform. Refused if it holds anything else.
     fn published(&self, repository: &Repository, key: &SigningKey) -> Result<Option<Manifest>> {
         let subject = Subject::Release(self.name.clone());

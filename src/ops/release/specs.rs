@@ -15,10 +15,10 @@ use crate::{
     spec,
     spec::Stack,
     sys::{archive, git::Git},
-    workspace::files::Directory,
+    workspace::files::DiskFiles,
 };
 
-pub struct Specs {
+pub struct ReleasedSpecs {
     /// The deepest directory that holds all of them. They keep their places under it, so that
     /// `patches` and `extends` still lead where they did.
     top: PathBuf,
@@ -30,7 +30,7 @@ pub struct Specs {
 }
 
 /// How the specs stand to git.
-pub struct Revision {
+pub struct SpecsCommit {
     pub commit: Option<String>,
     /// Files that differ from their commit, and directories that have none.
     pub uncommitted: Vec<PathBuf>,
@@ -40,7 +40,7 @@ fn absolute(path: &Path) -> PathBuf {
     spec::normalize(&std::path::absolute(path).unwrap_or_else(|_| path.into()))
 }
 
-impl Specs {
+impl ReleasedSpecs {
     pub fn of(stack: &Stack) -> Self {
         let mut files: BTreeMap<_, _> =
             stack.files().iter().map(|file| (absolute(file), false)).collect();
@@ -89,7 +89,7 @@ impl Specs {
 
     /// A file that the stack in `copy` does not find there, as when a spec gives an absolute path.
     pub fn out_of_reach(&self, copy: &Path) -> Option<&Path> {
-        let stack = spec::load(&Directory, &copy.join(self.relative(&self.dir)));
+        let stack = spec::load(&DiskFiles, &copy.join(self.relative(&self.dir)));
         let found = stack.map(|stack| stack.files()).unwrap_or_default();
         let mut files = self.files.keys().map(PathBuf::as_path);
         files.find(|file| !found.contains(&copy.join(self.relative(file))))
@@ -100,7 +100,7 @@ impl Specs {
         record.with_paths(|path| self.relative(path))
     }
 
-    pub fn revision(&self) -> Revision {
+    pub fn revision(&self) -> SpecsCommit {
         let mut used: BTreeSet<_> = self.files.keys().cloned().collect();
         // Git knows a link by its text, and a copy has what it leads to.
         let followed = self.files.iter().filter(|&(file, &as_link)| {
@@ -118,7 +118,7 @@ impl Specs {
         }
         let changes =
             |place: &&Path| changes_in(place, &used).unwrap_or_else(|_| vec![place.into()]);
-        Revision {
+        SpecsCommit {
             commit: Git::at(&self.dir).text(["rev-parse", "--verify", "HEAD"]).ok(),
             uncommitted: places.iter().flat_map(changes).collect(),
         }

@@ -8,8 +8,8 @@ use serde::Serialize;
 use crate::{
     model::{Better, ByteSize, Name},
     testing::{
-        Case, Suite, TestResult, Verdict, samples,
-        samples::{DEFAULT_TOLERANCE, Shift},
+        Suite, TestCase, TestResult, TestVerdict, samples,
+        samples::{DEFAULT_TOLERANCE, MetricShift},
     },
     workspace::Selection,
 };
@@ -18,7 +18,7 @@ use crate::{
 const ENOUGH_ROUNDS: usize = 15;
 
 #[derive(Serialize)]
-pub struct Comparison {
+pub struct BaselineComparison {
     pub revision: String,
     /// The tests that do not pass on both sides.
     pub tests: Vec<TestChange>,
@@ -30,12 +30,12 @@ pub struct Comparison {
 pub struct TestChange {
     pub package: Name,
     pub name: String,
-    pub change: Change,
+    pub change: TestTransition,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Change {
+pub enum TestTransition {
     /// It fails now, and passed, was skipped or did not exist before.
     NewFailure,
     OldFailure,
@@ -53,7 +53,7 @@ pub struct MetricChange {
     pub tolerance: f64,
     pub baseline: Samples,
     pub current: Samples,
-    pub change: Shift,
+    pub change: MetricShift,
 }
 
 impl fmt::Display for MetricChange {
@@ -91,10 +91,10 @@ pub struct FileChanges {
     pub size: ByteSize,
 }
 
-impl Comparison {
+impl BaselineComparison {
     pub fn has_regressed(&self) -> bool {
-        self.tests.iter().any(|test| test.change == Change::NewFailure)
-            || self.metrics.iter().any(|metric| metric.change == Shift::Worse)
+        self.tests.iter().any(|test| test.change == TestTransition::NewFailure)
+            || self.metrics.iter().any(|metric| metric.change == MetricShift::Worse)
     }
 }
 
@@ -115,15 +115,15 @@ pub fn test_changes(baseline: &[TestResult], current: &[TestResult]) -> Vec<Test
             test,
             match (before, test.result) {
                 // `--require-gpu` is about this machine, so the baseline excuses nothing.
-                (Some(Verdict::Failed), Verdict::Failed) if !test.lacked_gpu() => {
-                    Change::OldFailure
+                (Some(TestVerdict::Failed), TestVerdict::Failed) if !test.lacked_gpu() => {
+                    TestTransition::OldFailure
                 }
-                (_, Verdict::Failed) => Change::NewFailure,
-                (Some(Verdict::Failed), Verdict::Passed) => Change::Fixed,
+                (_, TestVerdict::Failed) => TestTransition::NewFailure,
+                (Some(TestVerdict::Failed), TestVerdict::Passed) => TestTransition::Fixed,
                 (None, _)
                     if !baseline.iter().any(|it| it.package == test.package && it.is_build()) =>
                 {
-                    Change::Added
+                    TestTransition::Added
                 }
                 _ => continue,
             },
@@ -131,9 +131,9 @@ pub fn test_changes(baseline: &[TestResult], current: &[TestResult]) -> Vec<Test
     }
     for test in baseline.iter().filter(|it| find(current, &it.package, &it.name).is_none()) {
         if test.is_build() {
-            changes.push(change(test, Change::Fixed));
+            changes.push(change(test, TestTransition::Fixed));
         } else if !current.iter().any(|it| it.package == test.package && it.is_build()) {
-            changes.push(change(test, Change::Removed));
+            changes.push(change(test, TestTransition::Removed));
         }
     }
     changes.sort_by_key(|test| test.change);
@@ -144,7 +144,7 @@ pub fn test_changes(baseline: &[TestResult], current: &[TestResult]) -> Vec<Test
 /// alike. A run that fails comes back as the error, with the index of its side.
 pub fn measure(
     suite: &Suite<'_>,
-    [old, new]: [&Case; 2],
+    [old, new]: [&TestCase; 2],
     repeats: usize,
 ) -> Result<Vec<MetricChange>, (usize, Box<TestResult>)> {
     let mut runs = [Vec::new(), Vec::new()];
@@ -152,7 +152,7 @@ pub fn measure(
     loop {
         for side in [round % 2, 1 - round % 2] {
             let result = suite.run_one([old, new][side]);
-            if result.result != Verdict::Passed {
+            if result.result != TestVerdict::Passed {
                 return Err((side, result.into()));
             }
             runs[side].push(result.metrics);
@@ -181,7 +181,7 @@ pub fn measure(
             })
         };
         let changes: Vec<_> = new.metrics.iter().filter_map(compare).collect();
-        let is_settled = changes.iter().all(|it| it.change != Shift::Noisy);
+        let is_settled = changes.iter().all(|it| it.change != MetricShift::Noisy);
         if is_settled || round >= ENOUGH_ROUNDS.max(3 * repeats) {
             return Ok(changes);
         }

@@ -8,16 +8,16 @@ use std::{
 use anyhow::Result;
 
 use super::TestReport;
-use crate::testing::{TestResult, Verdict, samples::Shift};
+use crate::testing::{TestResult, TestVerdict, samples::MetricShift};
 
 pub fn write(report: &TestReport, path: &Path) -> Result<()> {
     let mut results = report.tests.clone();
     let metrics = report.baseline.iter().flat_map(|baseline| &baseline.metrics);
-    for worse in metrics.filter(|metric| metric.change == Shift::Worse) {
+    for worse in metrics.filter(|metric| metric.change == MetricShift::Worse) {
         for test in
             results.iter_mut().filter(|it| it.package == worse.package && it.name == worse.test)
         {
-            test.result = Verdict::Failed;
+            test.result = TestVerdict::Failed;
             test.reason.get_or_insert_with(|| format!("it got worse: {worse}"));
         }
     }
@@ -42,7 +42,7 @@ fn write_all(xml: &mut String, results: &[TestResult]) -> fmt::Result {
 fn totals(results: &[TestResult]) -> String {
     let count = |verdict| results.iter().filter(|test| test.result == verdict).count();
     let (tests, failures, skipped) =
-        (results.len(), count(Verdict::Failed), count(Verdict::Skipped));
+        (results.len(), count(TestVerdict::Failed), count(TestVerdict::Skipped));
     let time = results.iter().fold(0.0, |sum, test| sum + test.seconds);
     format!(
         r#"tests="{tests}" failures="{failures}" errors="0" skipped="{skipped}" time="{time:.3}""#
@@ -61,9 +61,9 @@ fn write_test(xml: &mut String, test: &TestResult) -> fmt::Result {
     }
     let reason = escape(test.reason.as_deref().unwrap_or_default());
     match test.result {
-        Verdict::Passed => {}
-        Verdict::Skipped => writeln!(xml, r#"      <skipped message="{reason}"/>"#)?,
-        Verdict::Failed => {
+        TestVerdict::Passed => {}
+        TestVerdict::Skipped => writeln!(xml, r#"      <skipped message="{reason}"/>"#)?,
+        TestVerdict::Failed => {
             let advice = test.advice.iter().flat_map(|it| it.cause.iter().chain([&it.fix]));
             let advice = escape(&advice.map(String::as_str).collect::<Vec<_>>().join("\n"));
             writeln!(xml, r#"      <failure message="{reason}">{advice}</failure>"#)?;

@@ -10,19 +10,19 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use self::{
-    baseline::{Comparison, MetricChange},
-    side::Side,
+    baseline::{BaselineComparison, MetricChange},
+    side::TestedStack,
 };
 use crate::{
     build::BuildOptions,
     model::{Diagnostic, Name, Refused},
     plan,
-    plan::Request,
+    plan::PlanRequest,
     slurm::GpuTests,
     spec::Stack,
     sys::gpu,
-    testing::{Case, Gpu, Local, Suite, TestResult, Verdict},
-    workspace::{Context, Selection, revision::Repository},
+    testing::{GpuAccess, LocalRunner, Suite, TestCase, TestResult, TestVerdict},
+    workspace::{Context, Selection, revision::StackRepository},
 };
 
 pub struct TestOptions<'a> {
@@ -49,15 +49,15 @@ pub struct TestReport {
     pub failed: usize,
     pub skipped: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub baseline: Option<Comparison>,
+    pub baseline: Option<BaselineComparison>,
 }
 
 impl TestReport {
-    fn new(mut tests: Vec<TestResult>, baseline: Option<Comparison>) -> Self {
+    fn new(mut tests: Vec<TestResult>, baseline: Option<BaselineComparison>) -> Self {
         tests.sort_by(|a, b| a.package.cmp(&b.package));
         let count = |verdict| tests.iter().filter(|test| test.result == verdict).count();
         let [passed, failed, skipped] =
-            [Verdict::Passed, Verdict::Failed, Verdict::Skipped].map(count);
+            [TestVerdict::Passed, TestVerdict::Failed, TestVerdict::Skipped].map(count);
         Self { tests, passed, failed, skipped, baseline }
     }
 
@@ -71,7 +71,7 @@ pub fn test(
     targets: &[String],
     options: &TestOptions<'_>,
 ) -> Result<TestReport> {
-    let mut current = Side::new(context.select(targets)?, options.deps);
+    let mut current = TestedStack::new(context.select(targets)?, options.deps);
     check_name(&current, options.name)?;
     // Both are planned before either is built, so that a refusal comes first.
     let scratch = tempfile::tempdir()?;
@@ -84,39 +84,39 @@ pub fn test(
     current.build(context, options)?;
 
     let cases = current.cases(options);
-    let local = Local { keep_failed: options.keep };
+    let local = LocalRunner { keep_failed: options.keep };
     let suite = Suite {
         runner: &local,
         jobs: context.budget().cores,
         gpu: match &cluster {
-            Some(cluster) => Gpu::Through { runner: cluster, at_once: cluster.max_jobs() },
+            Some(cluster) => GpuAccess::Through { runner: cluster, at_once: cluster.max_jobs() },
             None => gpu_for(&cases, &local, options),
         },
     };
     let mut results = current.unbuilt();
     results.iter().for_each(options.finished);
     results.extend(suite.run(&cases, options.finished));
-    let run = Run { context, options, suite, current, cases };
+    let run = TestRun { context, options, suite, current, cases };
     let compared = earlier.map(|(revision, earlier)| run.compare(revision, earlier, &mut results));
     Ok(TestReport::new(results, compared.transpose()?))
 }
 
 /// The work tree's side, once its tests have run.
-struct Run<'a> {
+struct TestRun<'a> {
     context: &'a Context,
     options: &'a TestOptions<'a>,
     suite: Suite<'a>,
-    current: Side,
-    cases: Vec<Case>,
+    current: TestedStack,
+    cases: Vec<TestCase>,
 }
 
-impl Run<'_> {
+impl TestRun<'_> {
     fn compare(
         &self,
         revision: &str,
-        mut earlier: Option<Side>,
+        mut earlier: Option<TestedStack>,
         results: &mut [TestResult],
-    ) -> Result<Comparison> {
+    ) -> Result<BaselineComparison> {
         let Self { context, options, suite, current, cases } = self;
         context.events.note(format!("building and testing the baseline, {revision}"));
         if let Some(earlier) = &mut earlier {
@@ -124,23 +124,24 @@ impl Run<'_> {
             earlier.build(context, options)?;
         }
         let old_cases = earlier.as_ref().map_or(Vec::new(), |earlier| earlier.cases(options));
-        let mut old_results = earlier.as_ref().map_or(Vec::new(), Side::unbuilt);
+        let mut old_results = earlier.as_ref().map_or(Vec::new(), TestedStack::unbuilt);
         // What is the same on both sides has run already.
         let (shared, own): (Vec<_>, Vec<_>) =
             old_cases.into_iter().partition(|old| cases.contains(old));
-        let result_of = |case: &Case| baseline::find(results, &case.package, &case.name).cloned();
+        let result_of =
+            |case: &TestCase| baseline::find(results, &case.package, &case.name).cloned();
         old_results.extend(shared.iter().filter_map(result_of));
         // A test that only the baseline has would tell nothing.
         let (own, removed): (Vec<_>, Vec<_>) =
             own.into_iter().partition(|old| result_of(old).is_some());
         old_results.extend(suite.run(&own, &|_| ()));
-        let unrun = |case: &Case| {
-            TestResult::unrun(&case.package, &case.name, Verdict::Skipped, String::new())
+        let unrun = |case: &TestCase| {
+            TestResult::unrun(&case.package, &case.name, TestVerdict::Skipped, String::new())
         };
         old_results.extend(removed.iter().map(unrun));
 
         let metrics = self.measure(revision, &own, &mut old_results, results);
-        Ok(Comparison {
+        Ok(BaselineComparison {
             revision: revision.into(),
             tests: baseline::test_changes(&old_results, results),
             metrics,
@@ -154,7 +155,7 @@ impl Run<'_> {
     fn measure(
         &self,
         revision: &str,
-        old_cases: &[Case],
+        old_cases: &[TestCase],
         old_results: &mut [TestResult],
         results: &mut [TestResult],
     ) -> Vec<MetricChange> {
@@ -168,9 +169,9 @@ impl Run<'_> {
                 continue;
             };
             let sides = [&mut *old_results, &mut *results].map(|results| {
-                results
-                    .iter_mut()
-                    .find(|it| is_namesake(&it.package, &it.name) && it.result == Verdict::Passed)
+                results.iter_mut().find(|it| {
+                    is_namesake(&it.package, &it.name) && it.result == TestVerdict::Passed
+                })
             });
             let [Some(before), Some(after)] = sides else { continue };
             context.events.note(format!("measuring {} {} on both sides", new.package, new.name));
@@ -195,7 +196,7 @@ impl Run<'_> {
 }
 
 /// A misspelt `--name` would run nothing, and succeed.
-fn check_name(side: &Side, wanted: Option<&str>) -> Result<(), Refused> {
+fn check_name(side: &TestedStack, wanted: Option<&str>) -> Result<(), Refused> {
     let names = || side.recipes().flat_map(|recipe| &recipe.tests).map(|test| test.name.as_str());
     match wanted {
         Some(wanted) if !names().any(|name| name.contains(wanted)) => {
@@ -206,7 +207,11 @@ fn check_name(side: &Side, wanted: Option<&str>) -> Result<(), Refused> {
     }
 }
 
-fn cluster_for(context: &Context, side: &Side, options: &TestOptions) -> Result<Option<GpuTests>> {
+fn cluster_for(
+    context: &Context,
+    side: &TestedStack,
+    options: &TestOptions,
+) -> Result<Option<GpuTests>> {
     let mut tests = side.recipes().flat_map(|recipe| &recipe.tests);
     let is_wanted = |name: &str| options.name.is_none_or(|part| name.contains(part));
     let is_needed = options.build.on_slurm && tests.any(|test| test.gpu && is_wanted(&test.name));
@@ -216,10 +221,14 @@ fn cluster_for(context: &Context, side: &Side, options: &TestOptions) -> Result<
         .transpose()
 }
 
-fn gpu_for<'a>(cases: &[Case], local: &'a Local, options: &TestOptions<'a>) -> Gpu<'a> {
+fn gpu_for<'a>(
+    cases: &[TestCase],
+    local: &'a LocalRunner,
+    options: &TestOptions<'a>,
+) -> GpuAccess<'a> {
     match cases.iter().any(|case| case.gpu).then(|| gpu::detect().absence).flatten() {
-        Some(reason) => Gpu::Absent { reason, required: options.require_gpu },
-        None => Gpu::Through { runner: local, at_once: 1 },
+        Some(reason) => GpuAccess::Absent { reason, required: options.require_gpu },
+        None => GpuAccess::Through { runner: local, at_once: 1 },
     }
 }
 
@@ -229,15 +238,15 @@ fn side_at(
     revision: &str,
     tested: &[Name],
     dir: &std::path::Path,
-) -> Result<Option<Side>> {
-    let repository = Repository::open(context.stack()?.dir())?;
+) -> Result<Option<TestedStack>> {
+    let repository = StackRepository::open(context.stack()?.dir())?;
     let found = repository.revision(revision)?;
     let plan = |stack: &Stack| {
         let names = tested.iter().filter(|name| stack.spec(name.as_str()).is_some());
         let targets: Vec<_> = names.map(Name::to_string).collect();
         let sets: Vec<_> =
             context.options.sets.iter().filter(|set| has_option(stack, set)).cloned().collect();
-        let request = Request { sets: &sets, ..context.request(&targets, false) };
+        let request = PlanRequest { sets: &sets, ..context.request(&targets, false) };
         (!targets.is_empty()).then(|| plan::plan(stack, &request)).transpose()
     };
     // Planned from git first, so that an error names the revision, and no temporary file.
@@ -246,7 +255,7 @@ fn side_at(
         bail!(Refused(problems));
     }
     let Some(plan) = plan(&found.extract(dir)?)? else { return Ok(None) };
-    Ok(Some(Side::new(Selection::new(plan, context.root()?)?, false)))
+    Ok(Some(TestedStack::new(Selection::new(plan, context.root()?)?, false)))
 }
 
 /// Whether the stack has the option that `PACKAGE.OPTION=VALUE` sets.

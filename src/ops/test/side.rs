@@ -7,20 +7,20 @@ use anyhow::Result;
 use super::TestOptions;
 use crate::{
     build,
-    model::{Hole, Name, Recipe, Test},
-    store::environment::{Environment, Offers},
-    testing::{Case, TestResult},
+    model::{Name, Recipe, Test, Variable},
+    store::environment::{Environment, PrefixContents},
+    testing::{TestCase, TestResult},
     workspace::{Context, Selection},
 };
 
-pub struct Side {
+pub struct TestedStack {
     pub selection: Selection,
     pub tested: Vec<Name>,
     /// What this run could not build, even if an earlier result is installed.
     failed: BTreeSet<Name>,
 }
 
-impl Side {
+impl TestedStack {
     pub fn new(selection: Selection, with_dependencies: bool) -> Self {
         let plan = &selection.plan;
         let names = plan.packages().iter().map(|package| &package.recipe.name);
@@ -57,16 +57,16 @@ impl Side {
         self.tested.iter().filter(|name| !self.is_built(name)).map(TestResult::unbuilt).collect()
     }
 
-    pub fn cases(&self, options: &TestOptions<'_>) -> Vec<Case> {
+    pub fn cases(&self, options: &TestOptions<'_>) -> Vec<TestCase> {
         let is_wanted = |test: &&Test| options.name.is_none_or(|part| test.name.contains(part));
         let mut cases = Vec::new();
         for recipe in self.recipes().filter(|recipe| self.is_built(&recipe.name)) {
             let mut env = None;
-            cases.extend(recipe.tests.iter().filter(is_wanted).map(|test| Case {
+            cases.extend(recipe.tests.iter().filter(is_wanted).map(|test| TestCase {
                 package: recipe.name.clone(),
                 name: test.name.clone(),
-                script: test.run.fill(|hole| match hole {
-                    Hole::Prefix(name) => self.prefix(name),
+                script: test.run.fill(|variable| match variable {
+                    Variable::Prefix(name) => self.prefix(name),
                     other => format!("{{{{{other}}}}}"),
                 }),
                 env: env.get_or_insert_with(|| self.environment(recipe)).clone(),
@@ -92,13 +92,13 @@ impl Side {
         for package in self.selection.plan.run_closure(names) {
             let Recipe { name, env: own, .. } = &*package.recipe;
             if let Some(installed) = self.selection.installed(name.as_str()) {
-                env.add(name, &Offers::of(&installed.dir), own, &|name| self.prefix(name));
+                env.add(name, &PrefixContents::of(&installed.dir), own, &|name| self.prefix(name));
             }
         }
         for package in self.selection.plan.run_closure([&recipe.name]) {
             let name = package.recipe.name.as_str();
             if let Some(installed) = self.selection.installed(name) {
-                env.add_run_path(&self.prefix(name), &Offers::of(&installed.dir));
+                env.add_run_path(&self.prefix(name), &PrefixContents::of(&installed.dir));
             }
         }
         env.set.insert("PREFIX".into(), self.prefix(recipe.name.as_str()));

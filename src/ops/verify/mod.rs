@@ -8,28 +8,28 @@ use serde::Serialize;
 use crate::{
     build,
     build::BuildOptions,
-    exec::{Isolation, Task, Workshop},
-    grants::Scheduler,
+    exec::{Isolation, PackageBuilder, Task},
+    grants::GrantServer,
     model::{Diagnostic, Mark, Name, TreeDigest},
     plan::Planned,
     store::{
         Installed,
-        tree::Manifest,
+        tree::TreeListing,
         verify::{Difference, compare},
     },
     workspace::{Context, Selection},
 };
 
 #[derive(Debug, Serialize)]
-pub struct Verdict {
+pub struct PackageVerification {
     pub name: Name,
-    pub result: Finding,
+    pub result: VerifyStatus,
     pub files: Vec<DifferingFile>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Finding {
+pub enum VerifyStatus {
     /// The installed files are the ones that were built.
     Intact,
     /// And a new build gave the same bytes.
@@ -50,14 +50,14 @@ pub struct DifferingFile {
     pub cause: Option<String>,
 }
 
-impl Verdict {
+impl PackageVerification {
     pub fn passed(&self) -> bool {
-        matches!(self.result, Finding::Intact | Finding::Reproduced)
+        matches!(self.result, VerifyStatus::Intact | VerifyStatus::Reproduced)
     }
 }
 
 /// Checks what the targets need to run, and whatever else of the plan is installed.
-pub fn verify(context: &Context, selection: &Selection) -> Vec<Verdict> {
+pub fn verify(context: &Context, selection: &Selection) -> Vec<PackageVerification> {
     let plan = &selection.plan;
     let needed: std::collections::BTreeSet<_> =
         plan.run_closure(&plan.targets).iter().map(|package| package.hash).collect();
@@ -68,13 +68,13 @@ pub fn verify(context: &Context, selection: &Selection) -> Vec<Verdict> {
             _ => selection.root.check_prefix(installed),
         };
         let (result, files) = match selection.installed(name.as_str()).map(check_prefix) {
-            None if needed.contains(&package.hash) => (Finding::NotInstalled, Vec::new()),
+            None if needed.contains(&package.hash) => (VerifyStatus::NotInstalled, Vec::new()),
             None => return None,
-            Some(Ok(found)) if found.is_empty() => (Finding::Intact, found),
-            Some(Ok(found)) => (Finding::Damaged, found),
+            Some(Ok(found)) if found.is_empty() => (VerifyStatus::Intact, found),
+            Some(Ok(found)) => (VerifyStatus::Damaged, found),
             Some(Err(error)) => {
                 context.events.report(Diagnostic::of_package(&name, &error));
-                (Finding::Failed, Vec::new())
+                (VerifyStatus::Failed, Vec::new())
             }
         };
         let files = files.into_iter().map(|(path, difference)| DifferingFile {
@@ -82,13 +82,13 @@ pub fn verify(context: &Context, selection: &Selection) -> Vec<Verdict> {
             difference,
             cause: None,
         });
-        Some(Verdict { name, result, files: files.collect() })
+        Some(PackageVerification { name, result, files: files.collect() })
     };
     plan.packages().iter().filter_map(check).collect()
 }
 
 /// Removes what is damaged, and builds it again. Returns the verdicts after that.
-pub fn repair(context: &Context, selection: &mut Selection) -> Result<Vec<Verdict>> {
+pub fn repair(context: &Context, selection: &mut Selection) -> Result<Vec<PackageVerification>> {
     let writer = selection.root.lock(&context.events)?;
     let is_ours = |dir: &std::path::Path| dir.starts_with(writer.root().dir());
     for verdict in verify(context, selection).iter().filter(|verdict| !verdict.passed()) {
@@ -96,7 +96,7 @@ pub fn repair(context: &Context, selection: &mut Selection) -> Result<Vec<Verdic
             continue;
         };
         let is_changed = |dir: &std::path::PathBuf| {
-            !Manifest::scan(dir).is_ok_and(|found| found.digest() == *tree)
+            !TreeListing::scan(dir).is_ok_and(|found| found.digest() == *tree)
         };
         let stored = selection.root.tree(*tree).filter(is_changed);
         stored
@@ -109,7 +109,7 @@ pub fn repair(context: &Context, selection: &mut Selection) -> Result<Vec<Verdic
     selection.refresh()?;
     if let Some(release) = &context.options.release {
         let verdicts = verify(context, selection);
-        if !verdicts.iter().all(Verdict::passed) {
+        if !verdicts.iter().all(PackageVerification::passed) {
             context.events.note(format!("install {release} again, to download what was removed"));
         }
         return Ok(verdicts);
@@ -123,16 +123,17 @@ pub fn rebuild(
     context: &Context,
     selection: &Selection,
     all: bool,
-    verdicts: &mut [Verdict],
+    verdicts: &mut [PackageVerification],
 ) -> Result<()> {
     let (root, events) = (&selection.root, &context.events);
     let writer = root.lock(events)?;
     let isolation = Isolation::detect(context.site.sandbox, events)?;
     let (fetcher, budget) = (context.fetcher(), context.budget());
-    let workshop = Workshop::new(&writer, &fetcher, isolation, budget.capacity(), events.clone())?;
+    let builder =
+        PackageBuilder::new(&writer, &fetcher, isolation, budget.capacity(), events.clone())?;
     let scheduler =
-        Scheduler::start(budget, &context.site.limits, &root.state_dir(), events.clone())?;
-    let is_wanted = |verdict: &&mut Verdict| {
+        GrantServer::start(budget, &context.site.limits, &root.state_dir(), events.clone())?;
+    let is_wanted = |verdict: &&mut PackageVerification| {
         verdict.passed() && (all || selection.plan.targets.contains(&verdict.name))
     };
     for verdict in verdicts.iter_mut().filter(is_wanted) {
@@ -147,15 +148,15 @@ pub fn rebuild(
             let log = root.log(&verdict.name, package.hash).with_extension("rebuild.log");
             scheduler.expect(std::slice::from_ref(&package.recipe));
             let again =
-                workshop.make(&Task::new(selection.action(package)?, log), Some(&scheduler)).tree?;
+                builder.make(&Task::new(selection.action(package)?, log), Some(&scheduler)).tree?;
             differing_files(selection, installed.tree, again)
         };
         match build() {
-            Ok(files) if files.is_empty() => verdict.result = Finding::Reproduced,
-            Ok(files) => (verdict.result, verdict.files) = (Finding::Differs, files),
+            Ok(files) if files.is_empty() => verdict.result = VerifyStatus::Reproduced,
+            Ok(files) => (verdict.result, verdict.files) = (VerifyStatus::Differs, files),
             Err(error) => {
                 events.report(Diagnostic::of_package(&verdict.name, &error));
-                verdict.result = Finding::Failed;
+                verdict.result = VerifyStatus::Failed;
             }
         }
     }

@@ -9,18 +9,18 @@ use super::{
 };
 use crate::{
     model::{Diagnostic, Name, OptionValue, Recipe},
-    plan::Resolved,
+    plan::ResolvedPackages,
 };
 
-/// A breach of `rule` by two packages.
-pub struct Disagreement {
+/// A incompatibility of `rule` by two packages.
+pub struct AbiMismatch {
     pub rule: &'static str,
     pub packages: [Name; 2],
     pub diagnostic: Diagnostic,
 }
 
 /// A choice that changes how compiled code is called. Mixing links, or not, and then crashes.
-struct Trait {
+struct AbiTrait {
     rule: &'static str,
     /// The names that its option goes by.
     options: &'static [&'static str],
@@ -29,14 +29,14 @@ struct Trait {
     values: [&'static str; 2],
 }
 
-const TRAITS: [Trait; 2] = [
-    Trait {
+const TRAITS: [AbiTrait; 2] = [
+    AbiTrait {
         rule: "ilp64",
         options: &["ilp64"],
         title: "BLAS integer width",
         values: ["32-bit integers (no ilp64)", "64-bit integers (ilp64)"],
     },
-    Trait {
+    AbiTrait {
         rule: "cxx-abi",
         options: &["cxx11-abi", "cxx11_abi"],
         title: "C++ ABI",
@@ -45,16 +45,16 @@ const TRAITS: [Trait; 2] = [
 ];
 
 /// A package's choice, and the word that states it in its spec.
-type Choice = (bool, &'static str);
+type AbiChoice = (bool, &'static str);
 
-impl Trait {
+impl AbiTrait {
     /// A package with no choice of its own gets the compiler's, and may use no C++ at all.
     fn disagreement(
         &self,
-        resolved: &Resolved<'_>,
-        (name, own): (&Name, Option<Choice>),
-        (other, (value, their_word)): (&Name, Choice),
-    ) -> Disagreement {
+        resolved: &ResolvedPackages<'_>,
+        (name, own): (&Name, Option<AbiChoice>),
+        (other, (value, their_word)): (&Name, AbiChoice),
+    ) -> AbiMismatch {
         let [ours, theirs] = [!value, value].map(|value| self.values[usize::from(value)]);
         let message =
             format!("{name} is built with {ours}, and its dependency {other} with {theirs}");
@@ -70,10 +70,10 @@ impl Trait {
                 diagnostic = diagnostic.label(place, value);
             }
         }
-        Disagreement { rule: self.rule, packages: [name.clone(), other.clone()], diagnostic }
+        AbiMismatch { rule: self.rule, packages: [name.clone(), other.clone()], diagnostic }
     }
 
-    fn of(&self, recipe: &Recipe) -> Option<Choice> {
+    fn of(&self, recipe: &Recipe) -> Option<AbiChoice> {
         let by_option =
             self.options.iter().find_map(|&option| match recipe.options.get(option)? {
                 OptionValue::Bool(value) => Some((*value, option)),
@@ -85,7 +85,7 @@ impl Trait {
     }
 }
 
-pub fn traits(resolved: &Resolved<'_>) -> Vec<Disagreement> {
+pub fn traits(resolved: &ResolvedPackages<'_>) -> Vec<AbiMismatch> {
     let mut found = Vec::new();
     for kind in &TRAITS {
         let recipes = resolved.plan.packages().iter().map(|planned| &*planned.recipe);
@@ -109,7 +109,7 @@ pub fn traits(resolved: &Resolved<'_>) -> Vec<Disagreement> {
 }
 
 /// The run dependencies, and what meta packages among them stand for.
-fn linked_by<'a>(resolved: &'a Resolved<'_>, recipe: &'a Recipe) -> BTreeSet<&'a Name> {
+fn linked_by<'a>(resolved: &'a ResolvedPackages<'_>, recipe: &'a Recipe) -> BTreeSet<&'a Name> {
     let (mut linked, mut pending) = (BTreeSet::new(), Vec::from_iter(&recipe.dependencies));
     while let Some(name) = pending.pop() {
         let meta = resolved.plan.get(name.as_str()).filter(|it| it.recipe.system.is_none());
@@ -121,7 +121,7 @@ fn linked_by<'a>(resolved: &'a Resolved<'_>, recipe: &'a Recipe) -> BTreeSet<&'a
 }
 
 /// A spec that states what it needs of the dependency's option is judged by that alone.
-fn is_tied(resolved: &Resolved<'_>, name: &Name, other: &Name, kind: &Trait) -> bool {
+fn is_tied(resolved: &ResolvedPackages<'_>, name: &Name, other: &Name, kind: &AbiTrait) -> bool {
     let declared =
         resolved.stack.spec(name.as_str()).into_iter().flat_map(|spec| &spec.written.dependencies);
     let mut tied = declared
@@ -130,7 +130,7 @@ fn is_tied(resolved: &Resolved<'_>, name: &Name, other: &Name, kind: &Trait) -> 
     tied.any(|option| kind.options.contains(&option.as_str()))
 }
 
-pub fn prebuilts(resolved: &Resolved<'_>, cuda: &Recipe) -> Vec<Disagreement> {
+pub fn prebuilts(resolved: &ResolvedPackages<'_>, cuda: &Recipe) -> Vec<AbiMismatch> {
     let judge = |recipe: &Recipe| {
         let name = &recipe.name;
         let (major, file) =
@@ -153,7 +153,7 @@ pub fn prebuilts(resolved: &Resolved<'_>, cuda: &Recipe) -> Vec<Disagreement> {
                 "take {name}'s build for CUDA {}, or use CUDA {major}",
                 cuda.version.major()
             ));
-        Some(Disagreement {
+        Some(AbiMismatch {
             rule: "prebuilt-cuda",
             packages: [name.clone(), cuda.name.clone()],
             diagnostic,

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::judge::Dialect;
-use crate::model::{Arch, Origin, Recipe, System, Version};
+use super::judge::CxxDialect;
+use crate::model::{Arch, Recipe, SourceOrigin, System, Version};
 
 /// The values of the variables whose names `is_wanted`, then `KEY=VALUE` of such defines, in the
 /// order in which they take effect.
@@ -44,7 +44,7 @@ pub fn archs(recipe: &Recipe) -> Vec<Arch> {
 }
 
 /// The dialect of the package's CUDA code, where its spec states one. That of its C++ may differ.
-pub fn cuda_dialect(recipe: &Recipe) -> Option<Dialect> {
+pub fn cuda_dialect(recipe: &Recipe) -> Option<CxxDialect> {
     static STANDARD: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?:CUDA_STANDARD=|-std[= ](?:c|gnu)\+\+)(\d\d)").expect("the pattern is valid")
     });
@@ -57,7 +57,7 @@ pub fn cuda_dialect(recipe: &Recipe) -> Option<Dialect> {
     stated.extend(commands.filter(runs_nvcc).map(String::from));
     let stated = stated.join(" ");
     let year = STANDARD.captures_iter(&stated).last()?[1].parse::<u64>().ok()?;
-    Some(Dialect {
+    Some(CxxDialect {
         package: recipe.name.clone(),
         year: if year == 98 { 3 } else { year },
         excuses_cccl: stated.contains("_IGNORE_DEPRECATED_CPP_"),
@@ -77,7 +77,7 @@ pub fn cxx11_abi(recipe: &Recipe) -> Option<bool> {
 /// The CUDA major that a prebuilt's file is named for, and that name.
 pub fn prebuilt_major(recipe: &Recipe) -> Option<(u64, &str)> {
     recipe.sources.iter().find_map(|source| {
-        let Origin::Download(download) = &source.origin else { return None };
+        let SourceOrigin::Download(download) = &source.origin else { return None };
         let is_prebuilt =
             recipe.system == Some(System::Unpack) || download.format() == Some("wheel");
         let name = download.file_name();

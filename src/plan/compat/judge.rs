@@ -15,19 +15,19 @@ pub const COMPILERS: [&str; 2] = ["gcc", "clang"];
 
 /// All that the rules look at.
 #[derive(Clone, Debug, Default)]
-pub struct Setup<'a> {
+pub struct CudaSetup<'a> {
     /// Packages by name, the compiler by its family, and glibc.
     pub versions: BTreeMap<&'a str, Version>,
     pub cpu: &'a str,
     pub archs: Vec<Arch>,
-    pub dialects: Vec<Dialect>,
+    pub dialects: Vec<CxxDialect>,
     /// The packages whose specs have patches.
     pub patched: Vec<&'a str>,
 }
 
 /// The C++ dialect that a package asks of nvcc.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Dialect {
+pub struct CxxDialect {
     pub package: Name,
     pub year: u64,
     /// Whether it defines the macro that lets CCCL take an old dialect.
@@ -36,27 +36,27 @@ pub struct Dialect {
 
 /// One of the things that clash.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Side<'a> {
+pub enum Culprit<'a> {
     Version(&'a str),
     Arch(Arch),
     Cpu,
-    Dialect(Dialect),
+    Dialect(CxxDialect),
 }
 
 #[derive(Clone, Debug)]
-pub struct Breach<'a> {
+pub struct Incompatibility<'a> {
     pub rule: &'a str,
     pub severity: Severity,
     pub message: String,
     /// The first is the main place.
-    pub sides: Vec<Side<'a>>,
+    pub sides: Vec<Culprit<'a>>,
     pub link: Option<&'a str>,
     /// A way out other than changing a version.
     pub way_out: Option<String>,
 }
 
-impl<'a> Breach<'a> {
-    fn new(rule: &'a str, message: String, sides: impl Into<Vec<Side<'a>>>) -> Self {
+impl<'a> Incompatibility<'a> {
+    fn new(rule: &'a str, message: String, sides: impl Into<Vec<Culprit<'a>>>) -> Self {
         Self {
             rule,
             severity: Severity::Error,
@@ -83,7 +83,7 @@ pub fn titled(name: &str, version: impl std::fmt::Display) -> String {
     format!("{} {version}", title.map_or(name, |(_, title)| title))
 }
 
-pub fn judge<'a>(facts: Facts<'a>, setup: &Setup<'a>) -> Vec<Breach<'a>> {
+pub fn judge<'a>(facts: Facts<'a>, setup: &CudaSetup<'a>) -> Vec<Incompatibility<'a>> {
     let mut found = Vec::new();
     if let Some(cuda) = setup.versions.get(CUDA) {
         found.extend(setup.archs.iter().filter_map(|&arch| cuda_arch(facts, cuda, arch)));
@@ -104,23 +104,31 @@ pub fn judge<'a>(facts: Facts<'a>, setup: &Setup<'a>) -> Vec<Breach<'a>> {
     let is_newer =
         |cuda: &Version| facts.cudas().all(|row| cuda.compare_to_bound(&row.version).is_gt());
     if setup.versions.get(CUDA).is_some_and(is_newer) {
-        for breach in found.iter_mut().filter(|breach| breach.sides.contains(&Side::Version(CUDA)))
+        for incompatibility in found
+            .iter_mut()
+            .filter(|incompatibility| incompatibility.sides.contains(&Culprit::Version(CUDA)))
         {
-            breach.severity = Severity::Warning;
+            incompatibility.severity = Severity::Warning;
         }
     }
     found.extend(facts.conflicts().filter_map(|row| conflict(row, setup)));
     found
 }
 
-fn unknown<'a>(name: &'a str, version: &Version) -> Breach<'a> {
+fn unknown<'a>(name: &'a str, version: &Version) -> Incompatibility<'a> {
     let message =
         format!("{name} {version} is not in the compatibility table, so little is checked");
     let way_out = format!("add a [[rules.{name}]] row to the site's settings");
-    Breach::new("unknown-version", message, [Side::Version(name)]).warn_if(true).or(way_out)
+    Incompatibility::new("unknown-version", message, [Culprit::Version(name)])
+        .warn_if(true)
+        .or(way_out)
 }
 
-fn cuda_compiler<'a>(row: &CudaFacts, cuda: &Version, setup: &Setup<'a>) -> Option<Breach<'a>> {
+fn cuda_compiler<'a>(
+    row: &CudaFacts,
+    cuda: &Version,
+    setup: &CudaSetup<'a>,
+) -> Option<Incompatibility<'a>> {
     let (family, version) = COMPILERS.iter().find_map(|&it| Some((it, setup.versions.get(it)?)))?;
     let [oldest, newest] = if family == "gcc" { row.gcc } else { row.clang? };
     let limit = match version.major() {
@@ -129,20 +137,27 @@ fn cuda_compiler<'a>(row: &CudaFacts, cuda: &Version, setup: &Setup<'a>) -> Opti
         _ => return None,
     };
     let message = format!("cuda {cuda} {limit}, and the toolchain is {}", titled(family, version));
-    let breach =
-        Breach::new("cuda-compiler", message, [Side::Version(family), Side::Version(CUDA)]);
-    Some(breach.warn_if(row.unverified.iter().any(|key| key == family)))
+    let incompatibility = Incompatibility::new(
+        "cuda-compiler",
+        message,
+        [Culprit::Version(family), Culprit::Version(CUDA)],
+    );
+    Some(incompatibility.warn_if(row.unverified.iter().any(|key| key == family)))
 }
 
-fn cuda_dialect<'a>(row: &CudaFacts, cuda: &Version, dialect: &Dialect) -> Option<Breach<'a>> {
-    let Dialect { package, year, excuses_cccl } = dialect;
-    let sides = [Side::Dialect(dialect.clone()), Side::Version(CUDA)];
+fn cuda_dialect<'a>(
+    row: &CudaFacts,
+    cuda: &Version,
+    dialect: &CxxDialect,
+) -> Option<Incompatibility<'a>> {
+    let CxxDialect { package, year, excuses_cccl } = dialect;
+    let sides = [Culprit::Dialect(dialect.clone()), Culprit::Version(CUDA)];
     let asks = format!("{package} asks nvcc for C++{year:02}");
     if *year > row.cxx {
         let message = format!("cuda {cuda} compiles C++{} at most, and {asks}", row.cxx);
-        let breach =
-            Breach::new("cuda-dialect", message, sides).or(format!("ask for C++{}", row.cxx));
-        return Some(breach.warn_if(row.unverified.iter().any(|key| key == "cxx")));
+        let incompatibility = Incompatibility::new("cuda-dialect", message, sides)
+            .or(format!("ask for C++{}", row.cxx));
+        return Some(incompatibility.warn_if(row.unverified.iter().any(|key| key == "cxx")));
     }
     let floor = row.cccl_cxx.filter(|floor| year < floor && !excuses_cccl)?;
     let message = format!("the Thrust, CUB and libcu++ of cuda {cuda} need C++{floor}, and {asks}");
@@ -150,13 +165,14 @@ fn cuda_dialect<'a>(row: &CudaFacts, cuda: &Version, dialect: &Dialect) -> Optio
         "ask for C++{floor}; if {package} uses none of them, say so with \
          -DCCCL_IGNORE_DEPRECATED_CPP_DIALECT in its cudaflags"
     );
-    let breach = Breach::new("cuda-dialect", message, sides).or(way_out);
-    Some(breach.warn_if(row.unverified.iter().any(|key| key == "cccl-cxx")))
+    let incompatibility = Incompatibility::new("cuda-dialect", message, sides).or(way_out);
+    Some(incompatibility.warn_if(row.unverified.iter().any(|key| key == "cccl-cxx")))
 }
 
-fn cuda_arch<'a>(facts: Facts<'a>, cuda: &Version, arch: Arch) -> Option<Breach<'a>> {
-    let breach =
-        |message| Breach::new("cuda-arch", message, [Side::Arch(arch), Side::Version(CUDA)]);
+fn cuda_arch<'a>(facts: Facts<'a>, cuda: &Version, arch: Arch) -> Option<Incompatibility<'a>> {
+    let incompatibility = |message| {
+        Incompatibility::new("cuda-arch", message, [Culprit::Arch(arch), Culprit::Version(CUDA)])
+    };
     let drop = format!("drop {arch} from the archs");
     let Some(row) = facts.arch(arch) else {
         let is_newer = facts.archs().all(|row| arch.number > row.arch.number);
@@ -164,7 +180,7 @@ fn cuda_arch<'a>(facts: Facts<'a>, cuda: &Version, arch: Arch) -> Option<Breach<
             let message =
                 format!("sm_{arch} is not in the compatibility table, and cuda {cuda} may lack it");
             return Some(
-                breach(message)
+                incompatibility(message)
                     .warn_if(true)
                     .or("add a [[rules.arch]] row to the site's settings".into()),
             );
@@ -172,30 +188,34 @@ fn cuda_arch<'a>(facts: Facts<'a>, cuda: &Version, arch: Arch) -> Option<Breach<
         let known = facts.archs().map(|row| row.arch).filter(|known| known.suffix.is_none());
         let nearest = known.min_by_key(|known| known.number.abs_diff(arch.number))?;
         return Some(
-            breach(format!("cuda {cuda} has no sm_{arch}"))
+            incompatibility(format!("cuda {cuda} has no sm_{arch}"))
                 .or(format!("{drop}; the nearest is {nearest}")),
         );
     };
     let is_unsure = |key: &str| row.unverified.iter().any(|unverified| unverified == key);
     if let Some(first) = row.first.as_ref().filter(|first| cuda.compare_to_bound(first).is_lt()) {
         let message = format!("sm_{arch} is too new for cuda {cuda}: it starts at CUDA {first}");
-        return Some(breach(message).warn_if(is_unsure("first")).or(drop));
+        return Some(incompatibility(message).warn_if(is_unsure("first")).or(drop));
     }
     let last = row.last.as_ref().filter(|last| cuda.compare_to_bound(last).is_gt())?;
-    let breach = match row.renamed {
-        Some(new) => breach(format!(
+    let incompatibility = match row.renamed {
+        Some(new) => incompatibility(format!(
             "sm_{arch} was renamed sm_{new} after CUDA {last}, and the stack has cuda {cuda}"
         ))
         .or(format!("write {new} for {arch}")),
-        None => breach(format!(
+        None => incompatibility(format!(
             "sm_{arch} was removed after CUDA {last}, and the stack has cuda {cuda}"
         ))
         .or(drop),
     };
-    Some(breach.warn_if(is_unsure("last")))
+    Some(incompatibility.warn_if(is_unsure("last")))
 }
 
-fn judge_cudnn<'a>(facts: Facts<'a>, cudnn: &Version, setup: &Setup<'a>) -> Vec<Breach<'a>> {
+fn judge_cudnn<'a>(
+    facts: Facts<'a>,
+    cudnn: &Version,
+    setup: &CudaSetup<'a>,
+) -> Vec<Incompatibility<'a>> {
     let Some(row) = facts.cudnn(cudnn) else { return vec![unknown(CUDNN, cudnn)] };
     let is_unsure = |key: &str| row.unverified.iter().any(|unverified| unverified == key);
     let mut found = Vec::new();
@@ -205,9 +225,12 @@ fn judge_cudnn<'a>(facts: Facts<'a>, cudnn: &Version, setup: &Setup<'a>) -> Vec<
         let majors = majors.join(" and ");
         let message =
             format!("cudnn {cudnn} is built for CUDA {majors} only, and the stack has cuda {cuda}");
-        let breach =
-            Breach::new("cudnn-cuda", message, [Side::Version(CUDNN), Side::Version(CUDA)]);
-        found.push(breach.warn_if(is_unsure("cuda-majors")));
+        let incompatibility = Incompatibility::new(
+            "cudnn-cuda",
+            message,
+            [Culprit::Version(CUDNN), Culprit::Version(CUDA)],
+        );
+        found.push(incompatibility.warn_if(is_unsure("cuda-majors")));
     }
     for &arch in &setup.archs {
         let (limit, is_unsure) = match row.newest_arch {
@@ -220,40 +243,44 @@ fn judge_cudnn<'a>(facts: Facts<'a>, cudnn: &Version, setup: &Setup<'a>) -> Vec<
             _ => continue,
         };
         let message = format!("cudnn {cudnn} {limit}, and the archs hold sm_{arch}");
-        let breach = Breach::new("cudnn-arch", message, [Side::Arch(arch), Side::Version(CUDNN)]);
-        found.push(breach.warn_if(is_unsure).or(format!("drop {arch} from the archs")));
+        let incompatibility = Incompatibility::new(
+            "cudnn-arch",
+            message,
+            [Culprit::Arch(arch), Culprit::Version(CUDNN)],
+        );
+        found.push(incompatibility.warn_if(is_unsure).or(format!("drop {arch} from the archs")));
     }
     found
 }
 
-fn conflict<'a>(row: &'a KnownConflict, setup: &Setup<'a>) -> Option<Breach<'a>> {
+fn conflict<'a>(row: &'a KnownConflict, setup: &CudaSetup<'a>) -> Option<Incompatibility<'a>> {
     let holds =
         |range: &Range, number: u64| number.to_string().parse().is_ok_and(|it| range.contains(&it));
     let (mut sides, mut subjects) = (Vec::new(), Vec::new());
     for (name, range) in &row.when.versions {
         let version =
             setup.versions.get(name.as_str()).filter(|version| range.contains(version))?;
-        sides.push(Side::Version(name));
+        sides.push(Culprit::Version(name));
         subjects.push(titled(name, version));
     }
     if let Some(cpu) = &row.when.cpu {
-        sides.push((cpu == setup.cpu).then_some(Side::Cpu)?);
+        sides.push((cpu == setup.cpu).then_some(Culprit::Cpu)?);
         subjects.push(cpu.clone());
     }
     if let Some(range) = &row.when.archs {
         let arch = setup.archs.iter().find(|arch| holds(range, arch.number.into()))?;
-        sides.push(Side::Arch(*arch));
+        sides.push(Culprit::Arch(*arch));
         subjects.push(format!("sm_{arch}"));
     }
     if let Some(range) = &row.when.cxx {
         let dialect = setup.dialects.iter().find(|dialect| holds(range, dialect.year))?;
-        sides.push(Side::Dialect(dialect.clone()));
+        sides.push(Culprit::Dialect(dialect.clone()));
         subjects.push(format!("C++{:02} in {}", dialect.year, dialect.package));
     }
     if row.unless_patched.as_deref().is_some_and(|package| setup.patched.contains(&package)) {
         return None;
     }
-    Some(Breach {
+    Some(Incompatibility {
         rule: row.rule.as_deref().unwrap_or("site"),
         severity: row.severity,
         message: format!("{}: {}", subjects.join(" with "), row.reason),

@@ -1,7 +1,7 @@
 //! The built-in compatibility rules, which need nothing but specs.
 //!
 //! `judge` applies `facts.toml` to a handful of versions, `nearest` tries other versions in their
-//! place, and this module finds where each side of a breach is written.
+//! place, and this module finds where each side of an incompatibility is written.
 
 pub mod driver;
 mod edges;
@@ -15,11 +15,11 @@ use std::collections::BTreeMap;
 pub use self::facts::prepare;
 pub(super) use self::flags::front_end_flag;
 use self::{
-    edges::Disagreement,
+    edges::AbiMismatch,
     facts::Facts,
-    judge::{Breach, COMPILERS, CUDA, CUDNN, GLIBC, Setup, Side, judge, titled},
+    judge::{COMPILERS, CUDA, CUDNN, CudaSetup, Culprit, GLIBC, Incompatibility, judge, titled},
 };
-use super::{Findings, Resolved, Rule, Tool};
+use super::{PlanFindings, ResolvedPackages, Rule, Tool};
 use crate::model::{Arch, Compiler, Diagnostic, Name, Place, Recipe, Severity};
 
 /// What a site can waive, beside the names of its own conflicts.
@@ -29,7 +29,7 @@ const RULES: [&str; 12] = [
     "cudnn-arch", "prebuilt-cuda", "cxx-abi", "ilp64", "unknown-version", "site",
 ];
 
-pub(super) fn check(resolved: &Resolved<'_>, findings: &mut Findings) {
+pub(super) fn check(resolved: &ResolvedPackages<'_>, findings: &mut PlanFindings) {
     let site = resolved.request.rules;
     let own_rules = site.conflict.iter().filter_map(|conflict| conflict.rule.as_deref());
     let known: Vec<_> = RULES.into_iter().chain(own_rules).collect();
@@ -51,7 +51,7 @@ pub(super) fn check(resolved: &Resolved<'_>, findings: &mut Findings) {
 
     let cuda = resolved.plan.get(CUDA).map(|planned| &*planned.recipe);
     let prebuilts = cuda.map(|cuda| edges::prebuilts(resolved, cuda)).unwrap_or_default();
-    for Disagreement { rule, packages, mut diagnostic } in
+    for AbiMismatch { rule, packages, mut diagnostic } in
         edges::traits(resolved).into_iter().chain(prebuilts)
     {
         let path = resolved.needed_by(packages[0].as_str());
@@ -61,20 +61,29 @@ pub(super) fn check(resolved: &Resolved<'_>, findings: &mut Findings) {
     if cuda.is_none() && resolved.plan.get(CUDNN).is_none() && site.conflict.is_empty() {
         return;
     }
-    let scene = Scene::new(resolved, Facts::new(site));
-    for breach in judge(scene.facts, &scene.setup) {
-        let about = breach.sides.iter().map(|side| match side {
-            Side::Version(name) => format!(" {name}"),
-            Side::Arch(arch) => format!(" sm_{arch}"),
-            Side::Dialect(dialect) => format!(" {}", dialect.package),
-            Side::Cpu => String::new(),
+    let input = CompatInput::new(resolved, Facts::new(site));
+    for incompatibility in judge(input.facts, &input.setup) {
+        let about = incompatibility.sides.iter().map(|side| match side {
+            Culprit::Version(name) => format!(" {name}"),
+            Culprit::Arch(arch) => format!(" sm_{arch}"),
+            Culprit::Dialect(dialect) => format!(" {}", dialect.package),
+            Culprit::Cpu => String::new(),
         });
-        violate(breach.rule, about.collect(), scene.packages(&breach), scene.tell(&breach));
+        violate(
+            incompatibility.rule,
+            about.collect(),
+            input.packages(&incompatibility),
+            input.tell(&incompatibility),
+        );
     }
 }
 
 /// Where the first of `words` stands in `package`'s options or spec, or else its version.
-pub(super) fn place_of(resolved: &Resolved<'_>, package: &Name, words: &[&str]) -> Option<Place> {
+pub(super) fn place_of(
+    resolved: &ResolvedPackages<'_>,
+    package: &Name,
+    words: &[&str],
+) -> Option<Place> {
     let overrides = resolved.stack.settings.options.get(package);
     let overridden = words.iter().find_map(|word| overrides?.value.get(*word));
     let spec = resolved.stack.spec(package.as_str())?;
@@ -90,10 +99,10 @@ pub(super) fn place_of(resolved: &Resolved<'_>, package: &Name, words: &[&str]) 
 }
 
 /// A plan as the rules see it.
-struct Scene<'a> {
-    resolved: &'a Resolved<'a>,
+struct CompatInput<'a> {
+    resolved: &'a ResolvedPackages<'a>,
     facts: Facts<'a>,
-    setup: Setup<'a>,
+    setup: CudaSetup<'a>,
     compiler: Option<Tool>,
     /// The packages that compile CUDA code.
     users: Vec<&'a Recipe>,
@@ -101,8 +110,8 @@ struct Scene<'a> {
     own_archs: BTreeMap<Arch, &'a Name>,
 }
 
-impl<'a> Scene<'a> {
-    fn new(resolved: &'a Resolved<'a>, facts: Facts<'a>) -> Self {
+impl<'a> CompatInput<'a> {
+    fn new(resolved: &'a ResolvedPackages<'a>, facts: Facts<'a>) -> Self {
         let recipes = || resolved.plan.packages().iter().map(|planned| &*planned.recipe);
         let uses_cuda = |it: &&Recipe| {
             it.compiler.is_some()
@@ -132,7 +141,7 @@ impl<'a> Scene<'a> {
             .flat_map(|&it| flags::archs(it).into_iter().map(move |arch| (arch, &it.name)));
         let own_archs: BTreeMap<_, _> =
             by_flags.filter(|(arch, _)| !listed.contains(arch)).collect();
-        let setup = Setup {
+        let setup = CudaSetup {
             versions: names.filter_map(|name| Some((name, version(name)?))).collect(),
             cpu: recipes().next().map_or("", |recipe| &recipe.cpu),
             archs: listed.iter().chain(own_archs.keys()).copied().collect(),
@@ -149,28 +158,28 @@ impl<'a> Scene<'a> {
         name == GLIBC || COMPILERS.contains(&name)
     }
 
-    fn package(&self, side: &Side<'_>) -> Option<Name> {
+    fn package(&self, side: &Culprit<'_>) -> Option<Name> {
         match side {
-            Side::Version(name) if Self::is_of_toolchain(name) => {
+            Culprit::Version(name) if Self::is_of_toolchain(name) => {
                 Some(self.resolved.stack.settings.toolchain.as_ref()?.value.clone())
             }
-            Side::Version(name) => name.parse().ok(),
-            Side::Dialect(dialect) => Some(dialect.package.clone()),
-            Side::Arch(arch) => self.own_archs.get(arch).map(|&name| name.clone()),
-            Side::Cpu => None,
+            Culprit::Version(name) => name.parse().ok(),
+            Culprit::Dialect(dialect) => Some(dialect.package.clone()),
+            Culprit::Arch(arch) => self.own_archs.get(arch).map(|&name| name.clone()),
+            Culprit::Cpu => None,
         }
     }
 
-    fn packages(&self, breach: &Breach<'_>) -> Vec<Name> {
-        breach.sides.iter().filter_map(|side| self.package(side)).collect()
+    fn packages(&self, incompatibility: &Incompatibility<'_>) -> Vec<Name> {
+        incompatibility.sides.iter().filter_map(|side| self.package(side)).collect()
     }
 
     /// What `side` is, and where that is written or else comes from.
-    fn locate(&self, side: &Side<'_>) -> (String, Result<Place, &'static str>) {
+    fn locate(&self, side: &Culprit<'_>) -> (String, Result<Place, &'static str>) {
         let resolved = self.resolved;
         let in_spec = |words| place_of(resolved, &self.package(side)?, words);
         match side {
-            Side::Version(name) => {
+            Culprit::Version(name) => {
                 let place = match *name {
                     GLIBC => in_spec(&[GLIBC]),
                     _ if Self::is_of_toolchain(name) => {
@@ -180,20 +189,20 @@ impl<'a> Scene<'a> {
                 };
                 (titled(name, &self.setup.versions[name]), place.ok_or("the host's"))
             }
-            Side::Arch(arch) if let Some(package) = self.own_archs.get(arch) => {
+            Culprit::Arch(arch) if let Some(package) = self.own_archs.get(arch) => {
                 let words =
                     [format!("sm_{arch}"), format!("compute_{arch}"), "CUDA_ARCHITECTURES".into()];
                 let place = place_of(resolved, package, &words.each_ref().map(String::as_str));
                 (format!("sm_{arch}"), place.ok_or("in its flags"))
             }
-            Side::Arch(arch) => {
+            Culprit::Arch(arch) => {
                 (format!("sm_{arch}"), resolved.archs_place().ok_or("from --archs"))
             }
-            Side::Cpu => {
+            Culprit::Cpu => {
                 let platform = resolved.stack.settings.platform.as_ref();
                 (self.setup.cpu.into(), platform.map(|it| it.place.clone()).ok_or("the host's"))
             }
-            Side::Dialect(dialect) => {
+            Culprit::Dialect(dialect) => {
                 let flag = format!("c++{:02}", dialect.year);
                 let place =
                     place_of(resolved, &dialect.package, &["CUDA_STANDARD", &flag, "cudaflags"]);
@@ -202,28 +211,27 @@ impl<'a> Scene<'a> {
         }
     }
 
-    fn tell(&self, breach: &Breach<'a>) -> Diagnostic {
+    fn tell(&self, incompatibility: &Incompatibility<'a>) -> Diagnostic {
         // The host's compiler and glibc matter only once something is compiled with them.
         let is_idle = self.users.is_empty()
-            && breach.rule.starts_with("cuda-")
+            && incompatibility.rule.starts_with("cuda-")
             && self.resolved.stack.settings.toolchain.is_none()
-            && breach
+            && incompatibility
                 .sides
                 .iter()
-                .any(|side| matches!(side, Side::Version(name) if Self::is_of_toolchain(name)));
-        let severity = if is_idle { Severity::Warning } else { breach.severity };
-        let mut told = Diagnostic::new(severity, &breach.message);
-        for side in &breach.sides {
+                .any(|side| matches!(side, Culprit::Version(name) if Self::is_of_toolchain(name)));
+        let severity = if is_idle { Severity::Warning } else { incompatibility.severity };
+        let mut told = Diagnostic::new(severity, &incompatibility.message);
+        for side in &incompatibility.sides {
             told = match self.locate(side) {
                 (what, Ok(place)) => told.label(place, what),
                 (what, Err(origin)) => told.note("note", format!("{what} is {origin}")),
             };
         }
-        let is_package =
-            |side: &&Side<'_>| !matches!(side, Side::Version(name) if Self::is_of_toolchain(name));
+        let is_package = |side: &&Culprit<'_>| !matches!(side, Culprit::Version(name) if Self::is_of_toolchain(name));
         let mut packages =
-            breach.sides.iter().filter(is_package).filter_map(|side| self.package(side));
-        let is_involved = |user: &&&Recipe| self.packages(breach).contains(&user.name);
+            incompatibility.sides.iter().filter(is_package).filter_map(|side| self.package(side));
+        let is_involved = |user: &&&Recipe| self.packages(incompatibility).contains(&user.name);
         let user = self.users.iter().find(is_involved).or(self.users.first());
         let by_user = || Some(format!("{} -> {CUDA}", user?.name));
         let path = packages.find_map(|name| {
@@ -233,14 +241,14 @@ impl<'a> Scene<'a> {
                 .or_else(|| (is_user || name == *CUDA).then(by_user)?)
         });
         told.notes.extend(path.map(|path| ("needed by".into(), path)));
-        told.notes.extend(breach.link.map(|link| ("see".into(), link.into())));
+        told.notes.extend(incompatibility.link.map(|link| ("see".into(), link.into())));
 
         let mut ways = Vec::new();
-        if breach.rule != "unknown-version" {
-            let versions = nearest::versions_that_mend(self.facts, &self.setup, breach);
+        if incompatibility.rule != "unknown-version" {
+            let versions = nearest::versions_that_mend(self.facts, &self.setup, incompatibility);
             ways.extend((!versions.is_empty()).then(|| format!("use {}", versions.join(", or "))));
         }
-        ways.extend(breach.way_out.clone());
+        ways.extend(incompatibility.way_out.clone());
         if ways.is_empty() { told } else { told.help(ways.join(", or ")) }
     }
 }

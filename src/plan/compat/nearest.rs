@@ -1,25 +1,25 @@
-//! The nearest versions that mend a breach, found by trying each against every rule.
+//! The nearest versions that mend an incompatibility, found by trying each against every rule.
 
 use super::{
     facts::Facts,
-    judge::{Breach, COMPILERS, CUDA, CUDNN, GLIBC, Setup, Side, judge, titled},
+    judge::{COMPILERS, CUDA, CUDNN, CudaSetup, Culprit, GLIBC, Incompatibility, judge, titled},
 };
 use crate::model::{Severity, Version};
 
 /// One phrase for each side that another version mends: `CUDA 12.4 or later`.
 pub fn versions_that_mend<'a>(
     facts: Facts<'a>,
-    setup: &Setup<'a>,
-    breach: &Breach<'a>,
+    setup: &CudaSetup<'a>,
+    incompatibility: &Incompatibility<'a>,
 ) -> Vec<String> {
-    let names = breach.sides.iter().filter_map(|side| match side {
-        Side::Version(name) => Some(*name),
+    let names = incompatibility.sides.iter().filter_map(|side| match side {
+        Culprit::Version(name) => Some(*name),
         _ => None,
     });
-    names.filter_map(|name| nearest(facts, setup, breach, name)).collect()
+    names.filter_map(|name| nearest(facts, setup, incompatibility, name)).collect()
 }
 
-struct Trial {
+struct Candidate {
     version: Version,
     mends: bool,
     /// How many errors the whole setup then has.
@@ -28,8 +28,8 @@ struct Trial {
 
 fn nearest<'a>(
     facts: Facts<'a>,
-    setup: &Setup<'a>,
-    breach: &Breach<'a>,
+    setup: &CudaSetup<'a>,
+    incompatibility: &Incompatibility<'a>,
     name: &'a str,
 ) -> Option<String> {
     let current = setup.versions.get(name)?;
@@ -38,10 +38,11 @@ fn nearest<'a>(
         // "GCC 11" has to hold for its last minor, and "CUDA 11.4" for its last update.
         other.versions.insert(name, format!("{version}.99").parse().ok()?);
         let left = judge(facts, &other);
-        let mends =
-            !left.iter().any(|left| left.rule == breach.rule && is_about_the_same(left, breach));
+        let mends = !left.iter().any(|left| {
+            left.rule == incompatibility.rule && is_about_the_same(left, incompatibility)
+        });
         let errors = left.iter().filter(|left| left.severity == Severity::Error).count();
-        Some(Trial { version, mends, errors })
+        Some(Candidate { version, mends, errors })
     };
     let mut candidates = candidates(facts, name);
     candidates.retain(|version| current.compare_to_bound(version).is_ne());
@@ -49,7 +50,7 @@ fn nearest<'a>(
     candidates.dedup();
     let trials: Vec<_> = candidates.into_iter().filter_map(attempt).collect();
     let fewest = trials.iter().filter(|trial| trial.mends).map(|trial| trial.errors).min()?;
-    let is_best = |trial: &Trial| trial.mends && trial.errors == fewest;
+    let is_best = |trial: &Candidate| trial.mends && trial.errors == fewest;
     let (older, newer) = trials.split_at(trials.partition_point(|trial| trial.version < *current));
     let title = match name {
         CUDA => "CUDA",
@@ -64,7 +65,7 @@ fn nearest<'a>(
     Some(titled(title, &older.iter().rfind(|trial| is_best(trial))?.version))
 }
 
-fn is_about_the_same(one: &Breach<'_>, other: &Breach<'_>) -> bool {
+fn is_about_the_same(one: &Incompatibility<'_>, other: &Incompatibility<'_>) -> bool {
     one.sides.iter().all(|side| other.sides.contains(side))
 }
 
@@ -105,22 +106,22 @@ mod tests {
             let site = RuleSettings::default();
             let facts = Facts::new(&site);
             let versions = [(CUDA, cuda), ("gcc", gcc), (CUDNN, cudnn), (GLIBC, glibc)];
-            let setup = Setup {
+            let setup = CudaSetup {
                 versions: versions.map(|(name, version)| (name, version.parse().unwrap())).into(),
                 archs: vec![arch.parse().unwrap()],
-                ..Setup::default()
+                ..CudaSetup::default()
             };
-            for breach in judge(facts, &setup).iter().filter(|it| it.severity == Severity::Error) {
-                let offers = versions_that_mend(facts, &setup, breach);
-                prop_assert!(!offers.is_empty() || breach.way_out.is_some(), "{}", breach.message);
+            for incompatibility in judge(facts, &setup).iter().filter(|it| it.severity == Severity::Error) {
+                let offers = versions_that_mend(facts, &setup, incompatibility);
+                prop_assert!(!offers.is_empty() || incompatibility.way_out.is_some(), "{}", incompatibility.message);
                 for offer in offers {
                     let (title, version) = offer.trim_end_matches(" or later").rsplit_once(' ').unwrap();
                     let name = title.rsplit(' ').next().unwrap().to_lowercase();
                     let mut mended = setup.clone();
                     *mended.versions.get_mut(name.as_str()).unwrap() = format!("{version}.3").parse().unwrap();
                     let left = judge(facts, &mended);
-                    let stays = left.iter().any(|it| it.rule == breach.rule && it.sides == breach.sides);
-                    prop_assert!(!stays, "{}: {offer}", breach.message);
+                    let stays = left.iter().any(|it| it.rule == incompatibility.rule && it.sides == incompatibility.sides);
+                    prop_assert!(!stays, "{}: {offer}", incompatibility.message);
                 }
             }
         }

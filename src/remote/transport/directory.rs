@@ -17,9 +17,9 @@ const INCOMING: &str = ".incoming";
 /// No publisher leaves a file untouched for this long and still finishes it.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
-pub struct Directory(pub PathBuf);
+pub struct DirectoryTransport(pub PathBuf);
 
-impl Directory {
+impl DirectoryTransport {
     pub fn open(&self, path: &str) -> Result<Option<fs_err::File>> {
         match fs_err::File::open(self.0.join(path)) {
             Err(error) if error.kind() == ErrorKind::NotFound => {

@@ -17,8 +17,8 @@ use crate::{
     model::{ByteSize, Diagnostic, Refused},
     sys::http,
 };
-use directory::Directory;
-use web::Web;
+use directory::DirectoryTransport;
+use web::HttpTransport;
 
 /// A file could not be read. This says nothing against what the repository holds.
 #[derive(Debug)]
@@ -42,12 +42,12 @@ pub enum Existing {
 pub struct Transport {
     /// As the user wrote it, without any password.
     shown: String,
-    place: Place,
+    place: RepositoryAddress,
 }
 
-enum Place {
-    Directory(Directory),
-    Web(Box<Web>),
+enum RepositoryAddress {
+    Directory(DirectoryTransport),
+    Web(Box<HttpTransport>),
 }
 
 impl Transport {
@@ -61,15 +61,19 @@ impl Transport {
             .split_once(':')
             .is_some_and(|(it, _)| ["file", "http", "https", "s3"].contains(&it));
         let place = match (url.split_once("://"), http::file_path(url)) {
-            (_, Some(path)) => Place::Directory(Directory(path)),
-            (None, _) if !url.is_empty() && !is_mistyped => Place::Directory(Directory(url.into())),
-            (Some(("http" | "https", _)), _) => Place::Web(Web::plain(url).into()),
+            (_, Some(path)) => RepositoryAddress::Directory(DirectoryTransport(path)),
+            (None, _) if !url.is_empty() && !is_mistyped => {
+                RepositoryAddress::Directory(DirectoryTransport(url.into()))
+            }
+            (Some(("http" | "https", _)), _) => {
+                RepositoryAddress::Web(HttpTransport::plain(url).into())
+            }
             (Some(("s3", bucket)), _) if bucket.starts_with(|c| c != '/') => {
-                Place::Web(Web::s3(bucket, settings).into())
+                RepositoryAddress::Web(HttpTransport::s3(bucket, settings).into())
             }
             _ => return Err(refuse(format!("{:?} is not an address", http::redact(url)))),
         };
-        if let Place::Web(web) = &place
+        if let RepositoryAddress::Web(web) = &place
             && let Some(fault) = web.fault()
         {
             return Err(refuse(fault));
@@ -82,7 +86,7 @@ impl Transport {
     }
 
     pub fn is_local(&self) -> bool {
-        matches!(self.place, Place::Directory(_))
+        matches!(self.place, RepositoryAddress::Directory(_))
     }
 
     fn reading<T>(&self, path: &str, read: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -97,8 +101,10 @@ impl Transport {
         let mut take = |file: &mut dyn Read| file.take(limit.0 + 1).read_to_end(&mut bytes);
         let size = self.reading(path, || {
             let size = match &self.place {
-                Place::Directory(directory) => directory.open(path)?.map(|mut it| take(&mut it)),
-                Place::Web(web) => web.open(path)?.map(|mut body| take(&mut body)),
+                RepositoryAddress::Directory(directory) => {
+                    directory.open(path)?.map(|mut it| take(&mut it))
+                }
+                RepositoryAddress::Web(web) => web.open(path)?.map(|mut body| take(&mut body)),
             };
             Ok(size.transpose()?)
         })?;
@@ -108,12 +114,12 @@ impl Transport {
 
     pub fn size(&self, path: &str) -> Result<Option<u64>> {
         self.reading(path, || match &self.place {
-            Place::Directory(directory) => Ok(directory
+            RepositoryAddress::Directory(directory) => Ok(directory
                 .open(path)?
                 .map(|file| file.metadata())
                 .transpose()?
                 .map(|it| it.len())),
-            Place::Web(web) => web.size(path),
+            RepositoryAddress::Web(web) => web.size(path),
         })
     }
 
@@ -126,11 +132,13 @@ impl Transport {
         progress: impl FnMut(u64),
     ) -> Result<File> {
         match &self.place {
-            Place::Directory(directory) => self.reading(path, || match directory.open(path)? {
-                Some(file) => Ok(file.into_file()),
-                None => bail!("it is missing"),
-            }),
-            Place::Web(web) => {
+            RepositoryAddress::Directory(directory) => {
+                self.reading(path, || match directory.open(path)? {
+                    Some(file) => Ok(file.into_file()),
+                    None => bail!("it is missing"),
+                })
+            }
+            RepositoryAddress::Web(web) => {
                 let mut options = fs_err::OpenOptions::new();
                 let mut file =
                     options.read(true).write(true).create(true).open(partial)?.into_file();
@@ -145,15 +153,15 @@ impl Transport {
     /// Refuses a place that cannot be published to, and makes a directory that is missing.
     pub fn prepare_to_write(&self) -> Result<()> {
         let (cause, help) = match &self.place {
-            Place::Directory(directory) => return directory.prepare(),
-            Place::Web(web) if !web.is_s3 => (
+            RepositoryAddress::Directory(directory) => return directory.prepare(),
+            RepositoryAddress::Web(web) if !web.is_s3 => (
                 "a web server is read-only",
                 "publish to the directory that it serves, or to s3://",
             ),
-            Place::Web(web) if web.credentials.is_none() => {
+            RepositoryAddress::Web(web) if web.credentials.is_none() => {
                 ("there are no credentials", "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
             }
-            Place::Web(_) => return Ok(()),
+            RepositoryAddress::Web(_) => return Ok(()),
         };
         bail!(
             Diagnostic::error(format!("cannot publish to {}: {cause}", self.shown))
@@ -171,8 +179,8 @@ impl Transport {
     /// No reader sees a part of it.
     pub fn write_file(&self, path: &str, content: &File, existing: Existing) -> Result<()> {
         let written = match &self.place {
-            Place::Directory(directory) => directory.write(path, content, existing),
-            Place::Web(web) => web.write(path, content, existing),
+            RepositoryAddress::Directory(directory) => directory.write(path, content, existing),
+            RepositoryAddress::Web(web) => web.write(path, content, existing),
         };
         written.map_err(|error| error.context(format!("cannot write {}", self.address(path))))
     }

@@ -20,18 +20,23 @@ const RETRIES: u32 = 2;
 /// The most that S3 takes in one request.
 const MAX_UPLOAD: ByteSize = ByteSize::gib(5);
 
-pub struct Web {
-    client: http::Client,
+pub struct HttpTransport {
+    client: http::HttpClient,
     /// Escaped, and without a final slash.
     base: String,
     pub is_s3: bool,
     pub credentials: Option<Credentials>,
 }
 
-impl Web {
+impl HttpTransport {
     pub fn plain(url: &str) -> Self {
         let base = percent_encode(url.trim_end_matches('/'), ":/@[]%!$&'()*+,;=");
-        Self { client: http::Client::new(TIMEOUT, RETRIES), base, is_s3: false, credentials: None }
+        Self {
+            client: http::HttpClient::new(TIMEOUT, RETRIES),
+            base,
+            is_s3: false,
+            credentials: None,
+        }
     }
 
     /// `location` is `BUCKET/PREFIX`. Credentials come from the environment and from nowhere else.
@@ -91,11 +96,11 @@ impl Web {
                 request = request.header("If-None-Match", "*");
             }
             let request = agent.configure_request(request.body(body)?).http_status_as_error(false);
-            let outcome = agent.run(request.build()).map_err(http::Error::from);
+            let outcome = agent.run(request.build()).map_err(http::HttpError::from);
             let passing = match &outcome {
                 // 409 is S3's answer to two conditional writes at once.
                 Ok(response) => matches!(response.status().as_u16(), 408 | 409 | 429 | 500..),
-                Err(error) => error.kind == http::ErrorKind::Passing,
+                Err(error) => error.kind == http::HttpErrorKind::Passing,
             };
             if !passing || failures == RETRIES {
                 return Ok(outcome?);

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{merge::merge, simulate::simulate};
 use super::{
     Capacity, Millis,
-    workload::{Package, Workload},
+    workload::{Workload, WorkloadPackage},
 };
 use crate::{
     config::SlurmSettings,
@@ -30,7 +30,7 @@ pub struct Allocation {
 
 /// How a job ended, through no fault of its package.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mishap {
+pub enum Interruption {
     Preempted,
     NodeLost,
     /// Slurm no longer knows it, and it left no whole result.
@@ -39,7 +39,7 @@ pub enum Mishap {
     OutOfTime,
 }
 
-impl std::fmt::Display for Mishap {
+impl std::fmt::Display for Interruption {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {
             Self::Preempted => "was preempted",
@@ -101,7 +101,7 @@ impl Allocation {
     }
 
     /// The fewest cores that are nearly as quick as the most, since a small job starts sooner.
-    pub fn predicted(package: &Package, ceiling: Self) -> Self {
+    pub fn predicted(package: &WorkloadPackage, ceiling: Self) -> Self {
         let on = |cores| alone(package, Self { cores, ..ceiling });
         let quick_enough = on(ceiling.cores).time / 10 * 11 + 5_000;
         let mut cores = 1;
@@ -114,15 +114,15 @@ impl Allocation {
     }
 
     /// What to ask for next, or `None` if nothing would help.
-    pub fn after(self, mishap: Mishap, ceiling: Self) -> Option<Self> {
-        let larger = match mishap {
-            Mishap::OutOfMemory if self.memory >= ceiling.memory => return None,
-            Mishap::OutOfMemory => {
+    pub fn after(self, interruption: Interruption, ceiling: Self) -> Option<Self> {
+        let larger = match interruption {
+            Interruption::OutOfMemory if self.memory >= ceiling.memory => return None,
+            Interruption::OutOfMemory => {
                 Self { memory: ByteSize(self.memory.0.saturating_mul(2)), ..self }
             }
             // Even at the limit: the compile cache lets the next job go on from here.
-            Mishap::OutOfTime => Self { minutes: self.minutes.saturating_mul(4), ..self },
-            Mishap::Preempted | Mishap::NodeLost | Mishap::Vanished => self,
+            Interruption::OutOfTime => Self { minutes: self.minutes.saturating_mul(4), ..self },
+            Interruption::Preempted | Interruption::NodeLost | Interruption::Vanished => self,
         };
         Some(larger.within(ceiling))
     }
@@ -133,19 +133,20 @@ fn with_headroom(peak: ByteSize) -> ByteSize {
 }
 
 /// The package's build in a job of this size.
-fn alone(package: &Package, allocation: Allocation) -> super::simulate::Simulated {
+fn alone(package: &WorkloadPackage, allocation: Allocation) -> super::simulate::Simulated {
     let Allocation { cores, memory, .. } = allocation;
     let for_compiles = ByteSize((memory.0.saturating_sub(OVERHEAD.0) / 10 * 9).max(1));
-    let workload = Workload { packages: vec![Package { needs: Vec::new(), ..package.clone() }] };
+    let workload =
+        Workload { packages: vec![WorkloadPackage { needs: Vec::new(), ..package.clone() }] };
     super::simulate::simulate(&workload, Capacity { cores, memory: for_compiles })
 }
 
-fn time_on_one_core(package: &Package) -> Millis {
+fn time_on_one_core(package: &WorkloadPackage) -> Millis {
     let delays = package.stages.iter().map(|stage| stage.delay);
     delays.chain(package.jobs().map(|job| job.time)).sum::<Millis>() + package.tail
 }
 
 /// Whether a package with a history is too quick to be worth a job.
-pub fn is_trivial(package: &Package, settings: &SlurmSettings) -> bool {
+pub fn is_trivial(package: &WorkloadPackage, settings: &SlurmSettings) -> bool {
     time_on_one_core(package) < Millis::from(settings.local_seconds) * 1000
 }

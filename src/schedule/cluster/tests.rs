@@ -4,7 +4,7 @@ use super::*;
 use crate::schedule::{
     JobKind,
     trace::{PackageRun, Sample, Trace},
-    workload::{Job, Stage},
+    workload::{WorkloadJob, WorkloadStage},
 };
 
 const NODE: Capacity = Capacity { cores: 32, memory: ByteSize::gib(100) };
@@ -14,11 +14,11 @@ fn ceiling() -> Allocation {
 }
 
 /// `files` compiles of a minute each.
-fn package(files: usize, gib: u64, needs: Vec<usize>) -> Package {
+fn package(files: usize, gib: u64, needs: Vec<usize>) -> WorkloadPackage {
     let memory = ByteSize::gib(gib);
-    let job = |at| Job { file: format!("{at}"), kind: JobKind::Cxx, time: MINUTE, memory };
-    let stages = vec![Stage { delay: 0, jobs: (0..files).map(job).collect() }];
-    Package { name: "p".parse().unwrap(), needs, has_history: true, stages, tail: 1000 }
+    let job = |at| WorkloadJob { file: format!("{at}"), kind: JobKind::Cxx, time: MINUTE, memory };
+    let stages = vec![WorkloadStage { delay: 0, jobs: (0..files).map(job).collect() }];
+    WorkloadPackage { name: "p".parse().unwrap(), needs, has_history: true, stages, tail: 1000 }
 }
 
 #[test]
@@ -34,11 +34,14 @@ fn a_job_asks_for_what_its_package_can_use() {
 #[test]
 fn only_what_ran_out_grows() {
     let size = Allocation { cores: 2, memory: ByteSize::gib(60), minutes: 20 };
-    assert_eq!(size.after(Mishap::Preempted, ceiling()), Some(size));
-    assert_eq!(size.after(Mishap::OutOfTime, ceiling()), Some(Allocation { minutes: 80, ..size }));
-    let larger = size.after(Mishap::OutOfMemory, ceiling()).unwrap();
+    assert_eq!(size.after(Interruption::Preempted, ceiling()), Some(size));
+    assert_eq!(
+        size.after(Interruption::OutOfTime, ceiling()),
+        Some(Allocation { minutes: 80, ..size })
+    );
+    let larger = size.after(Interruption::OutOfMemory, ceiling()).unwrap();
     assert_eq!(larger, Allocation { memory: ByteSize::gib(90), ..size });
-    assert_eq!(larger.after(Mishap::OutOfMemory, ceiling()), None);
+    assert_eq!(larger.after(Interruption::OutOfMemory, ceiling()), None);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 //! They are taken by priority. The first that does not fit is promised the memory of the jobs that
 //! should end soonest, and those behind it start only if they leave that promise whole.
 
-use super::{Grant, Job, Policy, Running, pressure::Usage};
+use super::{AdmissionPolicy, Grant, PolicyJob, RunningJob, pressure::Usage};
 use crate::{
     model::ByteSize,
     schedule::{JobId, Millis},
@@ -19,14 +19,14 @@ const QUIET: Millis = 50;
 const MAX_WAIT_FOR_QUIET: Millis = 250;
 
 /// What may still start in front of a waiter that does not fit yet.
-struct Promise {
+struct Reservation {
     /// When it should fit.
     due: Millis,
     /// The memory that it leaves for others then.
     spare: u64,
 }
 
-impl Promise {
+impl Reservation {
     fn allows(&mut self, need: u64, end: Option<Millis>) -> bool {
         if end.is_some_and(|end| end <= self.due) {
             return true;
@@ -36,12 +36,12 @@ impl Promise {
 }
 
 /// What is left of the budget.
-struct Room {
+struct Headroom {
     cores: usize,
     memory: u64,
 }
 
-impl Policy {
+impl AdmissionPolicy {
     /// Starts every waiter that may start. Call it after each event, and after each sample.
     pub fn admit(&mut self, now: Millis) -> Vec<Grant> {
         self.held_cores.retain(|_, until| *until > now);
@@ -60,25 +60,25 @@ impl Policy {
         grants
     }
 
-    fn room(&self, now: Millis) -> Room {
+    fn room(&self, now: Millis) -> Headroom {
         let held = if self.running.is_empty() { 0 } else { self.held_cores.len() };
         let taken = self.reserved(now).0.max(self.resident() + self.overhead);
-        Room {
+        Headroom {
             cores: self.capacity.cores.saturating_sub(self.cores_in_use() + held),
             memory: self.capacity.memory.0.saturating_sub(taken),
         }
     }
 
-    fn waiters(&self) -> impl Iterator<Item = (JobId, &Job)> {
+    fn waiters(&self) -> impl Iterator<Item = (JobId, &PolicyJob)> {
         let overdue = self.waiting.keys().next().copied().filter(|_| self.overtaken >= PATIENCE);
         let others =
             self.by_priority.iter().map(|(_, id)| *id).filter(move |id| Some(*id) != overdue);
         overdue.into_iter().chain(others).map(|id| (id, &self.waiting[&id]))
     }
 
-    fn choose(&self, room: &mut Room, now: Millis) -> Vec<Grant> {
+    fn choose(&self, room: &mut Headroom, now: Millis) -> Vec<Grant> {
         let mut grants = Vec::new();
-        let mut promise: Option<Promise> = None;
+        let mut promise: Option<Reservation> = None;
         for (id, job) in self.waiters() {
             if room.cores == 0 {
                 break;
@@ -101,9 +101,9 @@ impl Policy {
         grants
     }
 
-    fn promise(&self, need: u64, mut free: u64, starting: &[Grant], now: Millis) -> Promise {
+    fn promise(&self, need: u64, mut free: u64, starting: &[Grant], now: Millis) -> Reservation {
         // A job of unknown length, or one that is late, may end at any moment.
-        let end = |job: &Job, started: Millis| {
+        let end = |job: &PolicyJob, started: Millis| {
             started.saturating_add(job.demand.time.unwrap_or(0)).max(now)
         };
         let running = self.running.iter().map(|run| (end(&run.job, run.started), run.charge(now)));
@@ -121,11 +121,11 @@ impl Policy {
             due = end;
             free = free.saturating_add(memory);
         }
-        Promise { due, spare: free.min(self.capacity.memory.0).saturating_sub(need) }
+        Reservation { due, spare: free.min(self.capacity.memory.0).saturating_sub(need) }
     }
 
     /// Hands the cores that nobody waits for to the jobs that can use more than one.
-    fn share_idle_cores(&self, grants: &mut Vec<Grant>, mut room: Room, now: Millis) {
+    fn share_idle_cores(&self, grants: &mut Vec<Grant>, mut room: Headroom, now: Millis) {
         if now < self.last_asked + QUIET {
             grants.retain(|grant| {
                 let job = &self.waiting[&grant.job];
@@ -157,7 +157,7 @@ impl Policy {
         if let [only] = &mut self.running[..] {
             only.had_company = true;
         }
-        self.running.push(Running {
+        self.running.push(RunningJob {
             id: grant.job,
             job,
             started: now,

@@ -37,7 +37,7 @@ pub enum Ending {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum RetryDecision {
     /// The attempt's result stands.
     Done,
     /// The policy stopped it, and it waits again.
@@ -49,7 +49,7 @@ pub enum Verdict {
 }
 
 #[derive(Debug)]
-struct Job {
+struct PolicyJob {
     demand: Demand,
     asked: Millis,
     is_retry: bool,
@@ -57,16 +57,16 @@ struct Job {
     kills: u32,
 }
 
-impl Job {
+impl PolicyJob {
     fn must_run_alone(&self) -> bool {
         self.kills >= 2
     }
 }
 
 #[derive(Debug)]
-struct Running {
+struct RunningJob {
     id: JobId,
-    job: Job,
+    job: PolicyJob,
     started: Millis,
     threads: usize,
     reserved: u64,
@@ -76,12 +76,12 @@ struct Running {
 }
 
 #[derive(Debug)]
-pub struct Policy {
+pub struct AdmissionPolicy {
     capacity: Capacity,
-    waiting: BTreeMap<JobId, Job>,
+    waiting: BTreeMap<JobId, PolicyJob>,
     by_priority: BTreeSet<(Reverse<Millis>, JobId)>,
     /// Oldest first.
-    running: Vec<Running>,
+    running: Vec<RunningJob>,
     /// A moving mean of the peaks of each package's jobs of each kind.
     typical: HashMap<(usize, JobKind), u64>,
     /// Until when each configuring package keeps its core.
@@ -93,7 +93,7 @@ pub struct Policy {
     overhead: u64,
 }
 
-impl Policy {
+impl AdmissionPolicy {
     pub fn new(capacity: Capacity) -> Self {
         Self {
             capacity,
@@ -111,25 +111,25 @@ impl Policy {
     pub fn ask(&mut self, id: JobId, demand: Demand, now: Millis) {
         self.held_cores.remove(&demand.package);
         self.last_asked = now;
-        self.enqueue(id, Job { demand, asked: now, is_retry: false, kills: 0 });
+        self.enqueue(id, PolicyJob { demand, asked: now, is_retry: false, kills: 0 });
     }
 
     /// Ends the attempt of a running job, whose processes took `peak` together.
-    pub fn end(&mut self, id: JobId, ending: Ending, peak: ByteSize, now: Millis) -> Verdict {
+    pub fn end(&mut self, id: JobId, ending: Ending, peak: ByteSize, now: Millis) -> RetryDecision {
         let Some(position) = self.running.iter().position(|run| run.id == id) else {
-            return Verdict::Done;
+            return RetryDecision::Done;
         };
-        let Running { mut job, threads, reserved, had_company, stopping, .. } =
+        let RunningJob { mut job, threads, reserved, had_company, stopping, .. } =
             self.running.remove(position);
         let peak = peak.0 / threads as u64;
         let verdict = match ending {
-            Ending::Success => Verdict::Done,
-            _ if stopping => Verdict::Stopped,
-            Ending::Error => Verdict::Done,
-            Ending::Killed if job.is_retry && !had_company => return Verdict::GiveUp,
-            Ending::Killed => Verdict::Killed,
+            Ending::Success => RetryDecision::Done,
+            _ if stopping => RetryDecision::Stopped,
+            Ending::Error => RetryDecision::Done,
+            Ending::Killed if job.is_retry && !had_company => return RetryDecision::GiveUp,
+            Ending::Killed => RetryDecision::Killed,
         };
-        if verdict == Verdict::Done {
+        if verdict == RetryDecision::Done {
             if ending == Ending::Success {
                 self.learn(&job.demand, peak);
             }
@@ -145,7 +145,7 @@ impl Policy {
         job.demand.memory = Estimate::Known(ByteSize(larger));
         job.demand.max_threads = 1;
         job.is_retry = true;
-        job.kills += u32::from(verdict == Verdict::Killed);
+        job.kills += u32::from(verdict == RetryDecision::Killed);
         self.enqueue(id, job);
         verdict
     }
@@ -169,12 +169,12 @@ impl Policy {
         ByteSize(self.running.iter().map(|run| run.charge(now)).fold(0, u64::saturating_add))
     }
 
-    fn enqueue(&mut self, id: JobId, job: Job) {
+    fn enqueue(&mut self, id: JobId, job: PolicyJob) {
         self.by_priority.insert((Reverse(job.demand.priority), id));
         self.waiting.insert(id, job);
     }
 
-    fn dequeue(&mut self, id: JobId) -> Option<Job> {
+    fn dequeue(&mut self, id: JobId) -> Option<PolicyJob> {
         let job = self.waiting.remove(&id)?;
         self.by_priority.remove(&(Reverse(job.demand.priority), id));
         Some(job)
@@ -187,7 +187,7 @@ impl Policy {
     }
 
     /// What to reserve for each thread of `job`.
-    fn need(&self, job: &Job) -> u64 {
+    fn need(&self, job: &PolicyJob) -> u64 {
         let need = match job.demand.memory {
             Estimate::Known(memory) => memory.0,
             Estimate::Guessed(default) => {

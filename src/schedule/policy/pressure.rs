@@ -1,6 +1,6 @@
 //! What live samples change: the charge of each job, and who is stopped.
 
-use super::{Policy, Running};
+use super::{AdmissionPolicy, RunningJob};
 use crate::{
     model::ByteSize,
     schedule::{Estimate, JobId, Millis},
@@ -38,7 +38,7 @@ impl Usage {
     }
 }
 
-impl Running {
+impl RunningJob {
     /// The memory that this job may be expected to reach.
     pub(super) fn charge(&self, now: Millis) -> u64 {
         let Usage { peak, grew, .. } = self.usage;
@@ -60,7 +60,7 @@ impl Running {
     }
 }
 
-impl Policy {
+impl AdmissionPolicy {
     /// Takes one sample of each job's summed resident memory, and of what else uses the budget.
     /// Returns the jobs to kill. Each keeps its grant until its `end`.
     pub fn observe(

@@ -14,7 +14,7 @@ use anyhow::{Context, Result, bail};
 use super::{merge, stage::changed_since_planning};
 use crate::model::{ContentDigest, Diagnostic, Patch, PatchText};
 use parse::FileDiff;
-use tree::Tree;
+use tree::PatchedTree;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -86,7 +86,7 @@ pub fn apply_patch(patch: &Patch, src: &Path) -> Result<()> {
         let cause = format!("the source has no directory `{}`", patch.dir);
         return Err(PatchError::new(PatchErrorKind::Conflict, 0, cause).of_patch(&patch.name));
     }
-    let mut tree = Tree::new(&dir);
+    let mut tree = PatchedTree::new(&dir);
     match &patch.text {
         PatchText::File { path, sha256 } => {
             let text = Patch::normalize(&fs_err::read(path)?);
@@ -107,7 +107,7 @@ pub fn is_series(patch: &Patch) -> bool {
 }
 
 /// A quilt series: a patch on each line, perhaps with `-pN`, and `#` comments.
-fn apply_series(tree: &mut Tree<'_>, src: &Path, series: &str) -> Result<()> {
+fn apply_series(tree: &mut PatchedTree<'_>, src: &Path, series: &str) -> Result<()> {
     let dir = Path::new(series).parent().unwrap_or(Path::new(""));
     for (index, line) in String::from_utf8_lossy(&read(src, series)?).lines().enumerate() {
         let mut words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
@@ -138,7 +138,7 @@ fn read(src: &Path, name: &str) -> Result<Vec<u8>> {
     Ok(Patch::normalize(&fs_err::read(path)?))
 }
 
-fn apply_text(tree: &mut Tree<'_>, name: &str, text: &[u8], strip: usize) -> Result<()> {
+fn apply_text(tree: &mut PatchedTree<'_>, name: &str, text: &[u8], strip: usize) -> Result<()> {
     // Some editors save a file without its last newline.
     let text = [text, if text.ends_with(b"\n") { b"" } else { b"\n" }].concat();
     let diffs = parse::parse(&text, strip).map_err(|error| error.of_patch(name))?;

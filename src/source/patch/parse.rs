@@ -5,7 +5,7 @@ use std::{ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf};
 use super::{PatchError, PatchErrorKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
+pub enum FileMode {
     File,
     Program,
     Link,
@@ -28,8 +28,8 @@ pub struct FileDiff<'a> {
     pub old: Option<PathBuf>,
     /// `None` for a file that is deleted.
     pub new: Option<PathBuf>,
-    pub old_mode: Option<Mode>,
-    pub new_mode: Option<Mode>,
+    pub old_mode: Option<FileMode>,
+    pub new_mode: Option<FileMode>,
     pub relation: Relation,
     pub hunks: Vec<Hunk<'a>>,
 }
@@ -141,7 +141,7 @@ impl<'a> Parser<'a> {
                 (b"copy", b"from") => (diff.old, diff.relation) = (moved()?, Relation::Copy),
                 (b"rename" | b"copy", b"to") => diff.new = moved()?,
                 (b"index", _) if rest == b"120000" => {
-                    (diff.old_mode, diff.new_mode) = (Some(Mode::Link), Some(Mode::Link))
+                    (diff.old_mode, diff.new_mode) = (Some(FileMode::Link), Some(FileMode::Link))
                 }
                 (b"index", _) if rest == b"160000" => drop(self.mode(line)?),
                 (b"index" | b"similarity" | b"dissimilarity", _) => {}
@@ -161,11 +161,11 @@ impl<'a> Parser<'a> {
     }
 
     /// The mode at the end of `line`.
-    fn mode(&self, line: &[u8]) -> Result<Mode, PatchError> {
+    fn mode(&self, line: &[u8]) -> Result<FileMode, PatchError> {
         match line.rsplit(|&byte| byte == b' ').next().unwrap_or_default() {
-            b"120000" => Ok(Mode::Link),
-            [b'1', b'0', b'0', b'7' | b'5', _, _] => Ok(Mode::Program),
-            [b'1', b'0', b'0', _, _, _] => Ok(Mode::File),
+            b"120000" => Ok(FileMode::Link),
+            [b'1', b'0', b'0', b'7' | b'5', _, _] => Ok(FileMode::Program),
+            [b'1', b'0', b'0', _, _, _] => Ok(FileMode::File),
             _ => {
                 Err(self.malformed("it changes something that is not a file, such as a submodule"))
             }

@@ -15,52 +15,52 @@ use anyhow::{Result, bail};
 
 use super::{
     PatchError, PatchErrorKind, hunks,
-    parse::{FileDiff, Mode, Relation},
+    parse::{FileDiff, FileMode, Relation},
 };
 use crate::{source::merge, sys::archive};
 
 #[derive(Clone)]
-pub struct Entry {
+pub struct PatchedFile {
     /// For a link, its target.
     content: Vec<u8>,
-    mode: Mode,
+    mode: FileMode,
 }
 
 /// By real path. `None` is a deleted file.
-pub type Changes = BTreeMap<PathBuf, Option<Entry>>;
+pub type PatchedFiles = BTreeMap<PathBuf, Option<PatchedFile>>;
 
-pub struct Tree<'a> {
+pub struct PatchedTree<'a> {
     /// Canonical.
     root: &'a Path,
     /// What earlier patches of a series changed.
-    below: Option<&'a Changes>,
-    changes: Changes,
+    below: Option<&'a PatchedFiles>,
+    changes: PatchedFiles,
 }
 
-impl<'a> Tree<'a> {
+impl<'a> PatchedTree<'a> {
     pub fn new(root: &'a Path) -> Self {
-        Self { root, below: None, changes: Changes::new() }
+        Self { root, below: None, changes: PatchedFiles::new() }
     }
 
     /// A tree for trying more changes, which this one may then absorb.
-    pub fn layer(&self) -> Tree<'_> {
-        Tree { root: self.root, below: Some(&self.changes), changes: Changes::new() }
+    pub fn layer(&self) -> PatchedTree<'_> {
+        PatchedTree { root: self.root, below: Some(&self.changes), changes: PatchedFiles::new() }
     }
 
-    pub fn into_changes(self) -> Changes {
+    pub fn into_changes(self) -> PatchedFiles {
         self.changes
     }
 
-    pub fn absorb(&mut self, changes: Changes) {
+    pub fn absorb(&mut self, changes: PatchedFiles) {
         self.changes.extend(changes);
     }
 
-    fn pending(&self, path: &Path) -> Option<&Option<Entry>> {
+    fn pending(&self, path: &Path) -> Option<&Option<PatchedFile>> {
         self.changes.get(path).or_else(|| self.below?.get(path))
     }
 
     /// The real path of `name`, and what is there.
-    fn read(&self, name: &Path) -> Result<(PathBuf, Option<Entry>)> {
+    fn read(&self, name: &Path) -> Result<(PathBuf, Option<PatchedFile>)> {
         let path = merge::locate_entry(self.root, name)?;
         for parent in path.ancestors().skip(1).take_while(|&parent| parent != self.root) {
             if self.pending(parent).map_or_else(|| parent.is_file(), Option::is_some) {
@@ -74,12 +74,12 @@ impl<'a> Tree<'a> {
             Err(_) => None,
             Ok(meta) if meta.is_symlink() => {
                 let content = fs_err::read_link(&path)?.into_os_string().into_vec();
-                Some(Entry { content, mode: Mode::Link })
+                Some(PatchedFile { content, mode: FileMode::Link })
             }
             Ok(meta) => {
                 let is_program = meta.permissions().mode() & 0o100 != 0;
-                let mode = if is_program { Mode::Program } else { Mode::File };
-                Some(Entry { content: fs_err::read(&path)?, mode })
+                let mode = if is_program { FileMode::Program } else { FileMode::File };
+                Some(PatchedFile { content: fs_err::read(&path)?, mode })
             }
         };
         Ok((path, entry))
@@ -105,11 +105,14 @@ impl<'a> Tree<'a> {
             }
             Some(entry) => entry,
             None if old.is_none() || from_nothing => {
-                Entry { content: Vec::new(), mode: Mode::File }
+                PatchedFile { content: Vec::new(), mode: FileMode::File }
             }
             None => bail!(conflict(name, "does not exist")),
         };
-        if entry.mode == Mode::Link && diff.old_mode != Some(Mode::Link) && !diff.hunks.is_empty() {
+        if entry.mode == FileMode::Link
+            && diff.old_mode != Some(FileMode::Link)
+            && !diff.hunks.is_empty()
+        {
             bail!(conflict(name, "is a link; patch the file that it points to"));
         }
         if from_nothing && !entry.content.is_empty() {
@@ -159,11 +162,11 @@ impl<'a> Tree<'a> {
             fs_err::remove_file(path)?;
         }
         for (path, entry) in &self.changes {
-            let Some(Entry { content, mode }) = entry else { continue };
+            let Some(PatchedFile { content, mode }) = entry else { continue };
             let path = merge::make_parents(self.root, path.strip_prefix(self.root)?)?;
             match mode {
-                Mode::Link => fs_err::os::unix::fs::symlink(OsStr::from_bytes(content), path)?,
-                _ => archive::create_file(&path, *mode == Mode::Program)?.write_all(content)?,
+                FileMode::Link => fs_err::os::unix::fs::symlink(OsStr::from_bytes(content), path)?,
+                _ => archive::create_file(&path, *mode == FileMode::Program)?.write_all(content)?,
             }
         }
         // As git and patch do, drop the directories that a deletion left empty.

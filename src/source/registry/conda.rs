@@ -21,10 +21,10 @@ const CHANNEL: &str = "conda-forge";
 
 #[derive(Default)]
 pub struct Conda {
-    client: OnceLock<Result<Client, Diagnostic>>,
+    client: OnceLock<Result<CondaClient, Diagnostic>>,
 }
 
-struct Client {
+struct CondaClient {
     program: PathBuf,
     channel_url: String,
 }
@@ -79,13 +79,13 @@ impl Conda {
         Ok(builds.into_iter().rev().map(|(_, build)| build).collect())
     }
 
-    fn client(&self, settings: &SourceSettings) -> Result<&Client, Diagnostic> {
-        let find = || Client::find(settings).map_err(|error| Diagnostic::from_error(&error));
+    fn client(&self, settings: &SourceSettings) -> Result<&CondaClient, Diagnostic> {
+        let find = || CondaClient::find(settings).map_err(|error| Diagnostic::from_error(&error));
         self.client.get_or_init(find).as_ref().map_err(Clone::clone)
     }
 }
 
-impl Client {
+impl CondaClient {
     fn find(settings: &SourceSettings) -> Result<Self> {
         let on_path = || ["micromamba", "mamba", "conda"].into_iter().find_map(host::find);
         // A shell set up by `conda init` has the client as a function, and these variables.
@@ -100,7 +100,7 @@ impl Client {
         })?;
 
         #[derive(Deserialize)]
-        struct Info {
+        struct CondaInfo {
             /// One address for each channel and subdir, those of `CONDA_CHANNELS` first.
             channels: Vec<String>,
         }
@@ -110,7 +110,7 @@ impl Client {
             .env("CONDA_CHANNELS", CHANNEL)
             .env_remove("MAMBA_CHANNELS");
         let unreadable = || format!("{} does not say where {CHANNEL} is", program.display());
-        let info: Info =
+        let info: CondaInfo =
             serde_json::from_slice(&child::output(&mut command)?).with_context(unreadable)?;
         let first =
             info.channels.first().and_then(|url| url.trim_end_matches('/').rsplit_once('/'));

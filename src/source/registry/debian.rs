@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::{
     config::SourceSettings,
     model::{ContentDigest, Diagnostic},
-    source::cache::Cache,
+    source::cache::SourceCache,
     sys::{child, host},
 };
 
@@ -32,7 +32,7 @@ APT::Update::Error-Mode \"any\";
 
 pub fn fetch(
     settings: &SourceSettings,
-    cache: &Cache,
+    cache: &SourceCache,
     address: &str,
     is_pinned: bool,
     dir: &Path,

@@ -18,7 +18,7 @@ pub fn fetch(
     dir: &Path,
 ) -> Result<PathBuf> {
     let request =
-        Request::parse(file).context("it is not the name of a wheel or source distribution")?;
+        PypiFile::parse(file).context("it is not the name of a wheel or source distribution")?;
     // pip runs a source distribution's build backend, so it must check the bytes first.
     let hash = pin.filter(|_| request.tags.is_none()).map(|pin| format!(" --hash=sha256:{pin}"));
     let (list, files, temporary) = (dir.join("pin.txt"), dir.join("files"), dir.join("tmp"));
@@ -53,14 +53,14 @@ fn pip() -> Result<Command> {
     Ok(command)
 }
 
-struct Request<'a> {
+struct PypiFile<'a> {
     name: &'a str,
     version: &'a str,
     /// A wheel's Python, ABI and platform tags.
     tags: Option<[&'a str; 3]>,
 }
 
-impl<'a> Request<'a> {
+impl<'a> PypiFile<'a> {
     fn parse(file: &'a str) -> Option<Self> {
         if !super::is_word(file) {
             return None;

@@ -4,9 +4,9 @@ use std::io::{self, Read};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Writer, tar};
+use super::{EntryWriter, tar};
 
-pub fn unpack(mut file: impl Read, writer: &mut Writer<'_>) -> Result<()> {
+pub fn unpack(mut file: impl Read, writer: &mut EntryWriter<'_>) -> Result<()> {
     let mut magic = [0; 8];
     let is_ar = file.read_exact(&mut magic).is_ok() && magic == *b"!<arch>\n";
     ensure!(is_ar, "it is not a Debian package");

@@ -20,11 +20,11 @@ use std::{
 use anyhow::Result;
 
 use crate::model::ByteSize;
-use writer::Writer;
+use writer::EntryWriter;
 pub use writer::{create_dir, create_file};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
+pub enum ArchiveFormat {
     /// A tar file, compressed or not, or a zip file such as a wheel. Its first bytes say which.
     Plain,
     /// A `.conda` or older `.tar.bz2` package, with its `info` directory.
@@ -35,39 +35,44 @@ pub enum Format {
 
 /// The most that one archive may unpack to.
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct UnpackLimits {
     pub size: ByteSize,
     pub entries: u64,
     /// Components in one path.
     pub depth: usize,
 }
 
-impl Default for Limits {
+impl Default for UnpackLimits {
     fn default() -> Self {
         Self { size: ByteSize::gib(128), entries: 2_000_000, depth: 128 }
     }
 }
 
 /// Unpacks `file` into the existing directory `dir`.
-pub fn unpack(file: impl Read + Seek, format: Format, dir: &Path, limits: Limits) -> Result<()> {
+pub fn unpack(
+    file: impl Read + Seek,
+    format: ArchiveFormat,
+    dir: &Path,
+    limits: UnpackLimits,
+) -> Result<()> {
     let mut file = BufReader::with_capacity(128 << 10, file);
     let is_zip = first_bytes(&mut file)?.starts_with(b"PK");
     file.rewind()?;
-    let writer = &mut Writer::new(dir, limits);
+    let writer = &mut EntryWriter::new(dir, limits);
     match format {
-        Format::Deb => deb::unpack(file, writer),
-        Format::Conda if is_zip => zip::unpack_conda(file, writer),
-        Format::Plain if is_zip && !tar::starts_with_header(&mut file)? => {
+        ArchiveFormat::Deb => deb::unpack(file, writer),
+        ArchiveFormat::Conda if is_zip => zip::unpack_conda(file, writer),
+        ArchiveFormat::Plain if is_zip && !tar::starts_with_header(&mut file)? => {
             zip::unpack(file, writer)
         }
-        Format::Plain | Format::Conda => tar::unpack(file, writer),
+        ArchiveFormat::Plain | ArchiveFormat::Conda => tar::unpack(file, writer),
     }
 }
 
 /// Unpacks a tar stream, compressed or not, into the existing directory `dir`.
 /// It may leave the last bytes of `stream` unread.
-pub fn unpack_tar(stream: impl Read, dir: &Path, limits: Limits) -> Result<()> {
-    tar::unpack(stream, &mut Writer::new(dir, limits))
+pub fn unpack_tar(stream: impl Read, dir: &Path, limits: UnpackLimits) -> Result<()> {
+    tar::unpack(stream, &mut EntryWriter::new(dir, limits))
 }
 
 /// One tar block, or less at the end.

@@ -7,12 +7,12 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use tar::EntryType;
 
-use super::{Writer, first_bytes};
+use super::{EntryWriter, first_bytes};
 
 /// The tar crate holds an entry's long name and attributes in memory.
 const MAX_HEADER_SIZE: u64 = 16 << 20;
 
-pub fn unpack(stream: impl Read, writer: &mut Writer<'_>) -> Result<()> {
+pub fn unpack(stream: impl Read, writer: &mut EntryWriter<'_>) -> Result<()> {
     let mut plain = decompress(stream)?;
     let start = first_bytes(&mut plain).context("it is damaged or cut short")?;
     ensure!(is_header(&start) || start == [0; 512], "it is not an archive: {}", describe(&start));
@@ -30,7 +30,7 @@ pub fn unpack(stream: impl Read, writer: &mut Writer<'_>) -> Result<()> {
     }
 }
 
-fn write(entry: tar::Entry<'_, impl Read>, writer: &mut Writer<'_>) -> Result<()> {
+fn write(entry: tar::Entry<'_, impl Read>, writer: &mut EntryWriter<'_>) -> Result<()> {
     let name = entry.path()?.into_owned();
     let target = || entry.link_name()?.with_context(|| format!("the link {name:?} has no target"));
     match entry.header().entry_type() {

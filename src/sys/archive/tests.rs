@@ -47,14 +47,14 @@ fn zip_of(entries: &[Entry<'_>]) -> Vec<u8> {
     zip.finish().unwrap().into_inner()
 }
 
-fn unpacked(bytes: &[u8], limits: Limits) -> Result<tempfile::TempDir, String> {
+fn unpacked(bytes: &[u8], limits: UnpackLimits) -> Result<tempfile::TempDir, String> {
     let dir = tempfile::tempdir().unwrap();
-    let outcome = unpack(Cursor::new(bytes), Format::Plain, dir.path(), limits);
+    let outcome = unpack(Cursor::new(bytes), ArchiveFormat::Plain, dir.path(), limits);
     outcome.map(|()| dir).map_err(|error| format!("{error:#}"))
 }
 
 fn refusal(bytes: &[u8]) -> String {
-    unpacked(bytes, Limits::default()).unwrap_err()
+    unpacked(bytes, UnpackLimits::default()).unwrap_err()
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn modes_depend_only_on_the_owners_executable_bit() {
     ];
     let closed = [("d", EntryType::Directory, 0o2500, "")];
     for bytes in [tar_of(&[&closed[..], &entries].concat()), zip_of(&entries)] {
-        let dir = unpacked(&bytes, Limits::default()).unwrap();
+        let dir = unpacked(&bytes, UnpackLimits::default()).unwrap();
         let mode = |name| dir.path().join(name).metadata().unwrap().permissions().mode() & 0o7777;
         let modes = ["d", "d/secret", "d/open", "d/program"].map(mode);
         assert_eq!(modes, [0o755, 0o644, 0o644, 0o755]);
@@ -102,12 +102,12 @@ fn each_unsafe_entry_is_refused_by_name() {
 #[test]
 fn each_limit_takes_its_value_and_refuses_one_more() {
     let bytes = tar_of(&[file("a/b/c", "12345"), file("d", "678"), file("e", "")]);
-    let exact = Limits { size: ByteSize(8), entries: 3, depth: 3 };
+    let exact = UnpackLimits { size: ByteSize(8), entries: 3, depth: 3 };
     assert!(unpacked(&bytes, exact).is_ok());
     for (limits, message) in [
-        (Limits { size: ByteSize(7), ..exact }, "it unpacks to more than 7 B"),
-        (Limits { entries: 2, ..exact }, "it has over 2 entries"),
-        (Limits { depth: 2, ..exact }, "it nests more than 2 directories deep"),
+        (UnpackLimits { size: ByteSize(7), ..exact }, "it unpacks to more than 7 B"),
+        (UnpackLimits { entries: 2, ..exact }, "it has over 2 entries"),
+        (UnpackLimits { depth: 2, ..exact }, "it nests more than 2 directories deep"),
     ] {
         assert_eq!(unpacked(&bytes, limits).unwrap_err(), message);
     }
@@ -121,14 +121,14 @@ fn an_endless_long_name_is_refused() {
     header.set_cksum();
     let stream = header.as_bytes().chain(std::io::repeat(b'a'));
     let dir = tempfile::tempdir().unwrap();
-    let error = unpack_tar(stream, dir.path(), Limits::default()).unwrap_err();
+    let error = unpack_tar(stream, dir.path(), UnpackLimits::default()).unwrap_err();
     assert_eq!(error.root_cause().to_string(), "an entry's header is too long");
 }
 
 #[test]
 fn a_first_file_named_like_a_magic_number_is_still_tar() {
     for name in ["PKG-INFO", "BZh9"] {
-        let dir = unpacked(&tar_of(&[file(name, "x")]), Limits::default()).unwrap();
+        let dir = unpacked(&tar_of(&[file(name, "x")]), UnpackLimits::default()).unwrap();
         assert!(dir.path().join(name).is_file());
     }
 }
@@ -162,7 +162,7 @@ proptest! {
         let middle = outer.path().join("middle");
         fs_err::create_dir_all(middle.join("inner")).unwrap();
         fs_err::write(middle.join("guard"), "untouched").unwrap();
-        let _ = unpack_tar(&tar_of(&entries)[..], &middle.join("inner"), Limits::default());
+        let _ = unpack_tar(&tar_of(&entries)[..], &middle.join("inner"), UnpackLimits::default());
 
         let guard = middle.join("guard").symlink_metadata().unwrap();
         prop_assert_eq!((guard.len(), guard.nlink(), guard.mode() & 0o111), (9, 1, 0));
@@ -176,7 +176,7 @@ proptest! {
         let mut bytes = zip_of(&[file("a", content)]);
         let place = place.index(bytes.len());
         bytes[place] ^= 1 << bit;
-        if let Ok(dir) = unpacked(&bytes, Limits::default())
+        if let Ok(dir) = unpacked(&bytes, UnpackLimits::default())
             && let Ok(found) = fs_err::read_to_string(dir.path().join("a"))
         {
             prop_assert_eq!(found, content);

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 
-use super::Limits;
+use super::UnpackLimits;
 
 const SETUID_OR_SETGID: u32 = 0o6000;
 
@@ -27,17 +27,17 @@ pub fn create_file(path: &Path, executable: bool) -> io::Result<File> {
     Ok(file.into_parts().0)
 }
 
-pub struct Writer<'a> {
+pub struct EntryWriter<'a> {
     root: &'a Path,
-    limits: Limits,
+    limits: UnpackLimits,
     /// Known to be real directories. Nothing ever replaces one.
     dirs: HashSet<PathBuf>,
     size: u64,
     entries: u64,
 }
 
-impl<'a> Writer<'a> {
-    pub fn new(root: &'a Path, limits: Limits) -> Self {
+impl<'a> EntryWriter<'a> {
+    pub fn new(root: &'a Path, limits: UnpackLimits) -> Self {
         Self { root, limits, dirs: HashSet::from([PathBuf::new()]), size: 0, entries: 0 }
     }
 

@@ -8,11 +8,11 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use zip::ZipArchive;
 
-use super::{Writer, tar};
+use super::{EntryWriter, tar};
 
 const MAX_LINK_TARGET: u64 = 4096;
 
-pub fn unpack(file: impl Read + Seek, writer: &mut Writer<'_>) -> Result<()> {
+pub fn unpack(file: impl Read + Seek, writer: &mut EntryWriter<'_>) -> Result<()> {
     let mut archive = ZipArchive::new(file).context("it is damaged or cut short")?;
     for index in 0..archive.len() {
         let entry = archive.by_index(index)?;
@@ -41,7 +41,7 @@ pub fn unpack(file: impl Read + Seek, writer: &mut Writer<'_>) -> Result<()> {
 }
 
 /// A `.conda` file is a zip of two tar files: `pkg-*.tar.zst` and `info-*.tar.zst`.
-pub fn unpack_conda(file: impl Read + Seek, writer: &mut Writer<'_>) -> Result<()> {
+pub fn unpack_conda(file: impl Read + Seek, writer: &mut EntryWriter<'_>) -> Result<()> {
     let mut archive = ZipArchive::new(file).context("it is damaged or cut short")?;
     let mut has_files = false;
     for index in 0..archive.len() {

@@ -2,14 +2,14 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::{Machine, MemoryLimit, Origin, number};
+use super::{LimitOrigin, LimitSources, MemoryLimit, number};
 use crate::model::ByteSize;
 
-pub(super) fn cores(machine: &Machine) -> Vec<(usize, Origin)> {
+pub(super) fn cores(machine: &LimitSources) -> Vec<(usize, LimitOrigin)> {
     let limit = |file: PathBuf, quota: &str, period: &str| {
         let quota: usize = quota.trim().parse().ok()?;
         let period: usize = period.trim().parse().ok().filter(|&period| period > 0)?;
-        Some((quota.div_ceil(period).max(1), Origin::Cgroup(file)))
+        Some((quota.div_ceil(period).max(1), LimitOrigin::Cgroup(file)))
     };
     let v2 = directories(machine, "").into_iter().filter_map(|dir| {
         let file = dir.join("cpu.max");
@@ -26,7 +26,7 @@ pub(super) fn cores(machine: &Machine) -> Vec<(usize, Origin)> {
 }
 
 /// How one version of cgroups names the memory controller's figures.
-struct Names {
+struct CgroupFiles {
     controller: &'static str,
     limits: &'static [&'static str],
     usage: &'static str,
@@ -34,14 +34,14 @@ struct Names {
     reclaimable: &'static [&'static str],
 }
 
-const VERSIONS: [Names; 2] = [
-    Names {
+const VERSIONS: [CgroupFiles; 2] = [
+    CgroupFiles {
         controller: "",
         limits: &["memory.max", "memory.high"],
         usage: "memory.current",
         reclaimable: &["active_file", "inactive_file", "slab_reclaimable"],
     },
-    Names {
+    CgroupFiles {
         controller: "memory",
         limits: &["memory.limit_in_bytes"],
         usage: "memory.usage_in_bytes",
@@ -49,7 +49,7 @@ const VERSIONS: [Names; 2] = [
     },
 ];
 
-pub(super) fn memory(machine: &Machine) -> Vec<MemoryLimit> {
+pub(super) fn memory(machine: &LimitSources) -> Vec<MemoryLimit> {
     let mut limits = Vec::new();
     for names in VERSIONS {
         for dir in directories(machine, names.controller) {
@@ -61,7 +61,7 @@ pub(super) fn memory(machine: &Machine) -> Vec<MemoryLimit> {
             let inherited = ("memory.stat", number(&stat, "hierarchical_memory_limit"));
             let own = names.limits.iter().map(|&file| (file, value(file)));
             limits.extend(own.chain([inherited]).filter_map(|(file, total)| {
-                let origin = Origin::Cgroup(dir.join(file));
+                let origin = LimitOrigin::Cgroup(dir.join(file));
                 Some(MemoryLimit { origin, total: ByteSize(total?), in_use })
             }));
         }
@@ -70,7 +70,7 @@ pub(super) fn memory(machine: &Machine) -> Vec<MemoryLimit> {
 }
 
 /// This process's group under `controller` (empty for v2), then each ancestor up to the mount.
-fn directories(machine: &Machine, controller: &str) -> Vec<PathBuf> {
+fn directories(machine: &LimitSources, controller: &str) -> Vec<PathBuf> {
     let lists = |list: &str| list.split(',').any(|item| item == controller);
     let memberships = machine.read("/proc/self/cgroup");
     let group = memberships.lines().find_map(|line| {

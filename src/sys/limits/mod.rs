@@ -16,14 +16,14 @@ use crate::{config::LimitSettings, model::ByteSize, schedule::Capacity};
 pub struct Budget {
     pub cores: usize,
     pub memory: ByteSize,
-    pub cores_from: Origin,
+    pub cores_from: LimitOrigin,
     /// `None` if the user gave the memory.
     pub memory_from: Option<MemoryLimit>,
 }
 
 /// What set a limit.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Origin {
+pub enum LimitOrigin {
     Given,
     Machine,
     Affinity,
@@ -35,7 +35,7 @@ pub enum Origin {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MemoryLimit {
-    pub origin: Origin,
+    pub origin: LimitOrigin,
     pub total: ByteSize,
     /// What is taken and cannot be reclaimed.
     pub in_use: ByteSize,
@@ -53,7 +53,7 @@ impl MemoryLimit {
     }
 }
 
-impl fmt::Display for Origin {
+impl fmt::Display for LimitOrigin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Given => f.write_str("as given"),
@@ -80,7 +80,7 @@ impl Budget {
 
     pub fn cores_reason(&self) -> String {
         match &self.cores_from {
-            Origin::Given => "as given by --jobs".into(),
+            LimitOrigin::Given => "as given by --jobs".into(),
             origin => origin.to_string(),
         }
     }
@@ -96,21 +96,21 @@ impl Budget {
 }
 
 pub fn budget(settings: &LimitSettings) -> Budget {
-    Machine::this().budget(settings)
+    LimitSources::this().budget(settings)
 }
 
 /// The memory limit with the least room at this moment.
 pub fn tightest_memory() -> MemoryLimit {
-    Machine::this().memory()
+    LimitSources::this().memory()
 }
 
 /// Where limits are read: this machine, or a fixture.
-struct Machine<'a> {
+struct LimitSources<'a> {
     root: &'a Path,
     variable: &'a dyn Fn(&str) -> Option<String>,
 }
 
-impl Machine<'_> {
+impl LimitSources<'_> {
     fn this() -> Self {
         Self { root: Path::new("/"), variable: &|name| std::env::var(name).ok() }
     }
@@ -124,7 +124,7 @@ impl Machine<'_> {
 
     fn budget(&self, settings: &LimitSettings) -> Budget {
         let (cores, cores_from) = match settings.jobs {
-            Some(jobs) => (jobs.max(1), Origin::Given),
+            Some(jobs) => (jobs.max(1), LimitOrigin::Given),
             None => self.cores(),
         };
         let (memory, memory_from) = match settings.memory {
@@ -137,16 +137,16 @@ impl Machine<'_> {
         Budget { cores, memory, cores_from, memory_from }
     }
 
-    fn cores(&self) -> (usize, Origin) {
+    fn cores(&self) -> (usize, LimitOrigin) {
         let online = count_cpus(&self.read("/sys/devices/system/cpu/online"));
         let status = self.read("/proc/self/status");
         let allowed = field(&status, "Cpus_allowed_list:").and_then(count_cpus);
-        let limits = [(online, Origin::Machine), (allowed, Origin::Affinity)];
+        let limits = [(online, LimitOrigin::Machine), (allowed, LimitOrigin::Affinity)];
         (limits.into_iter().filter_map(|(count, origin)| Some((count?, origin))))
             .chain(slurm::cores(self))
             .chain(cgroup::cores(self))
             .min_by_key(|(count, _)| *count)
-            .unwrap_or((1, Origin::Machine))
+            .unwrap_or((1, LimitOrigin::Machine))
     }
 
     fn memory(&self) -> MemoryLimit {
@@ -155,7 +155,7 @@ impl Machine<'_> {
         let total = bytes("MemTotal:").unwrap_or(0);
         let available = bytes("MemAvailable:").unwrap_or(total);
         let machine = MemoryLimit {
-            origin: Origin::Machine,
+            origin: LimitOrigin::Machine,
             total: ByteSize(total),
             in_use: ByteSize(total.saturating_sub(available)),
         };

@@ -25,7 +25,7 @@ fn detect_with(files: &[(&str, &str)], env: &[(&str, &str)], settings: &LimitSet
     }
     let variable =
         |name: &str| env.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string());
-    Machine { root: root.path(), variable: &variable }.budget(settings)
+    LimitSources { root: root.path(), variable: &variable }.budget(settings)
 }
 
 fn detect(files: &[(&str, &str)], env: &[(&str, &str)]) -> Budget {
@@ -45,7 +45,7 @@ fn a_whole_machine_keeps_a_margin_and_what_others_use() {
 #[test]
 fn the_affinity_mask_binds() {
     let budget = detect(&[("proc/self/status", "Cpus_allowed_list:\t0-3,8,48-50\n")], &[]);
-    assert_eq!((budget.cores, budget.cores_from), (8, Origin::Affinity));
+    assert_eq!((budget.cores, budget.cores_from), (8, LimitOrigin::Affinity));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Runs a command so that all that it starts ends with it, and with us.
 //!
 //! A threaded process cannot enter a user namespace, so each command goes through a helper: this
-//! same program, started with [`ENTRY`] and a file that holds the [`Job`].
+//! same program, started with [`ENTRY`] and a file that holds the [`SandboxedCommand`].
 
 mod mounts;
 mod namespaces;
@@ -26,7 +26,7 @@ pub use namespaces::run_as_first_process;
 pub const ENTRY: &str = "__sandbox";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Job {
+pub struct SandboxedCommand {
     pub command: Vec<String>,
     pub dir: PathBuf,
     pub env: BTreeMap<String, String>,
@@ -43,7 +43,7 @@ pub enum Mount {
     Empty { at: PathBuf },
 }
 
-impl Job {
+impl SandboxedCommand {
     /// The command that runs this job, which is written to `file`. The job ends with the thread
     /// that spawns it.
     pub fn helper(&self, file: &Path) -> Result<Command> {
@@ -81,7 +81,7 @@ pub fn run_interactive(helper: &mut Command) -> Result<u8> {
 }
 
 /// Ends a running helper, with all that its job started.
-pub fn end(helper: &mut std::process::Child, job: &Job) {
+pub fn end(helper: &mut std::process::Child, job: &SandboxedCommand) {
     use rustix::process::{Pid, Signal, kill_process};
     let signal = if job.mounts.is_some() { Signal::KILL } else { Signal::TERM };
     let _ = kill_process(Pid::from_child(helper), signal);
@@ -89,7 +89,7 @@ pub fn end(helper: &mut std::process::Child, job: &Job) {
 
 /// Why namespaces are denied here, if they are. `scratch` is a directory to try them on.
 pub fn denial(scratch: &Path) -> Result<Option<String>> {
-    let job = Job {
+    let job = SandboxedCommand {
         command: vec!["/bin/sh".into(), "-c".into(), ":".into()],
         dir: "/tmp".into(),
         env: BTreeMap::new(),
@@ -107,7 +107,7 @@ pub fn helper_main(arguments: &[std::ffi::OsString]) -> Result<u8> {
     let [parent, file] = arguments else { bail!("{ENTRY} is for gpudist's own use") };
     let parent = parent.to_string_lossy().parse()?;
     let file = Path::new(file);
-    let job: Job = serde_json::from_slice(&fs_err::read(file)?)?;
+    let job: SandboxedCommand = serde_json::from_slice(&fs_err::read(file)?)?;
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
     if !job.interactive {
         leave_terminal()?;
@@ -118,7 +118,7 @@ pub fn helper_main(arguments: &[std::ffi::OsString]) -> Result<u8> {
     }
 }
 
-/// So that no prompt waits for an answer, and Ctrl-C reaches the coordinator alone. A new session
+/// So that no prompt waits for an answer, and Ctrl-C reaches gpudist alone. A new session
 /// would do that too, but Linux would then schedule it apart, whatever `nice` the user gave.
 fn leave_terminal() -> Result<()> {
     if let Ok(terminal) = std::fs::File::open("/dev/tty") {

@@ -13,7 +13,7 @@ use rustix::{
     thread::UnshareFlags,
 };
 
-use super::{Job, Mount, end_with, exit_code, mounts};
+use super::{Mount, SandboxedCommand, end_with, exit_code, mounts};
 
 /// Every build runs as this user and group, whoever started it.
 pub(super) const BUILDER_ID: u32 = 1000;
@@ -27,7 +27,7 @@ fn enter(namespaces: UnshareFlags) -> io::Result<()> {
     fs_err::write("/proc/self/gid_map", format!("{BUILDER_ID} {group} 1"))
 }
 
-pub(super) fn run(job: &Job, view: &[Mount], parent: i32) -> Result<u8> {
+pub(super) fn run(job: &SandboxedCommand, view: &[Mount], parent: i32) -> Result<u8> {
     let namespaces = UnshareFlags::NEWNS
         | UnshareFlags::NEWPID
         | UnshareFlags::NEWNET

@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};
 
-use super::{Job, end_with, exit_code};
+use super::{SandboxedCommand, end_with, exit_code};
 
 static COMMAND: AtomicI32 = AtomicI32::new(0);
 
@@ -20,7 +20,7 @@ extern "C" fn end_command(_: libc::c_int) {
     }
 }
 
-pub(super) fn run(job: &Job, parent: i32) -> Result<u8> {
+pub(super) fn run(job: &SandboxedCommand, parent: i32) -> Result<u8> {
     set_child_subreaper(Some(getpid()))?;
     // SAFETY: the handler makes one system call, and touches one atomic.
     unsafe { libc::signal(libc::SIGTERM, end_command as *const () as libc::sighandler_t) };

@@ -2,8 +2,8 @@ mod properties;
 
 use super::{admission::PATIENCE, *};
 
-fn policy(cores: usize, mib: u64) -> Policy {
-    Policy::new(Capacity { cores, memory: ByteSize::mib(mib) })
+fn policy(cores: usize, mib: u64) -> AdmissionPolicy {
+    AdmissionPolicy::new(Capacity { cores, memory: ByteSize::mib(mib) })
 }
 
 fn known(mib: u64, time: Millis) -> Demand {
@@ -21,7 +21,7 @@ fn guessed(mib: u64) -> Demand {
     Demand { memory: Estimate::Guessed(ByteSize::mib(mib)), time: None, ..known(0, 0) }
 }
 
-impl Policy {
+impl AdmissionPolicy {
     fn ask_all(&mut self, first: usize, demands: &[Demand], now: Millis) {
         for (offset, demand) in demands.iter().enumerate() {
             self.ask(JobId(first + offset), *demand, now);
@@ -32,7 +32,7 @@ impl Policy {
         self.admit(now).iter().map(|grant| grant.job.0).collect()
     }
 
-    fn ended(&mut self, job: usize, ending: Ending, mib: u64, now: Millis) -> Verdict {
+    fn ended(&mut self, job: usize, ending: Ending, mib: u64, now: Millis) -> RetryDecision {
         self.end(JobId(job), ending, ByteSize::mib(mib), now)
     }
 
@@ -98,7 +98,7 @@ fn near_the_budget_the_youngest_is_stopped_and_asks_for_more() {
     assert_eq!(policy.stopped(&[300, 300, 300], 10_000), [0; 0]);
     // 990 is inside the budget, but not for long at this rate.
     assert_eq!(policy.stopped(&[330, 330, 330], 10_100), [2]);
-    assert_eq!(policy.ended(2, Ending::Error, 330, 10_110), Verdict::Stopped);
+    assert_eq!(policy.ended(2, Ending::Error, 330, 10_110), RetryDecision::Stopped);
     assert_eq!(policy.started(10_110), [0; 0]);
     policy.ended(0, Ending::Success, 330, 10_200);
     assert_eq!(policy.admit(10_200)[0].memory, ByteSize::mib(495));
@@ -117,13 +117,13 @@ fn a_killed_job_is_retried_even_if_it_ran_alone_and_a_true_error_never() {
     let mut policy = policy(4, 1000);
     policy.ask_all(0, &[guessed(100)], 0);
     policy.admit(0);
-    assert_eq!(policy.ended(0, Ending::Killed, 50, 1), Verdict::Killed);
+    assert_eq!(policy.ended(0, Ending::Killed, 50, 1), RetryDecision::Killed);
     assert_eq!(policy.started(1), [0]);
-    assert_eq!(policy.ended(0, Ending::Killed, 50, 2), Verdict::GiveUp);
+    assert_eq!(policy.ended(0, Ending::Killed, 50, 2), RetryDecision::GiveUp);
 
     policy.ask_all(1, &[guessed(100)], 2);
     policy.admit(2);
-    assert_eq!(policy.ended(1, Ending::Error, 50, 3), Verdict::Done);
+    assert_eq!(policy.ended(1, Ending::Error, 50, 3), RetryDecision::Done);
     assert!(policy.is_idle());
 }
 
@@ -133,14 +133,14 @@ fn a_job_killed_twice_in_company_gets_the_machine_to_itself() {
     policy.ask_all(0, &[known(1, 10); 2], 0);
     for now in 0..2 {
         policy.admit(now);
-        assert_eq!(policy.ended(0, Ending::Killed, 1, now), Verdict::Killed);
+        assert_eq!(policy.ended(0, Ending::Killed, 1, now), RetryDecision::Killed);
     }
     policy.ask_all(2, &[known(1, 5)], 2);
     assert_eq!(policy.started(2), [0; 0]);
     policy.ended(1, Ending::Success, 1, 3);
     assert_eq!(policy.started(3), [0]);
     assert_eq!(policy.started(4), [0; 0]);
-    assert_eq!(policy.ended(0, Ending::Killed, 1, 5), Verdict::GiveUp);
+    assert_eq!(policy.ended(0, Ending::Killed, 1, 5), RetryDecision::GiveUp);
 }
 
 #[test]

@@ -59,12 +59,12 @@ struct Attempt {
 struct Fate {
     attempts: u32,
     stops: u32,
-    verdict: Option<Verdict>,
+    verdict: Option<RetryDecision>,
 }
 
 /// Runs every compile to its verdict, and checks the grants at each step.
 fn run(capacity: Capacity, compiles: &[Compile]) -> Vec<Fate> {
-    let mut policy = Policy::new(capacity);
+    let mut policy = AdmissionPolicy::new(capacity);
     let mut fates = vec![Fate::default(); compiles.len()];
     let mut attempts: BTreeMap<JobId, Attempt> = BTreeMap::new();
     let resident = |id: JobId, attempt: &Attempt| {
@@ -113,11 +113,13 @@ fn run(capacity: Capacity, compiles: &[Compile]) -> Vec<Fate> {
                 () => Ending::Success,
             };
             match policy.end(id, ending, resident(id, attempt), now + TICK) {
-                Verdict::Stopped => fate.stops += 1,
-                Verdict::Killed => assert_eq!(ending, Ending::Killed),
+                RetryDecision::Stopped => fate.stops += 1,
+                RetryDecision::Killed => assert_eq!(ending, Ending::Killed),
                 verdict => {
-                    assert_eq!(verdict == Verdict::GiveUp, ending == Ending::Killed);
-                    assert!(verdict == Verdict::Done || attempt.was_alone && fate.attempts > 1);
+                    assert_eq!(verdict == RetryDecision::GiveUp, ending == Ending::Killed);
+                    assert!(
+                        verdict == RetryDecision::Done || attempt.was_alone && fate.attempts > 1
+                    );
                     fate.verdict = Some(verdict);
                 }
             }

@@ -11,40 +11,40 @@ use anyhow::{Context as _, Result, anyhow};
 
 use super::{
     BuildOptions, Executor, compile_cache,
-    job::{Job, Way, earlier_result},
-    needs::State,
+    job::{Method, PackageJob, earlier_result},
+    needs::PackageState,
 };
 use crate::{
     exec::{CompileCounts, Isolation, Task},
     finish::audit,
-    grants::Scheduler,
-    model::{Diagnostic, Event, Mark, Name, Outcome},
+    grants::GrantServer,
+    model::{Diagnostic, Event, Mark, Name, PackageOutcome},
     plan::{Plan, Planned},
     slurm::Withdrawn,
     source::{Fetcher, prefetch::Prefetch},
-    store::{Installed, Writer},
-    workspace::{Context, Selection, previous::Baselines},
+    store::{Installed, RootWriter},
+    workspace::{Context, Selection, previous::PreviousBuilds},
 };
 
-pub(super) struct Coordinator<'a> {
+pub(super) struct Walker<'a> {
     pub context: &'a Context,
-    pub writer: &'a Writer,
+    pub writer: &'a RootWriter,
     /// A package goes to the first that takes it, and the last takes all.
     pub executors: &'a [&'a dyn Executor],
-    pub scheduler: &'a Scheduler,
+    pub scheduler: &'a GrantServer,
     pub isolation: Isolation,
     pub options: BuildOptions<'a>,
 }
 
-enum Message {
+enum WalkerMessage {
     Fetched(usize, Result<()>),
     /// The package now mostly waits for the disk.
     StepsDone(usize),
-    Done(usize, Box<Result<(Installed, Outcome)>>, CompileCounts, Duration),
+    Done(usize, Box<Result<(Installed, PackageOutcome)>>, CompileCounts, Duration),
 }
 
 /// A package starts when nothing is left for it to wait for.
-struct Waits {
+struct PendingInputs {
     /// For each package: its unfinished dependencies, and its sources not yet fetched.
     left: Vec<usize>,
     /// For each package: who waits for it.
@@ -57,7 +57,7 @@ struct Waits {
     free_slots: Vec<usize>,
 }
 
-impl Waits {
+impl PendingInputs {
     fn release(&mut self, position: usize) {
         self.left[position] -= 1;
         if self.left[position] == 0 {
@@ -78,19 +78,19 @@ impl Waits {
     }
 }
 
-impl<'a> Coordinator<'a> {
+impl<'a> Walker<'a> {
     pub fn run(
         &self,
         selection: &mut Selection,
-        states: &[Option<State>],
+        states: &[Option<PackageState>],
         fetcher: Arc<Fetcher>,
-    ) -> (Vec<Option<Outcome>>, CompileCounts) {
+    ) -> (Vec<Option<PackageOutcome>>, CompileCounts) {
         let packages = selection.plan.packages().to_vec();
         let for_cache = needed_by_compile_cache(&selection.plan);
         let mut waits = self.waits(&selection.plan, states, &for_cache);
         let (sender, messages) = mpsc::channel();
 
-        let to_build = (0..packages.len()).filter(|&at| states[at] == Some(State::Build));
+        let to_build = (0..packages.len()).filter(|&at| states[at] == Some(PackageState::Build));
         let sources = to_build
             .flat_map(|at| packages[at].recipe.sources.iter().map(move |source| (at, source)));
         let missing: Vec<_> = sources
@@ -101,12 +101,17 @@ impl<'a> Coordinator<'a> {
         missing.iter().for_each(|(at, _)| waits.left[*at] += 1);
         let fetched = sender.clone();
         let _prefetch = Prefetch::start(fetcher, missing, move |at, result| {
-            _ = fetched.send(Message::Fetched(at, result))
+            _ = fetched.send(WalkerMessage::Fetched(at, result))
         });
         (0..packages.len()).filter(|&at| states[at].is_some()).for_each(|at| waits.release(at));
 
-        let as_found =
-            |state| if state == State::Installed { Outcome::Installed } else { Outcome::Skipped };
+        let as_found = |state| {
+            if state == PackageState::Installed {
+                PackageOutcome::Installed
+            } else {
+                PackageOutcome::Skipped
+            }
+        };
         let mut outcomes: Vec<_> = states.iter().map(|state| state.map(as_found)).collect();
         let (mut compiles, mut running, mut stopping) = (CompileCounts::default(), 0, false);
         // Those that have given their slots back.
@@ -114,7 +119,7 @@ impl<'a> Coordinator<'a> {
         std::thread::scope(|scope| {
             loop {
                 while !stopping && let Some(at) = waits.next() {
-                    if states[at] == Some(State::Installed) {
+                    if states[at] == Some(PackageState::Installed) {
                         waits.finish(at);
                         continue;
                     }
@@ -123,7 +128,7 @@ impl<'a> Coordinator<'a> {
                     let job = self.job(
                         selection,
                         &packages[at],
-                        states[at] == Some(State::Download),
+                        states[at] == Some(PackageState::Download),
                         uses_cache,
                     );
                     let (sender, writer, executor) =
@@ -134,12 +139,12 @@ impl<'a> Coordinator<'a> {
                         let (started, mut compiles) = (Instant::now(), CompileCounts::default());
                         let run = std::panic::AssertUnwindSafe(|| {
                             job?.run(writer, executor, &mut compiles, &|| {
-                                _ = sender.send(Message::StepsDone(at))
+                                _ = sender.send(WalkerMessage::StepsDone(at))
                             })
                         });
                         let result = std::panic::catch_unwind(run)
                             .unwrap_or_else(|_| Err(anyhow!("a fault in gpudist")));
-                        let _ = sender.send(Message::Done(
+                        let _ = sender.send(WalkerMessage::Done(
                             at,
                             result.into(),
                             compiles,
@@ -151,7 +156,7 @@ impl<'a> Coordinator<'a> {
                     break;
                 }
                 let (at, result, elapsed) = match messages.recv() {
-                    Ok(Message::Fetched(at, result)) => {
+                    Ok(WalkerMessage::Fetched(at, result)) => {
                         fetching -= 1;
                         match result {
                             Ok(()) => {
@@ -161,7 +166,7 @@ impl<'a> Coordinator<'a> {
                             Err(error) => (at, Err(error), Duration::ZERO),
                         }
                     }
-                    Ok(Message::StepsDone(at)) => {
+                    Ok(WalkerMessage::StepsDone(at)) => {
                         let lane = waits.lanes[at];
                         if storing.len() < self.executors[lane].slots() {
                             storing.insert(at);
@@ -169,7 +174,7 @@ impl<'a> Coordinator<'a> {
                         }
                         continue;
                     }
-                    Ok(Message::Done(at, result, counted, elapsed)) => {
+                    Ok(WalkerMessage::Done(at, result, counted, elapsed)) => {
                         running -= 1;
                         waits.free_slots[waits.lanes[at]] += usize::from(!storing.remove(&at));
                         compiles += counted;
@@ -185,15 +190,15 @@ impl<'a> Coordinator<'a> {
                         waits.finish(at);
                         outcome
                     }
-                    Err(error) if error.is::<Withdrawn>() => Outcome::Skipped,
+                    Err(error) if error.is::<Withdrawn>() => PackageOutcome::Skipped,
                     Err(error) => {
                         self.context.events.report(Diagnostic::of_package(&recipe.name, &error));
                         stopping = !self.options.keep_going;
                         self.executors.iter().filter(|_| stopping).for_each(|it| it.stop());
-                        Outcome::Failed
+                        PackageOutcome::Failed
                     }
                 };
-                if outcomes[at].replace(outcome) != Some(Outcome::Failed) {
+                if outcomes[at].replace(outcome) != Some(PackageOutcome::Failed) {
                     let (package, version) = (recipe.name.clone(), recipe.version.clone());
                     self.context.events.send(Event::Finished {
                         package,
@@ -208,17 +213,22 @@ impl<'a> Coordinator<'a> {
     }
 
     /// Each package waits for one thing more than it has to, until `run` releases it.
-    fn waits(&self, plan: &Plan, states: &[Option<State>], for_cache: &BTreeSet<Name>) -> Waits {
+    fn waits(
+        &self,
+        plan: &Plan,
+        states: &[Option<PackageState>],
+        for_cache: &BTreeSet<Name>,
+    ) -> PendingInputs {
         let count = states.len();
-        let priority = |(package, state): (&Planned, &Option<State>)| match state {
-            Some(State::Installed) => u64::MAX,
+        let priority = |(package, state): (&Planned, &Option<PackageState>)| match state {
+            Some(PackageState::Installed) => u64::MAX,
             _ => self.scheduler.priority(&package.recipe.name),
         };
         let priorities = plan.packages().iter().zip(states).map(priority).collect();
         let lane = |package: &Planned| {
             self.executors.iter().position(|it| it.takes(&package.recipe.name)).unwrap_or(0)
         };
-        let mut waits = Waits {
+        let mut waits = PendingInputs {
             left: vec![1; count],
             waiters: vec![Vec::new(); count],
             priorities,
@@ -227,7 +237,7 @@ impl<'a> Coordinator<'a> {
             free_slots: self.executors.iter().map(|executor| executor.slots()).collect(),
         };
         for (at, Planned { recipe, .. }) in plan.packages().iter().enumerate() {
-            let builds = states[at] == Some(State::Build);
+            let builds = states[at] == Some(PackageState::Build);
             let uses_cache = recipe.compiler.is_some()
                 && !self.options.no_compile_cache
                 && !for_cache.contains(&recipe.name);
@@ -252,19 +262,19 @@ impl<'a> Coordinator<'a> {
         package: &Planned,
         download: bool,
         uses_cache: bool,
-    ) -> Result<Job<'a>> {
+    ) -> Result<PackageJob<'a>> {
         let (plan, recipe) = (&selection.plan, &package.recipe);
         let direct = || recipe.all_dependencies().filter_map(|name| plan.get(name.as_str()));
         let inherited =
             direct().filter_map(|needed| selection.installed(needed.recipe.name.as_str()));
         let mut marks: BTreeSet<_> =
             inherited.flat_map(|installed| installed.marks.clone()).collect();
-        let way = match self.options.supply.filter(|_| download) {
-            Some(supply) => Way::Download(supply),
+        let way = match self.options.binaries.filter(|_| download) {
+            Some(binaries) => Method::Download(binaries),
             None => self.way_to_build(selection, package, uses_cache, &mut marks)?,
         };
         let in_reach = plan.run_closure(recipe.all_dependencies());
-        Ok(Job {
+        Ok(PackageJob {
             package: package.clone(),
             platform: plan.platform.clone(),
             way,
@@ -286,7 +296,7 @@ impl<'a> Coordinator<'a> {
         package: &Planned,
         uses_cache: bool,
         marks: &mut BTreeSet<Mark>,
-    ) -> Result<Way<'a>> {
+    ) -> Result<Method<'a>> {
         let (root, recipe) = (&selection.root, &package.recipe);
         let action = selection.action(package)?;
         let key = action.key();
@@ -301,15 +311,15 @@ impl<'a> Coordinator<'a> {
                 if !is_clean {
                     *marks = if_built;
                 }
-                return Ok(Way::Reuse(tree, key));
+                return Ok(Method::Reuse(tree, key));
             }
             if self.options.keep_dependents
-                && let Some(before) = Baselines::new(selection)?.of(&recipe.name)?
+                && let Some(before) = PreviousBuilds::new(selection)?.of(&recipe.name)?
                 && recipe.changes_since(&before.recipe).is_empty()
                 && root.is_pristine(before.tree)
             {
                 marks.extend(before.marks.into_iter().chain([Mark::Kept]));
-                return Ok(Way::Reuse(before.tree, before.action));
+                return Ok(Method::Reuse(before.tree, before.action));
             }
         }
         *marks = if_built;
@@ -322,7 +332,7 @@ impl<'a> Coordinator<'a> {
         let log = root.log(&recipe.name, package.hash);
         let task =
             Task { action, log, compile_cache, work_tree, keep_build: self.options.keep_build };
-        Ok(Way::Make(task.into(), key))
+        Ok(Method::Make(task.into(), key))
     }
 }
 

@@ -5,14 +5,14 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::{
-    CompileCache, CompileCounts, Task, Workshop,
-    build::{Build, Setting},
+    CompileCache, CompileCounts, PackageBuilder, Task,
+    build::{CommandContext, PackageBuild},
     diagnose,
-    diagnose::{STEP_MARK, Scene},
+    diagnose::{FailedStep, STEP_MARK},
     expect,
 };
 use crate::{
-    grants::{Scheduler, Session, ninja_log::NinjaLog},
+    grants::{GrantServer, PackageSession, ninja_log::NinjaLog},
     model::{Diagnostic, Event, Step, System, TreeDigest},
     sys::files,
 };
@@ -21,14 +21,14 @@ use crate::{
 const CONFIGURED: &str = "configured";
 
 #[derive(Debug)]
-pub struct Made {
+pub struct BuiltTree {
     pub tree: Result<TreeDigest>,
     pub compiles: CompileCounts,
 }
 
-impl Workshop<'_> {
+impl PackageBuilder<'_> {
     /// Builds a task whose sources are fetched. With no scheduler, compiles wait for no grant.
-    pub fn make(&self, task: &Task, scheduler: Option<&Scheduler>) -> Made {
+    pub fn make(&self, task: &Task, scheduler: Option<&GrantServer>) -> BuiltTree {
         self.make_telling(task, scheduler, &|| ())
     }
 
@@ -36,30 +36,30 @@ impl Workshop<'_> {
     pub fn make_telling(
         &self,
         task: &Task,
-        scheduler: Option<&Scheduler>,
+        scheduler: Option<&GrantServer>,
         steps_done: &dyn Fn(),
-    ) -> Made {
+    ) -> BuiltTree {
         let mut compiles = CompileCounts::default();
-        let tree = Build::new(self, task).and_then(|mut build| {
+        let tree = PackageBuild::new(self, task).and_then(|mut build| {
             if let Some(scheduler) = scheduler {
                 build.layout.queue = scheduler.queue(&build.recipe.name);
             }
             build.make(scheduler, &mut compiles, steps_done)
         });
-        Made { tree, compiles }
+        BuiltTree { tree, compiles }
     }
 }
 
-impl Build<'_> {
-    fn phase(&self, phase: &str, session: Option<&Session>) {
+impl PackageBuild<'_> {
+    fn phase(&self, phase: &str, session: Option<&PackageSession>) {
         session.inspect(|session| session.phase(phase));
         let package = self.recipe.name.clone();
-        self.shop.events.send(Event::Phase { package, phase: phase.into() });
+        self.builder.events.send(Event::Phase { package, phase: phase.into() });
     }
 
     fn make(
         &self,
-        scheduler: Option<&Scheduler>,
+        scheduler: Option<&GrantServer>,
         compiles: &mut CompileCounts,
         steps_done: &dyn Fn(),
     ) -> Result<TreeDigest> {
@@ -76,16 +76,16 @@ impl Build<'_> {
         }
         let (socket, hits) = (layout.dir.join("grants"), layout.dir.join("hits"));
         files::remove(&hits)?;
-        let (src, build) = (layout.seen("src"), layout.seen("build"));
+        let (src, build) = (layout.inside("src"), layout.inside("build"));
         let open =
-            |scheduler: &Scheduler| scheduler.open(recipe, &socket, src.as_ref(), build.as_ref());
+            |scheduler: &GrantServer| scheduler.open(recipe, &socket, src.as_ref(), build.as_ref());
         let session = scheduler.map(open).transpose()?;
         let tree = self.work(resumes, session.as_ref(), &mut log).and_then(|()| {
             steps_done();
             self.phase("audit", session.as_ref());
             self.finish()
         });
-        if let Some(counted) = session.map(Session::finish) {
+        if let Some(counted) = session.map(PackageSession::finish) {
             (compiles.run, compiles.retried) = (counted.run, counted.retried);
         }
         compiles.cached = hits.metadata().map_or(0, |found| found.len());
@@ -98,13 +98,19 @@ impl Build<'_> {
         tree
     }
 
-    fn work(&self, resumes: bool, session: Option<&Session>, log: &mut fs_err::File) -> Result<()> {
+    fn work(
+        &self,
+        resumes: bool,
+        session: Option<&PackageSession>,
+        log: &mut fs_err::File,
+    ) -> Result<()> {
         if !self.recipe.sources.is_empty() {
             self.phase("unpack", session);
         }
         if resumes { self.empty_output() } else { self.unpack() }?;
         if !self.recipe.steps.is_empty() {
-            let setting = self.furnish(session.map(|_| self.layout.seen("grants")).as_deref())?;
+            let setting =
+                self.prepare_commands(session.map(|_| self.layout.inside("grants")).as_deref())?;
             self.judge(
                 diagnose::empty_submodules(self.recipe, &self.source_dir()).into_iter().collect(),
             )?;
@@ -119,8 +125,8 @@ impl Build<'_> {
     fn step(
         &self,
         step: &Step,
-        setting: &Setting,
-        session: Option<&Session>,
+        setting: &CommandContext,
+        session: Option<&PackageSession>,
         log: &mut fs_err::File,
     ) -> Result<()> {
         let Self { task, recipe, layout, .. } = self;
@@ -136,7 +142,7 @@ impl Build<'_> {
             log,
             "{STEP_MARK}{} {}",
             step.name,
-            self.for_people(quoted.as_bytes()).replace('\n', "\\n")
+            self.shorten_paths(quoted.as_bytes()).replace('\n', "\\n")
         )?;
         if let [shell, .., script] = &mut job.command[..]
             && shell == "bash"
@@ -147,19 +153,20 @@ impl Build<'_> {
             job.command[0] == "ninja" && !job.command.iter().any(|word| word.starts_with("-k"));
         let code = self.run(&job, NinjaLog::new(session.filter(|_| stops_at_errors)), log)?;
         self.export_compile_commands()?;
-        if let Some(verdict) = session.and_then(Session::verdict) {
+        if let Some(verdict) = session.and_then(PackageSession::verdict) {
             return Err(verdict.into());
         }
         let build_dir = layout.dir.join("build");
         if configures {
-            let in_source =
-                |seen: &str| self.source_dir().join(seen.trim_start_matches(&layout.seen("src/")));
+            let in_source = |seen: &str| {
+                self.source_dir().join(seen.trim_start_matches(&layout.inside("src/")))
+            };
             self.judge(
                 diagnose::silent_download(recipe, &build_dir, in_source).into_iter().collect(),
             )?;
         }
         if code != 0 {
-            let failure = diagnose::failure(&self.scene(), &step.name, code);
+            let failure = diagnose::failure(&self.failed(), &step.name, code);
             writeln!(log, "exit status {code}")?;
             return Err(failure.into());
         }
@@ -172,10 +179,10 @@ impl Build<'_> {
         Ok(())
     }
 
-    pub(super) fn scene(&self) -> Scene<'_> {
-        let root = self.shop.writer.root();
+    pub(super) fn failed(&self) -> FailedStep<'_> {
+        let root = self.builder.writer.root();
         let inputs = self.task.action.inputs.iter().filter(|input| input.toolchain.is_none());
-        Scene {
+        FailedStep {
             recipe: self.recipe,
             log: &self.task.log,
             build_dir: self.layout.dir.join("build"),
@@ -186,7 +193,7 @@ impl Build<'_> {
     /// Reports the findings, and fails with the last error among them.
     pub(super) fn judge(&self, mut findings: Vec<Diagnostic>) -> Result<()> {
         let last = findings.iter().rposition(Diagnostic::is_error).map(|at| findings.remove(at));
-        findings.into_iter().for_each(|finding| self.shop.events.report(finding));
+        findings.into_iter().for_each(|finding| self.builder.events.report(finding));
         last.map_or(Ok(()), |error| Err(error.into()))
     }
 }

@@ -13,19 +13,19 @@ use tempfile::TempDir;
 use super::{
     Isolation, Task,
     host_tools::HostTools,
-    layout::{self, Layout},
+    layout::{self, BuildLayout},
 };
 use crate::{
     launcher::shadow::is_header,
     model::{ContentDigest, Diagnostic, Encoder, Events, Input, Name, TreeDigest, placeholder},
     schedule::Capacity,
     source::Fetcher,
-    store::{Writer, environment::Offers, relocate::Relocation, tree::Entry},
+    store::{RootWriter, environment::PrefixContents, relocate::Relocation, tree::ListedFile},
     sys::files,
 };
 
-pub struct Workshop<'a> {
-    pub(super) writer: &'a Writer,
+pub struct PackageBuilder<'a> {
+    pub(super) writer: &'a RootWriter,
     pub(super) fetcher: &'a Fetcher,
     pub(super) events: Events,
     isolation: Isolation,
@@ -35,7 +35,7 @@ pub struct Workshop<'a> {
     /// Without namespaces: the root, as builds see it.
     plain_root: String,
     tools: Memo<BTreeSet<String>, Arc<HostTools>>,
-    offers: Memo<TreeDigest, Arc<Offers>>,
+    offers: Memo<TreeDigest, Arc<PrefixContents>>,
     headers: Memo<TreeDigest, ContentDigest>,
     /// Without namespaces: the tree that stands at each package's placeholder.
     placed: Mutex<HashMap<Name, TreeDigest>>,
@@ -57,9 +57,9 @@ impl<K: Hash + Eq + Clone, V: Clone> Memo<K, V> {
     }
 }
 
-impl<'a> Workshop<'a> {
+impl<'a> PackageBuilder<'a> {
     pub fn new(
-        writer: &'a Writer,
+        writer: &'a RootWriter,
         fetcher: &'a Fetcher,
         isolation: Isolation,
         capacity: Capacity,
@@ -89,15 +89,11 @@ impl<'a> Workshop<'a> {
         })
     }
 
-    pub fn isolation(&self) -> Isolation {
-        self.isolation
-    }
-
     pub(super) fn program(&self) -> PathBuf {
         self.program.clone()
     }
 
-    pub(super) fn layout(&self, task: &Task) -> Result<Layout> {
+    pub(super) fn layout(&self, task: &Task) -> Result<BuildLayout> {
         let name = &task.action.recipe.name;
         let relative = match task.work_tree {
             Some(_) => format!("dev/{name}"),
@@ -112,7 +108,7 @@ impl<'a> Workshop<'a> {
             ),
         };
         let dir = self.writer.root().dir().join(relative);
-        Ok(Layout {
+        Ok(BuildLayout {
             dir,
             support,
             parent,
@@ -130,7 +126,7 @@ impl<'a> Workshop<'a> {
     }
 
     /// Fails if the tree was edited through its prefix, since no key would cover that.
-    pub(super) fn offers(&self, Input { name, tree, .. }: &Input) -> Result<Arc<Offers>> {
+    pub(super) fn offers(&self, Input { name, tree, .. }: &Input) -> Result<Arc<PrefixContents>> {
         self.offers.get(tree, || {
             let root = self.writer.root();
             let dir = root.require_tree(*tree)?;
@@ -142,7 +138,7 @@ impl<'a> Workshop<'a> {
                     "`gpudist verify {name}` names them, and `--repair` builds it again"
                 )))?;
             }
-            Ok(Arc::new(Offers::of(&dir)))
+            Ok(Arc::new(PrefixContents::of(&dir)))
         })
     }
 
@@ -152,7 +148,7 @@ impl<'a> Workshop<'a> {
             let mut names = Encoder::new("header names");
             for (path, entry) in self.writer.root().manifest(tree)?.entries {
                 let is_included = path.starts_with("include/") || is_header(&path);
-                if entry != Entry::Dir && is_included && !path.starts_with("bin/") {
+                if entry != ListedFile::Dir && is_included && !path.starts_with("bin/") {
                     names.add(path);
                 }
             }
@@ -161,7 +157,7 @@ impl<'a> Workshop<'a> {
     }
 
     /// Without namespaces: puts a copy of `input`, relocated, where the build looks for it.
-    pub(super) fn place(&self, layout: &Layout, input: &Input) -> Result<()> {
+    pub(super) fn place(&self, layout: &BuildLayout, input: &Input) -> Result<()> {
         let mut placed = self.placed.lock().unwrap_or_else(PoisonError::into_inner);
         if placed.get(&input.name) != Some(&input.tree) {
             let dir = layout.prefix(input.name.as_str());

@@ -3,11 +3,11 @@
 use std::{collections::HashMap, sync::Arc};
 
 use super::{
-    Findings, LentConflict, Plan, Planned, Request, Violation,
+    ImportedConflict, Plan, PlanFindings, PlanRequest, Planned, Violation,
     build_table::host_tool_problem,
-    network::{Id, Network},
+    graph::{Graph, NodeId},
     options,
-    order::Order,
+    order::BuildSequence,
     render::Renderer,
     rules,
 };
@@ -16,15 +16,15 @@ use crate::{
     spec::{Spec, Stack},
 };
 
-pub struct Survey {
+pub struct Resolution {
     /// Fit to build only if the findings hold no error.
     pub plan: Plan,
-    pub findings: Findings,
+    pub findings: PlanFindings,
     /// The lent conflicts that hold.
     pub lent: Vec<Violation>,
 }
 
-impl Survey {
+impl Resolution {
     pub fn into_plan(mut self) -> Result<Plan, Refused> {
         self.plan.warnings = self.findings.into_diagnostics();
         match self.plan.warnings.iter().any(Diagnostic::is_error) {
@@ -35,13 +35,13 @@ impl Survey {
 }
 
 /// What rules judge: the planned packages, where their facts are written, and why they are wanted.
-pub struct Resolved<'a> {
+pub struct ResolvedPackages<'a> {
     pub stack: &'a Stack,
-    pub request: &'a Request<'a>,
+    pub request: &'a PlanRequest<'a>,
     pub plan: &'a Plan,
-    pub(super) network: &'a Network<'a>,
-    pub(super) order: &'a Order,
-    pub(super) namesakes: HashMap<Id, Vec<Id>>,
+    pub(super) graph: &'a Graph<'a>,
+    pub(super) order: &'a BuildSequence,
+    pub(super) namesakes: HashMap<NodeId, Vec<NodeId>>,
 }
 
 /// A compiler or build tool, from a spec or from the host.
@@ -54,7 +54,7 @@ pub struct Tool {
     pub place: Option<Place>,
 }
 
-impl Resolved<'_> {
+impl ResolvedPackages<'_> {
     pub fn version_place(&self, name: &str) -> Option<Place> {
         self.stack.spec(name).map(Spec::version_place)
     }
@@ -67,13 +67,13 @@ impl Resolved<'_> {
 
     /// `onnxruntime -> cudnn -> cuda`; `None` for a package that was asked for itself.
     pub fn needed_by(&self, name: &str) -> Option<String> {
-        self.order.needed_by(self.network, self.network.id(name)?)
+        self.order.needed_by(self.graph, self.graph.id(name)?)
     }
 
     /// Whether `other` is `name` itself, a direct dependency, or needed to run one of those.
     pub fn is_built_with(&self, name: &str, other: &str) -> bool {
-        let ids = self.network.id(name).zip(self.network.id(other));
-        ids.is_some_and(|(id, other)| self.network.is_built_with(id, other))
+        let ids = self.graph.id(name).zip(self.graph.id(other));
+        ids.is_some_and(|(id, other)| self.graph.is_built_with(id, other))
     }
 
     /// The compiler of a recipe, if its version is known.
@@ -86,12 +86,12 @@ impl Resolved<'_> {
 
     /// The glibc whose headers the stack compiles with.
     pub fn toolchain_glibc(&self) -> Option<Version> {
-        platform(self.network).1
+        platform(self.graph).1
     }
 
     /// The host's `cc`, `cmake` or `ninja`, if it is there and its version is known.
     pub fn host_tool(&self, name: &str) -> Option<Tool> {
-        let program = self.network.host_program(name)?;
+        let program = self.graph.host_program(name)?;
         Some(Tool {
             family: program.family.clone(),
             version: program.version.clone()?,
@@ -106,19 +106,23 @@ fn spec_compiler(spec: &Spec) -> Option<Tool> {
     Some(Tool { family, version: spec.version()?.clone(), place: Some(spec.version_place()) })
 }
 
-pub fn survey(stack: &Stack, request: &Request<'_>, lent: &[LentConflict]) -> Survey {
-    let mut findings = Findings { problems: stack.problems.clone(), violations: Vec::new() };
-    let network = Network::new(stack, request, &mut findings);
-    check_settings(&network, &mut findings);
-    let order = Order::new(&network, &mut findings);
-    let plan = resolve(&network, &order, &mut findings);
+pub fn resolve_stack(
+    stack: &Stack,
+    request: &PlanRequest<'_>,
+    lent: &[ImportedConflict],
+) -> Resolution {
+    let mut findings = PlanFindings { problems: stack.problems.clone(), violations: Vec::new() };
+    let graph = Graph::new(stack, request, &mut findings);
+    check_settings(&graph, &mut findings);
+    let order = BuildSequence::new(&graph, &mut findings);
+    let plan = resolve(&graph, &order, &mut findings);
 
     let namesakes = rules::namesakes(stack.names());
     let resolved =
-        Resolved { stack, request, plan: &plan, network: &network, order: &order, namesakes };
+        ResolvedPackages { stack, request, plan: &plan, graph: &graph, order: &order, namesakes };
     for &id in &order.packages {
         resolved.check_dependencies(id, &mut findings);
-        let spec = network.nodes[id].spec;
+        let spec = graph.nodes[id].spec;
         // A condition that lost a faulty entry would hold too often.
         for conflict in spec.written.conflict.iter().filter(|_| !spec.incomplete) {
             resolved.check_conflict(
@@ -132,10 +136,10 @@ pub fn survey(stack: &Stack, request: &Request<'_>, lent: &[LentConflict]) -> Su
     for conflict in &stack.settings.conflicts {
         resolved.check_conflict(None, &conflict.value, conflict.place.clone(), &mut findings);
     }
-    let mut lent_findings = Findings::default();
-    for LentConflict { owner, conflict, newest_owner } in lent {
-        let id = owner.as_ref().and_then(|owner| network.id(owner.as_str()));
-        let version = id.and_then(|id| network.nodes[id].spec.version());
+    let mut lent_findings = PlanFindings::default();
+    for ImportedConflict { owner, conflict, newest_owner } in lent {
+        let id = owner.as_ref().and_then(|owner| graph.id(owner.as_str()));
+        let version = id.and_then(|id| graph.nodes[id].spec.version());
         let is_outgrown = newest_owner.as_ref().is_some_and(|newest| version > Some(newest));
         if id.is_some() == owner.is_some() && !is_outgrown {
             resolved.check_conflict(
@@ -147,11 +151,11 @@ pub fn survey(stack: &Stack, request: &Request<'_>, lent: &[LentConflict]) -> Su
         }
     }
     super::compat::check(&resolved, &mut findings);
-    Survey { plan, findings, lent: lent_findings.violations }
+    Resolution { plan, findings, lent: lent_findings.violations }
 }
 
-fn check_settings(network: &Network<'_>, findings: &mut Findings) {
-    let (stack, settings) = (network.stack, &network.stack.settings);
+fn check_settings(graph: &Graph<'_>, findings: &mut PlanFindings) {
+    let (stack, settings) = (graph.stack, &graph.stack.settings);
     let listed =
         settings.default.iter().flatten().chain(&settings.frozen).chain(&settings.toolchain);
     let listed = listed.map(|name| (&name.value, &name.place));
@@ -162,8 +166,8 @@ fn check_settings(network: &Network<'_>, findings: &mut Findings) {
             findings.report(stack.unknown_package(name.as_str()).at(place.clone()));
         }
     }
-    if let (Some(named), Some(id)) = (&settings.toolchain, network.toolchain()) {
-        let spec = network.nodes[id].spec;
+    if let (Some(named), Some(id)) = (&settings.toolchain, graph.toolchain()) {
+        let spec = graph.nodes[id].spec;
         // Even a plan without the toolchain takes its platform from it.
         if spec.incomplete {
             findings.problems.extend(spec.problems.iter().cloned());
@@ -180,60 +184,60 @@ fn check_settings(network: &Network<'_>, findings: &mut Findings) {
         findings.problems.extend(host_tool_problem(&tool.value, &tool.place));
     }
     for conflict in &settings.conflicts {
-        network.check_condition(None, &conflict.value.when, &conflict.place.file, findings);
+        graph.check_condition(None, &conflict.value.when, &conflict.place.file, findings);
     }
 }
 
-fn resolve(network: &Network<'_>, order: &Order, findings: &mut Findings) -> Plan {
+fn resolve(graph: &Graph<'_>, order: &BuildSequence, findings: &mut PlanFindings) -> Plan {
     // Only in a refused plan does a package lack its hash, because of a fault or a cycle.
-    let mut hashes = vec![PackageHash([0; 32]); network.nodes.len()];
+    let mut hashes = vec![PackageHash([0; 32]); graph.nodes.len()];
     let mut packages = Vec::with_capacity(order.packages.len());
     for &id in &order.packages {
-        let spec = network.nodes[id].spec;
+        let spec = graph.nodes[id].spec;
         findings.problems.extend(spec.problems.iter().cloned());
-        options::check_overrides(network.stack, spec, findings);
-        network.check_conditions(id, findings);
-        let mut renderer = Renderer::new(network, id, findings);
+        options::check_overrides(graph.stack, spec, findings);
+        graph.check_conditions(id, findings);
+        let mut renderer = Renderer::new(graph, id, findings);
         let Some(version) = spec.version() else {
             renderer.sources();
             continue;
         };
         let recipe = Arc::new(renderer.recipe(version.clone()));
-        hashes[id] = recipe.hash(|name| hashes[network.id(name.as_str()).unwrap_or(id)]);
+        hashes[id] = recipe.hash(|name| hashes[graph.id(name.as_str()).unwrap_or(id)]);
         packages.push(Planned { recipe, hash: hashes[id] });
     }
-    let (platform, glibc) = platform(network);
-    let name = network.stack.settings.name.clone().unwrap_or_else(|| "stack".into());
-    let name_of = |id: Id| network.nodes[id].name().clone();
+    let (platform, glibc) = platform(graph);
+    let name = graph.stack.settings.name.clone().unwrap_or_else(|| "stack".into());
+    let name_of = |id: NodeId| graph.nodes[id].name().clone();
     let mut plan = Plan::new(name, platform, packages);
     plan.glibc = plan.platform.glibc().or(glibc);
-    plan.tested = network.stack.settings.tested.clone();
-    plan.host_toolchain = network.toolchain().is_none();
-    plan.archs = network.archs.clone();
+    plan.tested = graph.stack.settings.tested.clone();
+    plan.host_toolchain = graph.toolchain().is_none();
+    plan.archs = graph.archs.clone();
     plan.targets = order.targets.iter().copied().map(name_of).collect();
     plan.compile_cache = order.compile_cache.map(name_of);
     plan
 }
 
 /// The platform, and the glibc that the toolchain links against.
-fn platform(network: &Network<'_>) -> (Platform, Option<Version>) {
-    let stated = network.stack.settings.platform.as_ref().map(|platform| &platform.value);
-    let spec = network.toolchain().map(|id| network.nodes[id].spec);
+fn platform(graph: &Graph<'_>) -> (Platform, Option<Version>) {
+    let stated = graph.stack.settings.platform.as_ref().map(|platform| &platform.value);
+    let spec = graph.toolchain().map(|id| graph.nodes[id].spec);
     let glibc = match spec.and_then(|spec| spec.written.toolchain.as_deref()) {
         Some(toolchain) if toolchain.glibc.is_some() => toolchain.glibc.clone(),
         Some(toolchain) if toolchain.sysroot.is_some() => stated.and_then(Platform::glibc),
-        _ => network.request.host.glibc(),
+        _ => graph.request.host.glibc(),
     };
     let platform = stated.cloned().unwrap_or_else(|| {
         let compiler = match spec {
             Some(spec) => spec_compiler(spec).map(|tool| (tool.family, tool.version)),
-            None => network
+            None => graph
                 .host_program("cc")
                 .and_then(|cc| Some((cc.family.clone(), cc.version.clone()?))),
         };
         let compiler = compiler
             .map_or("host".into(), |(family, version)| format!("{family}{}", version.major()));
-        Platform::derive(glibc.as_ref(), network.cpu, &compiler)
+        Platform::derive(glibc.as_ref(), graph.cpu, &compiler)
     });
     (platform, glibc)
 }

@@ -1,0 +1,101 @@
+//! A stack's packages in build order, each with its hash.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use crate::model::{Archs, Diagnostic, Name, PackageHash, Platform, Recipe, Tested, Version};
+
+#[derive(Clone, Debug)]
+pub struct Planned {
+    pub recipe: Arc<Recipe>,
+    pub hash: PackageHash,
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The stack's name.
+    pub name: String,
+    pub platform: Platform,
+    /// The newest glibc that results may need.
+    pub glibc: Option<Version>,
+    pub archs: Option<Archs>,
+    /// The oldest CUDA and cuDNN that the stack says it was tested with.
+    pub tested: Tested,
+    /// Whether the stack builds with the host's compiler.
+    pub host_toolchain: bool,
+    /// What was asked for.
+    pub targets: Vec<Name>,
+    /// The stack's ccache, if anything here compiles. It is planned, and is no one's dependency.
+    pub compile_cache: Option<Name>,
+    pub warnings: Vec<Diagnostic>,
+    packages: Vec<Planned>,
+    positions: foldhash::HashMap<Name, usize>,
+}
+
+impl Plan {
+    /// `packages` has dependencies before dependents.
+    pub fn new(name: String, platform: Platform, packages: Vec<Planned>) -> Self {
+        let names = packages.iter().map(|package| package.recipe.name.clone());
+        Self {
+            name,
+            platform,
+            glibc: None,
+            archs: None,
+            tested: Tested::default(),
+            host_toolchain: false,
+            targets: Vec::new(),
+            compile_cache: None,
+            warnings: Vec::new(),
+            positions: names.zip(0..).collect(),
+            packages,
+        }
+    }
+
+    /// The targets and all that they need, dependencies before dependents.
+    pub fn packages(&self) -> &[Planned] {
+        &self.packages
+    }
+
+    /// Puts another build of the same package in the place of the one at `position`.
+    pub fn replace(&mut self, position: usize, package: Planned) {
+        self.packages[position] = package;
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.positions.get(name).copied()
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Planned> {
+        self.position(name).map(|position| &self.packages[position])
+    }
+
+    /// `names` and all that they need to run, dependencies before dependents.
+    pub fn run_closure<'a>(&self, names: impl IntoIterator<Item = &'a Name>) -> Vec<&Planned> {
+        self.closure(names, false)
+    }
+
+    /// As [`Self::run_closure`], with all that they are built with too.
+    pub fn build_closure<'a>(&self, names: impl IntoIterator<Item = &'a Name>) -> Vec<&Planned> {
+        self.closure(names, true)
+    }
+
+    fn closure<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a Name>,
+        to_build: bool,
+    ) -> Vec<&Planned> {
+        let mut pending: Vec<_> =
+            names.into_iter().filter_map(|name| self.position(name.as_str())).collect();
+        let mut found = BTreeSet::new();
+        while let Some(position) = pending.pop() {
+            if found.insert(position) {
+                let recipe = &self.packages[position].recipe;
+                let needs = recipe
+                    .dependencies
+                    .iter()
+                    .chain(recipe.build_dependencies.iter().filter(|_| to_build));
+                pending.extend(needs.filter_map(|name| self.position(name.as_str())));
+            }
+        }
+        found.into_iter().map(|position| &self.packages[position]).collect()
+    }
+}
