@@ -17,14 +17,20 @@ use std::{
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{arguments, granted, invocation::Invocation, shadow, shim::Shim};
+use super::{
+    arguments, granted,
+    invocation::{Invocation, Language},
+    shadow,
+    shim::Shim,
+};
 use crate::{
     model::{ByteSize, ContentDigest, Encoder},
     sys::sandbox::exit_code,
 };
 
-/// The first argument with which ccache calls this program on a miss.
-pub const ENTRY: &str = "__miss";
+/// The first argument with which ccache calls this program on a miss. Before 4.10 it looks up
+/// each such word as a program, unless that is an absolute path.
+pub const ENTRY: &str = "/__miss";
 /// A file that a miss creates.
 const MISS_MARKER: &str = "GPUDIST_MISS";
 /// Well under what Linux lets a command line and its environment hold.
@@ -57,6 +63,10 @@ impl CacheSettings {
         command: &[OsString],
         invocation: &Invocation,
     ) -> Result<Option<ExitCode>> {
+        // gfortran writes no depfile unless it preprocesses, and ccache knows nothing of modules.
+        if invocation.language == Some(Language::Fortran) {
+            return Ok(None);
+        }
         // What response files hold must be normalised and searched like the rest.
         let mut rest = arguments::expand(&command[1..]);
         if invocation.is_nvcc {

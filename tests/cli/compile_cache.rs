@@ -164,3 +164,12 @@ fn what_the_assembler_includes_is_seen() {
         assert_eq!(value(&world).0, number);
     }
 }
+
+#[test]
+fn fortran_compiles_with_the_cache_on() {
+    let world = cached();
+    world.project("app", "script", &[], &[("main.f90", "print '(i0)', 6 * 7\nend\n")]);
+    let script = "gfortran -c main.f90; mkdir $PREFIX/bin; gfortran main.o -o $PREFIX/bin/value";
+    world.append("specs/app.toml", &format!("host-tools = [\"gfortran\"]\nscript = '{script}'\n"));
+    assert_eq!(value(&world), ("42".into(), (1, 0)));
+}

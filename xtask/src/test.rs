@@ -10,6 +10,16 @@ use crate::{
 /// The tests of real CUDA builds stand on these packages of the shipped stack.
 const SHIPPED: [&str; 5] = ["gcc", "cmake", "ninja", "ccache", "cuda"];
 
+/// These tests of the host toolchain run a second time, with the distribution's cmake and ninja.
+const WITH_DISTRIBUTION_TOOLS: [&str; 6] = [
+    "systems::cmake",
+    "trouble::cmake::",
+    "dev::an_edit_is_compiled_alone",
+    "compile_cache::one_edit",
+    "parallelism::kills::cmake",
+    "parallelism::budget::an_error",
+];
+
 pub fn run(filters: &[String]) -> Result<()> {
     if filters.is_empty() {
         run_command(&mut cargo(&["fmt", "--all", "--", "--check"]))?;
@@ -29,6 +39,11 @@ pub fn run(filters: &[String]) -> Result<()> {
     let threads = (std::thread::available_parallelism()?.get() * 2).min(16).to_string();
     let mut test = cargo(&["test", "--locked", "--no-fail-fast", "--", "--test-threads", &threads]);
     run_command(test.args(filters))?;
+    if filters.is_empty() {
+        let mut again = cargo(&["test", "--locked", "--test", "cli", "--"]);
+        again.env("GPUDIST_TEST_DISTRIBUTION_TOOLS", "1");
+        run_command(again.args(WITH_DISTRIBUTION_TOOLS))?;
+    }
     run_command(cargo(&["test", "--locked", "--package", "xtask", "--"]).args(filters))
 }
 

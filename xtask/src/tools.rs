@@ -33,6 +33,18 @@ pub const ZSTD: Tool =
 pub const FOR_TESTS: &[Tool] = &[
     CMAKE,
     Tool { name: "ccache", from: Registry::Conda(&["ccache=4.14"]) },
+    Tool {
+        name: "debian-cmake",
+        from: Registry::Debian { packages: &["cmake", "make"], file: "/usr/bin/cmake" },
+    },
+    Tool {
+        name: "debian-ninja",
+        from: Registry::Debian { packages: &["ninja-build"], file: "/usr/bin/ninja" },
+    },
+    Tool {
+        name: "gfortran",
+        from: Registry::Debian { packages: &["gfortran"], file: "/usr/bin/gfortran" },
+    },
     Tool { name: "micromamba", from: Registry::Conda(&["micromamba=2"]) },
     Tool {
         name: "pip",

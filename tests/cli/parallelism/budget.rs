@@ -13,7 +13,7 @@ fi"#;
     let script = "for n in {1..12}; do $CC $CFLAGS -c a.c -o $n.o & done\nwait\n\
         ls {1..12}.o \"$TMPDIR/once-full\"";
     scripted(&world, stage, script);
-    assert_eq!(world.build("--jobs 6 --memory 4GiB").compiles().0, 12);
+    assert_eq!(world.build("--jobs 6 --memory 4GiB --no-compile-cache").compiles().0, 12);
 }
 
 /// Each compile takes 100 MiB. With `MEET`, the first attempts hold it until one of them is dead.
@@ -43,7 +43,7 @@ fn the_youngest_job_is_stopped_and_history_prevents_it_next_time() {
         assert!(
             (100 << 20..180 << 20).contains(&plan["estimate"]["peak_memory"].as_u64().unwrap())
         );
-        assert_eq!(retried(&world.build(&format!("{budget} {arguments}"))), 0);
+        assert_eq!(retried(&world.build(&format!("{budget} {arguments} --no-compile-cache"))), 0);
         let report = world.run(&format!("report --json {arguments}")).ok().json();
         assert!(report["heaviest"][1]["reserved"].as_u64().unwrap() >= 100 << 20);
     };

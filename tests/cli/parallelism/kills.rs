@@ -73,7 +73,7 @@ fi"#;
     let mut kills = 0;
     for seed in 1..=4 {
         // With one core, a second kill of the same job would be its last.
-        let build = world.run(&format!("build --json --jobs 3 --set app.seed={seed}")).ok();
+        let build = world.build(&format!("--jobs 3 --no-compile-cache --set app.seed={seed}"));
         assert_eq!(build.field("app", "tree"), undisturbed, "seed {seed}");
         kills += retried(&build);
     }

@@ -29,7 +29,7 @@ fn jobs_make_the_trees_of_a_local_build_and_are_sized_by_history() {
     world.script("b", &["a"], link);
     world.spec("all", "[package]\nversion = \"1\"\n[dependencies]\nb = \"*\"\n");
 
-    let local = world.build("--root local");
+    let local = world.build("--root local --no-compile-cache");
     let built = world.build("--executor slurm").says("b: started as job").says("b: script");
     assert_eq!(built.each("tree"), local.each("tree"));
     assert_eq!(built.compiles(), local.compiles());

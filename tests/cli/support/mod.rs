@@ -36,7 +36,7 @@ pub struct World {
 }
 
 impl World {
-    /// An empty stack on the host's compiler, with no CMake and no ccache.
+    /// An empty stack on the host's compiler.
     pub fn new() -> Self {
         let temporary = tempfile::Builder::new().prefix("gpudist").tempdir().unwrap();
         let dir = temporary.path().canonicalize().unwrap();
@@ -47,8 +47,11 @@ impl World {
         world
     }
 
-    /// With CMake and ninja on the host.
+    /// With CMake and ninja on the host: xtask's, or in its second pass the distribution's own.
     pub fn with_cmake() -> Self {
+        if std::env::var_os("GPUDIST_TEST_DISTRIBUTION_TOOLS").is_some() {
+            return Self::new();
+        }
         Self::new().with_tool("cmake/bin/cmake").with_tool("cmake/bin/ninja")
     }
 

@@ -53,7 +53,7 @@ fn an_error_in_cmakes_own_log_is_brought_out() {
                 check_c_source_compiles(\"#include <optional.h>\" HAVE_OPTIONAL)\n\
                 message(FATAL_ERROR \"HAVE_NEEDED is required\")";
     failure(&project("C", body, &[]), "a")
-        .says("CMakeConfigureLog.yaml")
+        .says("/build/CMakeFiles/CMake")
         .says("fatal error: needed.h: No such file")
         .omits("optional.h");
 }
