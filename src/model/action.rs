@@ -29,7 +29,7 @@ pub struct Input {
 
 impl Action {
     pub fn key(&self) -> ActionKey {
-        let mut encoder = Encoder::new("action");
+        let mut encoder = Encoder::under_scheme("action");
         let mut add = |key: &str, value: &str| _ = encoder.add(key).add(value);
         // A build sees its version only where a template wrote it into another field.
         self.recipe.walk(&mut |key, value| {

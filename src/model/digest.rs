@@ -1,14 +1,15 @@
 //! SHA-256 digests, each meaning with a type of its own.
 //!
-//! The encoding that feeds them: the scheme and the digest's purpose first, then every value as its
-//! length (8 bytes, little-endian) followed by its bytes. Callers sort their maps.
+//! The encoding that feeds them: a version and the digest's purpose first, then the values. Each is
+//! its length (8 bytes, little-endian) followed by its bytes. Callers sort their maps.
 
 use std::{fmt, io, str::FromStr};
 
 use sha2::{Digest, Sha256};
 
-/// Raising this moves every package hash and action key.
-const SCHEME: &str = "gpudist-1";
+/// Raise this when the same recipe may give other bytes than in the last release. That moves every
+/// package hash and action key, and no other digest.
+const SCHEME: u32 = 1;
 
 macro_rules! digest_type {
     ($(#[$doc:meta])* $name:ident) => {
@@ -101,9 +102,19 @@ impl ContentDigest {
 pub struct Encoder(Sha256);
 
 impl Encoder {
+    /// For a digest of content. It never changes, since roots and signed releases hold such digests.
     pub fn new(purpose: &str) -> Self {
+        Self::versioned(1, purpose)
+    }
+
+    /// For a digest of what is to be built, which moves with the scheme.
+    pub fn under_scheme(purpose: &str) -> Self {
+        Self::versioned(SCHEME, purpose)
+    }
+
+    fn versioned(version: u32, purpose: &str) -> Self {
         let mut encoder = Self(Sha256::new());
-        encoder.add(SCHEME).add(purpose);
+        encoder.add(format!("gpudist-{version}")).add(purpose);
         encoder
     }
 

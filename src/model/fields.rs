@@ -127,7 +127,7 @@ impl Recipe {
 
     /// This recipe's hash, given that of each dependency.
     pub fn hash(&self, mut dependency: impl FnMut(&Name) -> PackageHash) -> PackageHash {
-        let mut encoder = Encoder::new("package");
+        let mut encoder = Encoder::under_scheme("package");
         self.walk(&mut |key, value| _ = encoder.add(key).add(value));
         for name in self.all_dependencies() {
             encoder.add("dependency").add(dependency(name).0);
@@ -135,7 +135,6 @@ impl Recipe {
         encoder.into()
     }
 
-    /// The direct dependencies of both kinds.
     /// What unpacking gives, before any patch.
     pub fn sources_digest(&self) -> ContentDigest {
         let mut encoder = Encoder::new("sources");
@@ -147,6 +146,7 @@ impl Recipe {
         encoder.into()
     }
 
+    /// The direct dependencies of both kinds.
     pub fn all_dependencies(&self) -> impl Iterator<Item = &Name> {
         self.dependencies.iter().chain(&self.build_dependencies)
     }

@@ -13,6 +13,7 @@ mod hashes;
 mod interruption;
 mod new_and_bump;
 mod parallelism;
+mod pins;
 mod rebuild;
 mod release;
 mod relocation;
