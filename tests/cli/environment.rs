@@ -19,6 +19,7 @@ fn installed() -> World {
 
 #[test]
 fn each_shell_gets_the_same_values() {
+    crate::support::needs(&["tcsh", "fish"]);
     let world = installed();
     let plugins = world.prefix("top").join("plugins").display().to_string();
     for (dialect, shell, source) in

@@ -9,7 +9,8 @@ mod tools;
 use anyhow::{Result, bail};
 
 const USAGE: &str = "usage: cargo xtask COMMAND
-  test [FILTER...]   format, lints, imports and every test, after `setup`; or only those tests
+  test [FILTER...]   format, lints, imports and every test, after `setup`; or only those tests,
+                     with only the programs that they need
   setup [TOOL...]    install the programs that tests use
   imports            check what each folder of src/ imports
   bench [NAME...]    every benchmark but those of PyTorch, or those named";

@@ -33,11 +33,15 @@ pub fn run(filters: &[String]) -> Result<()> {
             "-D",
             "warnings",
         ]))?;
+        setup(&[])?;
     }
-    setup(&[])?;
     // Many tests wait for a child or a server, so more of them than cores run at once.
     let threads = (std::thread::available_parallelism()?.get() * 2).min(16).to_string();
     let mut test = cargo(&["test", "--locked", "--no-fail-fast", "--", "--test-threads", &threads]);
+    if !filters.is_empty() {
+        // Each test then asks for the tools that it needs: see tests/cli/support/tools.rs.
+        test.env("GPUDIST_XTASK", std::env::current_exe()?);
+    }
     run_command(test.args(filters))?;
     if filters.is_empty() {
         let mut again = cargo(&["test", "--locked", "--test", "cli", "--"]);
@@ -49,13 +53,21 @@ pub fn run(filters: &[String]) -> Result<()> {
 
 /// Installs the named tools, or all that tests need.
 pub fn setup(names: &[String]) -> Result<()> {
-    for name in names {
-        let tool = tools::FOR_TESTS.iter().find(|tool| tool.name == name);
-        tool.with_context(|| format!("no tool is named {name}"))?.install()?;
-    }
     if names.is_empty() {
         tools::FOR_TESTS.iter().try_for_each(|tool| tool.install().map(drop))?;
-        tools::shipped(&command::gpudist("dev")?, &SHIPPED)?;
+        return build_shipped();
     }
-    Ok(())
+    names.iter().try_for_each(|name| match name.as_str() {
+        "shipped" | "sources" => build_shipped(),
+        _ => {
+            let tool = tools::FOR_TESTS.iter().find(|tool| tool.name == name);
+            tool.with_context(|| format!("no tool is named {name}"))?.install().map(drop)
+        }
+    })
+}
+
+fn build_shipped() -> Result<()> {
+    // A running test names its own binary, which cargo must not replace under it.
+    let given = std::env::var_os("GPUDIST").map(|path| Ok(path.into()));
+    tools::shipped(&given.unwrap_or_else(|| command::gpudist("dev"))?, &SHIPPED).map(drop)
 }

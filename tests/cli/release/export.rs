@@ -12,6 +12,7 @@ const AWKWARD: &str = r#"a "b" 'c' $HOME [exit] {d} \e `f` ]] é"#;
 
 #[test]
 fn lmod_and_environment_modules_load_a_release() {
+    crate::support::needs(&["modules"]);
     let world = publisher();
     world.append("specs/app.toml", &format!("[env]\nset = {{ AWKWARD = '''{AWKWARD}''' }}\n"));
     world.replace(

@@ -21,6 +21,7 @@ fn a_key_is_private_and_never_replaced() {
 
 #[test]
 fn the_stock_minisign_verifies_our_signatures_and_reads_our_keys() {
+    crate::support::needs(&["minisign"]);
     let world = released();
     let file = manifest_file(&world, "r1");
     let said = world.sh(&format!("minisign -V -p key.pub -m {}", file.display()));

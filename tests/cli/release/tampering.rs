@@ -73,6 +73,7 @@ fn a_newer_format_is_refused_clearly() {
 
 /// Signs a changed copy of `r1` as the release `name`, as a faulty publisher might.
 fn publish_changed(world: &World, name: &str, change: impl FnOnce(&mut Value)) {
+    crate::support::needs(&["minisign"]);
     let mut manifest = manifest(world, "r1");
     manifest["subject"] = json!({ "release": name });
     change(&mut manifest);

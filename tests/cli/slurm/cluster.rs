@@ -27,6 +27,7 @@ pub struct Coordinator {
 impl Cluster {
     /// `settings` follow those that keep tests quick under `[slurm]`.
     pub fn start(mut world: World, settings: &str) -> Self {
+        crate::support::needs(&["slurm"]);
         let dir = world.path("slurm");
         for name in ["state", "n1", "n2", "../scratch"] {
             fs::create_dir_all(dir.join(name)).unwrap();

@@ -14,6 +14,7 @@ fn with_tree() -> World {
 
 #[test]
 fn every_format_gives_the_same_files_without_the_top_directory() {
+    crate::support::needs(&["xz", "bzip2"]);
     let world = with_tree();
     world.sh(
         "for end in tar tar.gz tar.xz tar.bz2; do tar -caf a.$end top; done; tar -czf b.TGZ ./top",

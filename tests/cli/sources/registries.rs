@@ -94,6 +94,7 @@ fn bump_finds_the_newest_conda_build_of_the_same_variant() {
 
 #[test]
 fn pip_brings_the_named_wheel_whatever_python_it_runs_on() {
+    crate::support::needs(&["pip"]);
     let mut world = World::new();
     let tags = [
         "cp36-cp36m-manylinux2014_aarch64",
@@ -149,6 +150,7 @@ const DEBIAN_ARCHIVE: &str = r#"
 
 #[test]
 fn apt_get_brings_sources_and_debs_of_any_suite() {
+    crate::support::needs(&["gpg", "xz"]);
     let world = World::new();
     world.sh(DEBIAN_ARCHIVE);
     let server = Server::start(world.path("www"), &[]);

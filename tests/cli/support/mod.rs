@@ -3,6 +3,8 @@
 #![allow(dead_code, reason = "each topic uses a part")]
 
 mod outcome;
+mod snapshot;
+mod tools;
 
 use std::{
     ffi::OsStr,
@@ -14,17 +16,11 @@ use std::{
 };
 
 pub use outcome::Ran;
+pub use snapshot::assert_snapshot;
+pub use tools::{needs, tool};
 
 pub const GPUDIST: &str = env!("CARGO_BIN_EXE_gpudist");
 pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
-
-/// `path` under the directory that `cargo xtask setup` fills: `cmake/bin/ninja`.
-pub fn tool(path: &str) -> PathBuf {
-    let in_home = || std::env::home_dir().unwrap().join(".cache/gpudist-xtask");
-    let path = std::env::var_os("GPUDIST_XTASK_DIR").map_or_else(in_home, PathBuf::from).join(path);
-    assert!(path.exists(), "{} is missing: run `cargo xtask setup`", path.display());
-    path
-}
 
 pub struct World {
     /// The current directory of commands. It holds `specs/`, `patches/`, `root/`, `home/` and `tools/bin/`.

@@ -1,6 +1,9 @@
 use std::process::{Command, Output};
 
 use serde_json::Value;
+use snapbox::IntoData;
+
+use super::snapshot::assert_snapshot;
 
 /// A command that has ended. Its assertions show all that it printed.
 #[derive(Debug)]
@@ -63,6 +66,19 @@ impl Ran {
     #[track_caller]
     pub fn prints(self, text: &str) -> Self {
         assert!(self.stdout.contains(text), "stdout lacks {text:?}: {}", self.shown());
+        self
+    }
+
+    /// Asserts that all of stderr matches a snapshot, such as `snapbox::str![[r#"…"#]]`.
+    #[track_caller]
+    pub fn stderr_is(self, expected: impl IntoData) -> Self {
+        assert_snapshot(&self.stderr, expected);
+        self
+    }
+
+    #[track_caller]
+    pub fn stdout_is(self, expected: impl IntoData) -> Self {
+        assert_snapshot(&self.stdout, expected);
         self
     }
 
