@@ -72,5 +72,5 @@ pub fn toolchain_file(selection: &Selection) -> Result<String> {
 }
 
 fn string(text: &str) -> String {
-    super::quote(text, "\"\\$", |control| char::from(control).into())
+    super::quote::double_quoted(text, "\"\\$", |control| char::from(control).into())
 }

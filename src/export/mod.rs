@@ -2,6 +2,7 @@
 
 mod cmake;
 mod modulefile;
+mod quote;
 pub mod report;
 mod sbom;
 
@@ -101,26 +102,16 @@ fn module_names<'a>(
 
 fn module_of(selection: &Selection, package: &Planned) -> Option<Module> {
     let recipe = &package.recipe;
-    let offers = PrefixContents::of(&selection.installed(recipe.name.as_str())?.dir);
+    let contents = PrefixContents::of(&selection.installed(recipe.name.as_str())?.dir);
     let prefix_of =
         |name: &str| selection.prefix_of(name).unwrap_or_default().display().to_string();
     let mut environment = Environment::default();
-    environment.add(&recipe.name, &offers, &recipe.env, &prefix_of);
-    environment.add_run_path(&prefix_of(recipe.name.as_str()), &offers);
+    environment.add(&recipe.name, &contents, &recipe.env, &prefix_of);
+    environment.add_run_path(&prefix_of(recipe.name.as_str()), &contents);
     Some(Module {
         name: module_name(package),
         description: recipe.about.description.clone().unwrap_or_else(|| recipe.name.to_string()),
         needs: module_names(selection, &recipe.dependencies),
         environment,
     })
-}
-
-/// `text` in double quotes, with a backslash before each of `special`.
-fn quote(text: &str, special: &str, control: impl Fn(u8) -> String) -> String {
-    let escaped = text.chars().map(|c| match c {
-        _ if special.contains(c) => format!("\\{c}"),
-        _ if c.is_ascii_control() => control(c as u8),
-        _ => c.into(),
-    });
-    format!("\"{}\"", escaped.collect::<String>())
 }

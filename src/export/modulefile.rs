@@ -55,12 +55,14 @@ impl Module {
 }
 
 fn lua_string(text: &str) -> String {
-    super::quote(text, "\"\\", |control| format!("\\{control:03}"))
+    super::quote::double_quoted(text, "\"\\", |control| format!("\\{control:03}"))
 }
 
 fn tcl_string(text: &str) -> String {
     if text.is_ascii() {
-        return super::quote(text, "\"\\$[]{}", |control| format!("\\{control:03o}"));
+        return super::quote::double_quoted(text, "\"\\$[]{}", |control| {
+            format!("\\{control:03o}")
+        });
     }
     // Environment Modules writes in the locale's encoding. This gives a path its bytes in any.
     format!("[encoding convertfrom [encoding system] [binary format H* {}]]", hex::encode(text))

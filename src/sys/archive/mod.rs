@@ -6,6 +6,7 @@
 //! part of the archive, so callers unpack into one that they can throw away.
 
 mod deb;
+mod limits;
 mod tar;
 #[cfg(test)]
 mod tests;
@@ -19,7 +20,7 @@ use std::{
 
 use anyhow::Result;
 
-use crate::model::ByteSize;
+pub use limits::UnpackLimits;
 use writer::EntryWriter;
 pub use writer::{create_dir, create_file};
 
@@ -33,21 +34,6 @@ pub enum ArchiveFormat {
     Deb,
 }
 
-/// The most that one archive may unpack to.
-#[derive(Clone, Copy, Debug)]
-pub struct UnpackLimits {
-    pub size: ByteSize,
-    pub entries: u64,
-    /// Components in one path.
-    pub depth: usize,
-}
-
-impl Default for UnpackLimits {
-    fn default() -> Self {
-        Self { size: ByteSize::gib(128), entries: 2_000_000, depth: 128 }
-    }
-}
-
 /// Unpacks `file` into the existing directory `dir`.
 pub fn unpack(
     file: impl Read + Seek,
@@ -56,7 +42,7 @@ pub fn unpack(
     limits: UnpackLimits,
 ) -> Result<()> {
     let mut file = BufReader::with_capacity(128 << 10, file);
-    let is_zip = first_bytes(&mut file)?.starts_with(b"PK");
+    let is_zip = tar::first_bytes(&mut file)?.starts_with(b"PK");
     file.rewind()?;
     let writer = &mut EntryWriter::new(dir, limits);
     match format {
@@ -73,11 +59,4 @@ pub fn unpack(
 /// It may leave the last bytes of `stream` unread.
 pub fn unpack_tar(stream: impl Read, dir: &Path, limits: UnpackLimits) -> Result<()> {
     tar::unpack(stream, &mut EntryWriter::new(dir, limits))
-}
-
-/// One tar block, or less at the end.
-fn first_bytes(stream: &mut impl Read) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    stream.take(512).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

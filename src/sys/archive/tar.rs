@@ -7,7 +7,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use tar::EntryType;
 
-use super::{EntryWriter, first_bytes};
+use super::EntryWriter;
 
 /// The tar crate holds an entry's long name and attributes in memory.
 const MAX_HEADER_SIZE: u64 = 16 << 20;
@@ -105,4 +105,11 @@ impl<R: Read> Read for Metered<'_, R> {
         self.allowance.set(left.ok_or_else(|| io::Error::other("an entry's header is too long"))?);
         Ok(count)
     }
+}
+
+/// One tar block, or less at the end.
+pub fn first_bytes(stream: &mut impl Read) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    stream.take(512).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }

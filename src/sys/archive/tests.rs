@@ -8,6 +8,7 @@ use ::zip::{ZipWriter, write::SimpleFileOptions};
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 
 use super::*;
+use crate::model::ByteSize;
 
 /// A name, a type, a mode, and the content or link target.
 type Entry<'a> = (&'a str, EntryType, u32, &'a str);
