@@ -5,13 +5,14 @@ mod commands;
 mod console;
 mod diagnostics;
 mod forecast;
+mod help;
 mod markdown;
 mod progress;
 mod table;
 
 use std::{ffi::OsString, io, process::ExitCode};
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
 
 use self::{arguments::Cli, console::Console};
 use crate::{
@@ -37,7 +38,8 @@ pub fn main() -> ExitCode {
             FAILED.into()
         });
     }
-    let Cli { globals, command } = Cli::parse_from(arguments);
+    let matches = help::with_grouped_commands(Cli::command()).get_matches_from(arguments);
+    let Cli { globals, command } = Cli::from_arg_matches(&matches).unwrap_or_else(|it| it.exit());
     let console = Console::new(globals.json);
     let context = Context::new(globals.into(), console.events());
     let result = context.and_then(|context| command.run(&context, &console));

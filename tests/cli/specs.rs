@@ -1,6 +1,6 @@
 //! Bad input is refused with its place, its cause and a fix, all at once.
 
-use crate::support::World;
+use crate::support::{World, assert_transcript};
 
 const VERSION: &str = "[package]\nversion = \"1.0\"\n";
 
@@ -15,6 +15,7 @@ fn assert_refused(cases: &[(&str, usize, &str, &str)]) {
         let ran = world.run("check").refused().omits("refused for");
         ran.says(&format!("specs/a.toml:{line}:")).says(cause).says(fix);
     }
+    assert_transcript();
 }
 
 #[test]
@@ -166,21 +167,8 @@ fn every_problem_comes_in_one_run() {
     world.spec("broken", "[package\n");
     world.spec("path", "[package]\nversion = \"../x\"\n[[patch]]\nfile = \"gone.patch\"\n");
     world.write("specs/latin.toml", b"[package]\ndescription = \"caf\xe9\"\n");
-    world
-        .run("check")
-        .refused()
-        .says("did you mean `default`?")
-        .says("the arch \"native\"")
-        .says("write \"12.10\" in quotes")
-        .says("`licence`")
-        .says("needs b >=2")
-        .says("no package `nope`")
-        .says("b -> c -> b")
-        .says("specs/broken.toml:1")
-        .says("\"../x\" is not a version")
-        .says("gone.patch does not exist")
-        .says("specs/latin.toml:2 is not UTF-8")
-        .says("refused for 11 errors");
+    world.run("check").refused().says("refused for 11 errors");
+    assert_transcript();
 }
 
 #[test]
@@ -194,6 +182,7 @@ fn a_fault_refuses_only_the_plans_that_need_its_spec() {
     world.run("plan user").refused().says("specs/bad.toml:1");
     world.run("plan god").refused().says("did you mean `good`?");
     world.run("plan good --set good.x=1").refused().says("good has no option `x`");
+    assert_transcript();
 }
 
 #[test]
@@ -304,4 +293,5 @@ fn the_site_config_has_the_same_errors() {
     let world = World::new();
     world.config("[limits]\njbos = 2\nmemory = 8\n");
     world.run("check").refused().says("config.toml:2").says("did you mean `jobs`?").says("6GiB");
+    assert_transcript();
 }

@@ -41,53 +41,71 @@ use crate::workspace::Context;
 
 /// Each command's help is the comment on its `Args`.
 macro_rules! commands {
-    ($($variant:ident => $module:ident,)*) => {
+    ($($heading:literal { $($variant:ident => $module:ident,)* })*) => {
         #[derive(clap::Subcommand)]
         pub enum Command {
-            $($variant($module::Args),)*
+            $($($variant($module::Args),)*)*
         }
+
+        /// The headings of `--help`, each with the names of its commands.
+        pub const GROUPS: &[(&str, &[&str])] = &[$(($heading, &[$(stringify!($module),)*]),)*];
 
         impl Command {
             pub fn run(self, context: &Context, console: &Console) -> Result<ExitCode> {
                 match self {
-                    $(Self::$variant(args) => $module::run(args, context, console),)*
+                    $($(Self::$variant(args) => $module::run(args, context, console),)*)*
                 }
             }
         }
     };
 }
 
-// In the order of `--help`.
 commands! {
-    Init => init,
-    Check => check,
-    Plan => plan,
-    Build => build,
-    Test => test,
-    Why => why,
-    Fetch => fetch,
-    Graph => graph,
-    Path => path,
-    Env => env,
-    Run => run,
-    Log => log,
-    Report => report,
-    Simulate => simulate,
-    Shell => shell,
-    Dev => dev,
-    Diff => diff,
-    Backport => backport,
-    Branches => branches,
-    New => new,
-    Bump => bump,
-    Doctor => doctor,
-    Verify => verify,
-    Keygen => keygen,
-    Release => release,
-    Push => push,
-    Install => install,
-    Checkout => checkout,
-    Export => export,
-    Gc => gc,
-    Completions => completions,
+    "Write specs" {
+        Init => init,
+        New => new,
+        Bump => bump,
+        Check => check,
+        Graph => graph,
+    }
+    "Build and test" {
+        Plan => plan,
+        Fetch => fetch,
+        Build => build,
+        Test => test,
+    }
+    "Use what is built" {
+        Run => run,
+        Env => env,
+        Path => path,
+        Export => export,
+        Doctor => doctor,
+    }
+    "Look into a build" {
+        Why => why,
+        Log => log,
+        Shell => shell,
+        Report => report,
+        Simulate => simulate,
+    }
+    "Work on a package" {
+        Dev => dev,
+        Verify => verify,
+    }
+    "Keep release branches" {
+        Diff => diff,
+        Backport => backport,
+        Branches => branches,
+    }
+    "Publish and install" {
+        Keygen => keygen,
+        Release => release,
+        Push => push,
+        Install => install,
+        Checkout => checkout,
+    }
+    "Look after a machine" {
+        Gc => gc,
+        Completions => completions,
+    }
 }

@@ -8,7 +8,7 @@ use crate::{
     workspace::Context,
 };
 
-/// Write an HTML page of the last build: timeline, memory, critical path, heaviest files, retries
+/// Write an HTML page of the last build: its timeline, memory and critical path
 #[derive(clap::Args)]
 pub struct Args {
     /// Where the page goes [default: stdout, or gpudist-report.html if that is a terminal]

@@ -16,7 +16,7 @@ use std::{
 };
 
 pub use outcome::Ran;
-pub use snapshot::assert_snapshot;
+pub use snapshot::{assert_snapshot, assert_transcript, snapshot_file};
 pub use tools::{needs, tool};
 
 pub const GPUDIST: &str = env!("CARGO_BIN_EXE_gpudist");
@@ -165,7 +165,9 @@ impl World {
     }
 
     pub fn run(&self, arguments: &str) -> Ran {
-        Ran::of(&mut self.command(arguments))
+        let ran = Ran::of(&mut self.command(arguments));
+        snapshot::record(arguments, &ran);
+        ran
     }
 
     /// A shell command that must succeed, with gpudist as `$GPUDIST`. Returns its trimmed output.

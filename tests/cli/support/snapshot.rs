@@ -1,9 +1,11 @@
 //! Whole outputs, compared with what is written in the test. `SNAPSHOTS=overwrite` updates them.
 
-use std::sync::LazyLock;
+use std::{cell::RefCell, path::Path, sync::LazyLock};
 
 use regex_lite::Regex;
 use snapbox::{Assert, IntoData};
+
+use super::Ran;
 
 /// What differs between runs and machines, and what stands for it. `[..]` matches anything else.
 static VARYING: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
@@ -24,4 +26,30 @@ pub fn assert_snapshot(actual: &str, expected: impl IntoData) {
         |text: String, (pattern, name): &(Regex, &str)| pattern.replace_all(&text, *name).into();
     let actual = VARYING.iter().fold(actual.to_string(), replace);
     Assert::new().action_env("SNAPSHOTS").normalize_paths(false).eq(actual, expected);
+}
+
+/// A snapshot that is too long to stand in its test.
+pub fn snapshot_file(name: &str) -> snapbox::Data {
+    snapbox::Data::read_from(
+        &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/snapshots").join(name),
+        None,
+    )
+}
+
+thread_local! {
+    /// Each test has a thread of its own, named after it.
+    static TRANSCRIPT: RefCell<String> = const { RefCell::new(String::new()) };
+}
+
+pub(super) fn record(arguments: &str, ran: &Ran) {
+    let (stderr, stdout, code) = (&ran.stderr, &ran.stdout, ran.code.unwrap_or(-1));
+    let entry = format!("$ gpudist {arguments}\n{stderr}{stdout}[exit {code}]\n\n");
+    TRANSCRIPT.with_borrow_mut(|transcript| *transcript += &entry);
+}
+
+/// Asserts that all that this test's `World::run` calls printed is as in tests/snapshots/TEST.txt.
+#[track_caller]
+pub fn assert_transcript() {
+    let test = std::thread::current().name().unwrap().replace("::", "/");
+    assert_snapshot(&TRANSCRIPT.take(), snapshot_file(&format!("{test}.txt")));
 }

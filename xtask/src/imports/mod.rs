@@ -23,8 +23,9 @@ const IO: [&str; 10] = [
     "walkdir",
     "tempfile",
 ];
-/// Crates that one folder keeps to itself.
-const OWNED_CRATES: [(&str, &str); 2] = [("tokio", "grants"), ("clap", "cli")];
+/// Crates that only some folders may use.
+const OWNED_CRATES: [(&str, &[&str]); 2] =
+    [("tokio", &["grants"]), ("clap", &["cli", "workspace"])];
 
 /// A row of the code map.
 struct Folder {
@@ -77,7 +78,10 @@ fn faults(page: &str, modules: &Modules) -> Vec<String> {
             let within = format!("{sign}::");
             imports.external.iter().any(|path| path == sign || path.starts_with(&within))
         };
-        let others_crates = OWNED_CRATES.iter().filter(|(_, owner)| owner != name).map(|it| it.0);
+        let others_crates = OWNED_CRATES
+            .iter()
+            .filter(|(_, owners)| !owners.contains(&name.as_str()))
+            .map(|it| it.0);
         let barred = IO.into_iter().filter(|_| !folder.does_io).chain(others_crates);
         let folders = imports.folders.iter().filter(|it| *it != name);
         let folders = folders.filter(|it| !folder.may_import.contains(it)).map(String::as_str);
