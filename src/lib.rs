@@ -21,6 +21,7 @@ mod source;
 mod spec;
 mod store;
 mod sys;
+mod systems;
 mod testing;
 mod workspace;
 

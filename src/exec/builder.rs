@@ -1,61 +1,21 @@
-//! What all the builds of one run share.
+//! The executor's interface.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    hash::Hash,
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
-};
-
-use anyhow::{Context, Result};
-use tempfile::TempDir;
+use anyhow::Result;
 
 use super::{
-    Isolation, Task,
-    host_tools::HostTools,
-    layout::{self, BuildLayout},
+    build::PackageBuild,
+    directory,
+    isolation::Isolation,
+    pipeline,
+    shared::SharedResources,
+    shell,
+    task::{BuiltTree, CompileCounts, Task},
 };
 use crate::{
-    launcher::shadow::is_header,
-    model::{ContentDigest, Diagnostic, Encoder, Events, Input, Name, TreeDigest, placeholder},
-    schedule::Capacity,
-    source::Fetcher,
-    store::{RootWriter, environment::PrefixContents, relocate::Relocation, tree::ListedFile},
-    sys::files,
+    grants::GrantServer, model::Events, schedule::Capacity, source::Fetcher, store::RootWriter,
 };
 
-pub struct PackageBuilder<'a> {
-    pub(super) writer: &'a RootWriter,
-    pub(super) fetcher: &'a Fetcher,
-    pub(super) events: Events,
-    isolation: Isolation,
-    capacity: Capacity,
-    shared: TempDir,
-    program: PathBuf,
-    /// Without namespaces: the root, as builds see it.
-    plain_root: String,
-    tools: Memo<BTreeSet<String>, Arc<HostTools>>,
-    offers: Memo<TreeDigest, Arc<PrefixContents>>,
-    headers: Memo<TreeDigest, ContentDigest>,
-    /// Without namespaces: the tree that stands at each package's placeholder.
-    placed: Mutex<HashMap<Name, TreeDigest>>,
-}
-
-struct Memo<K, V>(Mutex<HashMap<K, V>>);
-
-impl<K: Hash + Eq + Clone, V: Clone> Memo<K, V> {
-    fn new() -> Self {
-        Self(Mutex::default())
-    }
-
-    fn get(&self, key: &K, make: impl FnOnce() -> Result<V>) -> Result<V> {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if !known.contains_key(key) {
-            known.insert(key.clone(), make()?);
-        }
-        Ok(known[key].clone())
-    }
-}
+pub struct PackageBuilder<'a>(SharedResources<'a>);
 
 impl<'a> PackageBuilder<'a> {
     pub fn new(
@@ -65,114 +25,38 @@ impl<'a> PackageBuilder<'a> {
         capacity: Capacity,
         events: Events,
     ) -> Result<Self> {
-        let shared = writer.staging()?;
-        let (original, link) = (std::env::current_exe()?, shared.path().join("gpudist"));
-        // A link keeps this program for a running build, should it be upgraded meanwhile.
-        let program = if std::fs::hard_link(&original, &link).is_ok() { link } else { original };
-        let plain_root = match isolation {
-            Isolation::Namespaces => String::new(),
-            Isolation::None => layout::plain_name_of(writer.root().dir())?,
-        };
-        Ok(Self {
-            writer,
-            fetcher,
-            events,
-            isolation,
-            capacity,
-            shared,
-            program,
-            plain_root,
-            tools: Memo::new(),
-            offers: Memo::new(),
-            headers: Memo::new(),
-            placed: Mutex::default(),
-        })
+        SharedResources::new(writer, fetcher, isolation, capacity, events).map(Self)
     }
 
-    pub(super) fn program(&self) -> PathBuf {
-        self.program.clone()
+    /// Builds a task whose sources are fetched. With no server, compiles wait for no grant.
+    pub fn make(&self, task: &Task, server: Option<&GrantServer>) -> BuiltTree {
+        self.make_telling(task, server, &|| ())
     }
 
-    pub(super) fn layout(&self, task: &Task) -> Result<BuildLayout> {
-        let name = &task.action.recipe.name;
-        let relative = match task.work_tree {
-            Some(_) => format!("dev/{name}"),
-            None => format!("work/{name}"),
-        };
-        let (support, parent) = match self.isolation {
-            Isolation::Namespaces => (placeholder::BASE.into(), placeholder::parent().into()),
-            Isolation::None => (
-                format!("{}/{relative}", self.plain_root),
-                placeholder::parent_under(&format!("{}/staging", self.plain_root))
-                    .context("the root's path is too long")?,
-            ),
-        };
-        let dir = self.writer.root().dir().join(relative);
-        Ok(BuildLayout {
-            dir,
-            support,
-            parent,
-            isolation: self.isolation,
-            capacity: self.capacity,
-            queue: self.capacity.queue(),
-        })
-    }
-
-    pub(super) fn tools(&self, wanted: &BTreeSet<String>) -> Result<Arc<HostTools>> {
-        self.tools.get(wanted, || {
-            let name = ContentDigest::of(format!("{wanted:?}")).short();
-            HostTools::link(self.shared.path().join(name), wanted).map(Arc::new)
-        })
-    }
-
-    /// Fails if the tree was edited through its prefix, since no key would cover that.
-    pub(super) fn offers(&self, Input { name, tree, .. }: &Input) -> Result<Arc<PrefixContents>> {
-        self.offers.get(tree, || {
-            let root = self.writer.root();
-            let dir = root.require_tree(*tree)?;
-            if !root.is_pristine(*tree) {
-                let problem = Diagnostic::error(format!(
-                    "the files of {name} have changed since it was built"
-                ));
-                Err(problem.help(format!(
-                    "`gpudist verify {name}` names them, and `--repair` builds it again"
-                )))?;
+    /// As [`Self::make`], and calls `steps_done` once only auditing and storing are left.
+    pub fn make_telling(
+        &self,
+        task: &Task,
+        server: Option<&GrantServer>,
+        steps_done: &dyn Fn(),
+    ) -> BuiltTree {
+        let mut compiles = CompileCounts::default();
+        let tree = PackageBuild::new(&self.0, task).and_then(|mut build| {
+            if let Some(server) = server {
+                build.layout.queue = server.queue(&build.recipe.name);
             }
-            Ok(Arc::new(PrefixContents::of(&dir)))
-        })
+            pipeline::make(&build, server, &mut compiles, steps_done)
+        });
+        BuiltTree { tree, compiles }
     }
 
-    /// The digest of the names of a tree's headers.
-    pub(super) fn headers(&self, tree: TreeDigest) -> Result<ContentDigest> {
-        self.headers.get(&tree, || {
-            let mut names = Encoder::new("header names");
-            for (path, entry) in self.writer.root().manifest(tree)?.entries {
-                let is_included = path.starts_with("include/") || is_header(&path);
-                if entry != ListedFile::Dir && is_included && !path.starts_with("bin/") {
-                    names.add(path);
-                }
-            }
-            Ok(names.into())
-        })
+    /// Whether the task's build directory is still there.
+    pub fn has_kept(&self, task: &Task) -> Result<bool> {
+        Ok(directory::is_kept(&PackageBuild::new(&self.0, task)?))
     }
 
-    /// Without namespaces: puts a copy of `input`, relocated, where the build looks for it.
-    pub(super) fn place(&self, layout: &BuildLayout, input: &Input) -> Result<()> {
-        let mut placed = self.placed.lock().unwrap_or_else(PoisonError::into_inner);
-        if placed.get(&input.name) != Some(&input.tree) {
-            let dir = layout.prefix(input.name.as_str());
-            files::remove(Path::new(&dir))?;
-            fs_err::create_dir_all(&dir)?;
-            let prefix_of = |name: &Name| Some(layout.prefix(name.as_str()));
-            let relocation = Relocation { parent: placeholder::parent(), prefix_of: &prefix_of };
-            self.writer.root().instantiate(input.tree, Path::new(&dir), &relocation)?;
-            placed.insert(input.name.clone(), input.tree);
-        }
-        Ok(())
-    }
-
-    /// Without namespaces: `name` is about to be built at its placeholder.
-    pub(super) fn displace(&self, name: &Name) {
-        self.placed.lock().unwrap_or_else(PoisonError::into_inner).remove(name);
+    /// Runs `command`, or else bash, in the task's build, and returns its exit code.
+    pub fn shell(&self, task: &Task, command: &[String]) -> Result<u8> {
+        shell::run(&PackageBuild::new(&self.0, task)?, command)
     }
 }

@@ -7,47 +7,42 @@ use anyhow::Result;
 use super::build::PackageBuild;
 use crate::{model::Name, store::relocate::Relocation, sys::files};
 
-impl PackageBuild<'_> {
-    /// Gives a `dev` work tree CMake's list of compiles, with the paths that an editor can open.
-    pub(super) fn export_compile_commands(&self) -> Result<()> {
-        let Self { layout, .. } = self;
-        let Some(work_tree) = &self.task.work_tree else { return Ok(()) };
-        let (listed, exported) = (
-            layout.dir.join("build/compile_commands.json"),
-            work_tree.join("compile_commands.json"),
-        );
-        let modified = |path: &Path| path.metadata().and_then(|found| found.modified()).ok();
-        if modified(&listed) <= modified(&exported) {
-            return Ok(());
-        }
-        let tree_of = |name: &Name| {
-            let tree =
-                self.builder.writer.root().tree(self.task.action.input(name.as_str())?.tree)?;
-            tree.into_os_string().into_string().ok()
-        };
-        let relocation = Relocation { parent: &layout.parent, prefix_of: &tree_of };
-        let mut moves: Vec<_> = self
-            .compilers()
-            .into_iter()
-            .map(|(names, real)| (layout.inside(&format!("bin/{}", names[0])), real))
-            .collect();
-        moves.push((layout.inside("src"), work_tree.to_string_lossy().into()));
-        moves.push((layout.inside("build"), layout.dir.join("build").to_string_lossy().into()));
-        let real = |text: &str| {
-            let moved = moves.iter().find(|(seen, _)| text.contains(seen));
-            relocation.text(&moved.map_or(text.into(), |(seen, real)| text.replace(seen, real)))
-        };
-        let mut compiles: Vec<BTreeMap<String, String>> =
-            serde_json::from_slice(&fs_err::read(listed)?)?;
-        for (key, value) in compiles.iter_mut().flatten() {
-            *value = match shlex::split(value).filter(|_| key == "command") {
-                Some(words) => {
-                    let words: Vec<_> = words.iter().map(|word| real(word)).collect();
-                    shlex::try_join(words.iter().map(String::as_str))?
-                }
-                None => real(value),
-            };
-        }
-        files::write_whole(&exported, &serde_json::to_vec_pretty(&compiles)?)
+/// Gives a `dev` work tree CMake's list of compiles, with the paths that an editor can open.
+pub fn export(build: &PackageBuild<'_>) -> Result<()> {
+    let PackageBuild { layout, .. } = build;
+    let Some(work_tree) = &build.task.work_tree else { return Ok(()) };
+    let (listed, exported) =
+        (layout.dir.join("build/compile_commands.json"), work_tree.join("compile_commands.json"));
+    let modified = |path: &Path| path.metadata().and_then(|found| found.modified()).ok();
+    if modified(&listed) <= modified(&exported) {
+        return Ok(());
     }
+    let tree_of = |name: &Name| {
+        let tree = build.shared.writer.root().tree(build.task.action.input(name.as_str())?.tree)?;
+        tree.into_os_string().into_string().ok()
+    };
+    let relocation = Relocation { parent: &layout.parent, prefix_of: &tree_of };
+    let mut moves: Vec<_> = build
+        .compilers()
+        .into_iter()
+        .map(|(names, real)| (layout.inside(&format!("bin/{}", names[0])), real))
+        .collect();
+    moves.push((layout.inside("src"), work_tree.to_string_lossy().into()));
+    moves.push((layout.inside("build"), layout.dir.join("build").to_string_lossy().into()));
+    let real = |text: &str| {
+        let moved = moves.iter().find(|(seen, _)| text.contains(seen));
+        relocation.text(&moved.map_or(text.into(), |(seen, real)| text.replace(seen, real)))
+    };
+    let mut compiles: Vec<BTreeMap<String, String>> =
+        serde_json::from_slice(&fs_err::read(listed)?)?;
+    for (key, value) in compiles.iter_mut().flatten() {
+        *value = match shlex::split(value).filter(|_| key == "command") {
+            Some(words) => {
+                let words: Vec<_> = words.iter().map(|word| real(word)).collect();
+                shlex::try_join(words.iter().map(String::as_str))?
+            }
+            None => real(value),
+        };
+    }
+    files::write_whole(&exported, &serde_json::to_vec_pretty(&compiles)?)
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{Isolation, build::PackageBuild};
+use super::{build::PackageBuild, diagnose};
 use crate::{
-    model::{Compiler, EPOCH, Input, Toolchain},
+    model::{EPOCH, Name},
     store::environment::Environment,
     sys::files,
 };
@@ -24,109 +24,91 @@ const BINUTILS: [(&str, &str); 6] = [
     ("STRIP", "strip"),
 ];
 
-impl PackageBuild<'_> {
-    pub(super) fn toolchain(&self) -> Option<(&Input, &Toolchain)> {
-        let Some(Compiler::Package(name)) = &self.recipe.compiler else { return None };
-        let input = self.task.action.input(name.as_str())?;
-        Some((input, input.toolchain.as_ref()?))
+/// `settings` has the variables that name the build systems' files.
+pub fn variables(
+    build: &PackageBuild<'_>,
+    settings: &[(&str, String)],
+) -> Result<BTreeMap<String, String>> {
+    let PackageBuild { layout, recipe, .. } = build;
+    let mut given = Environment::default();
+    for (input, contents) in &build.inputs {
+        given.add(&input.name, contents, &input.env, &|name| layout.prefix(name));
     }
-
-    /// The `cuda` package, if this build compiles and that has nvcc.
-    pub(super) fn cuda(&self) -> Option<&Input> {
-        let cuda = self.task.action.input("cuda").filter(|_| self.recipe.compiler.is_some())?;
-        self.builder.writer.root().tree(cuda.tree)?.join("bin/nvcc").symlink_metadata().ok()?;
-        Some(cuda)
+    // Two names that differ by case share a variable. It is the direct dependency's.
+    for name in recipe.all_dependencies() {
+        given.set.insert(name.root_variable(), layout.prefix(name.as_str()));
     }
+    let prefix = layout.prefix(recipe.name.as_str());
+    given.set.entry(recipe.name.root_variable()).or_insert(prefix.clone());
+    shorten(build, &mut given)?;
+    let path = given.prepend.entry("PATH".into()).or_default();
+    path.insert(0, layout.inside("bin"));
+    path.push(layout.inside("host"));
 
-    pub(super) fn tmp(&self) -> String {
-        match self.layout.isolation {
-            Isolation::Namespaces => "/tmp".into(),
-            Isolation::None => self.layout.inside("tmp"),
-        }
+    let mut env = given.apply(|_| None);
+    let mut set = |variable: &str, value: &str| _ = env.insert(variable.into(), value.into());
+    for (variable, value) in [
+        ("PREFIX", prefix.as_str()),
+        ("SRC", &layout.inside("src")),
+        ("BUILD", &layout.inside("build")),
+        ("JOBS", &layout.capacity.cores.to_string()),
+        ("CMAKE_BUILD_PARALLEL_LEVEL", &layout.capacity.cores.to_string()),
+        ("HOME", &build.tmp()),
+        ("TMPDIR", &build.tmp()),
+        ("USER", "gpudist"),
+        ("LC_ALL", "C"),
+        ("TZ", "UTC"),
+        ("SOURCE_DATE_EPOCH", &EPOCH.to_string()),
+        ("PYTHONHASHSEED", "0"),
+        ("PYTHONDONTWRITEBYTECODE", "1"),
+        // In place of the host's directories.
+        ("PKG_CONFIG_LIBDIR", &layout.inside("bin")),
+        // A project must not take its version from a repository around the root.
+        ("GIT_CEILING_DIRECTORIES", &layout.support),
+        diagnose::BROKEN_PROXY,
+    ] {
+        set(variable, value);
     }
-
-    pub(super) fn environment(&self) -> Result<BTreeMap<String, String>> {
-        let Self { layout, recipe, .. } = self;
-        let mut given = Environment::default();
-        for (input, offers) in &self.inputs {
-            given.add(&input.name, offers, &input.env, &|name| layout.prefix(name));
-        }
-        // Two names that differ by case share a variable. It is the direct dependency's.
-        for name in recipe.all_dependencies() {
-            given.set.insert(name.root_variable(), layout.prefix(name.as_str()));
-        }
-        let prefix = layout.prefix(recipe.name.as_str());
-        given.set.entry(recipe.name.root_variable()).or_insert(prefix.clone());
-        self.shorten(&mut given)?;
-        let path = given.prepend.entry("PATH".into()).or_default();
-        path.insert(0, layout.inside("bin"));
-        path.push(layout.inside("host"));
-
-        let mut env = given.apply(|_| None);
-        let mut set = |variable: &str, value: &str| _ = env.insert(variable.into(), value.into());
-        for (variable, value) in [
-            ("PREFIX", prefix.as_str()),
-            ("SRC", &layout.inside("src")),
-            ("BUILD", &layout.inside("build")),
-            ("JOBS", &layout.capacity.cores.to_string()),
-            ("CMAKE_BUILD_PARALLEL_LEVEL", &layout.capacity.cores.to_string()),
-            ("CMAKE_TOOLCHAIN_FILE", &layout.inside("init.cmake")),
-            ("HOME", &self.tmp()),
-            ("TMPDIR", &self.tmp()),
-            ("USER", "gpudist"),
-            ("LC_ALL", "C"),
-            ("TZ", "UTC"),
-            ("SOURCE_DATE_EPOCH", &EPOCH.to_string()),
-            ("PYTHONHASHSEED", "0"),
-            ("PYTHONDONTWRITEBYTECODE", "1"),
-            // In place of the host's directories.
-            ("PKG_CONFIG_LIBDIR", &layout.inside("bin")),
-            // A project must not take its version from a repository around the root.
-            ("GIT_CEILING_DIRECTORIES", &layout.support),
-            super::diagnose::BROKEN_PROXY,
-        ] {
-            set(variable, value);
-        }
-        if recipe.compiler.is_some() {
-            set("CC", &layout.inside("bin/cc"));
-            set("CXX", &layout.inside("bin/c++"));
-            BINUTILS.iter().for_each(|(variable, program)| set(variable, program));
-        }
-        if self.toolchain().is_some_and(|(_, toolchain)| toolchain.fc.is_some()) {
-            set("FC", &layout.inside("bin/gfortran"));
-        }
-        if self.cuda().is_some() {
-            // CMake finds the toolkit from this path, so it is the real one, behind a launcher.
-            set("CUDACXX", &format!("{}/bin/nvcc", layout.prefix("cuda")));
-            set("CUDAHOSTCXX", &layout.inside("bin/c++"));
-            set("NVCC", &layout.inside("bin/nvcc"));
-        }
-        for (variable, value) in &recipe.build_env {
-            set(variable, &layout.fill(value));
-        }
-        Ok(env)
+    settings.iter().for_each(|(variable, file)| set(variable, file));
+    if recipe.compiler.is_some() {
+        set("CC", &layout.inside("bin/cc"));
+        set("CXX", &layout.inside("bin/c++"));
+        BINUTILS.iter().for_each(|(variable, program)| set(variable, program));
     }
-
-    /// Spells the lists that would be too long through short links to the inputs.
-    fn shorten(&self, given: &mut Environment) -> Result<()> {
-        let is_long = |entries: &&mut Vec<String>| {
-            entries.iter().map(String::len).sum::<usize>() > VARIABLE_LIMIT
-        };
-        let mut long = given.prepend.values_mut().filter(is_long).peekable();
-        if long.peek().is_none() {
-            return Ok(());
-        }
-        let links = self.layout.dir.join("in");
-        files::remove(&links)?;
-        fs_err::create_dir(&links)?;
-        for (input, _) in &self.inputs {
-            let name = input.name.as_str();
-            fs_err::os::unix::fs::symlink(self.layout.prefix(name), links.join(name))?;
-        }
-        let link_to = |name: &crate::model::Name| Some(self.layout.inside(&format!("in/{name}")));
-        let relocation =
-            crate::store::relocate::Relocation { parent: &self.layout.parent, prefix_of: &link_to };
-        long.flatten().for_each(|entry| *entry = relocation.text(entry));
-        Ok(())
+    if build.toolchain().is_some_and(|(_, toolchain)| toolchain.fc.is_some()) {
+        set("FC", &layout.inside("bin/gfortran"));
     }
+    if build.cuda().is_some() {
+        // CMake finds the toolkit from this path, so it is the real one, behind a launcher.
+        set("CUDACXX", &format!("{}/bin/nvcc", layout.prefix("cuda")));
+        set("CUDAHOSTCXX", &layout.inside("bin/c++"));
+        set("NVCC", &layout.inside("bin/nvcc"));
+    }
+    for (variable, value) in &recipe.build_env {
+        set(variable, &layout.fill(value));
+    }
+    Ok(env)
+}
+
+/// Spells the lists that would be too long through short links to the inputs.
+fn shorten(build: &PackageBuild<'_>, given: &mut Environment) -> Result<()> {
+    let is_long = |entries: &&mut Vec<String>| {
+        entries.iter().map(String::len).sum::<usize>() > VARIABLE_LIMIT
+    };
+    let mut long = given.prepend.values_mut().filter(is_long).peekable();
+    if long.peek().is_none() {
+        return Ok(());
+    }
+    let links = build.layout.dir.join("in");
+    files::remove(&links)?;
+    fs_err::create_dir(&links)?;
+    for (input, _) in &build.inputs {
+        let name = input.name.as_str();
+        fs_err::os::unix::fs::symlink(build.layout.prefix(name), links.join(name))?;
+    }
+    let link_to = |name: &Name| Some(build.layout.inside(&format!("in/{name}")));
+    let relocation =
+        crate::store::relocate::Relocation { parent: &build.layout.parent, prefix_of: &link_to };
+    long.flatten().for_each(|entry| *entry = relocation.text(entry));
+    Ok(())
 }

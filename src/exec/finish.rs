@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
-use super::{Isolation, build::PackageBuild, diagnose};
+use super::{build::PackageBuild, diagnose, isolation::Isolation};
 use crate::{
     finish::{audit, runpath, shebang, static_library},
     model::{Name, TreeDigest, placeholder},
@@ -13,70 +13,67 @@ use crate::{
     sys::files,
 };
 
-impl PackageBuild<'_> {
-    pub(super) fn finish(&self) -> Result<TreeDigest> {
-        let (tree, action) = (self.output(), &self.task.action);
-        anyhow::ensure!(
-            tree.symlink_metadata().is_ok_and(|found| found.is_dir()),
-            "{} removed its own prefix: install into $PREFIX, which exists",
-            self.recipe.name
-        );
-        files::open_directories(&tree);
-        if self.layout.isolation == Isolation::None {
-            self.make_canonical(&tree)?;
-        }
-        shebang::mend_all(&tree)?;
-        if self.recipe.compiler.is_some() {
-            static_library::unstamp_all(&tree)?;
-        }
-        let root = self.builder.writer.root();
-        let input_dir = |name: &Name| root.input_dir(action, name);
-        runpath::complete(&tree, action, &input_dir)?;
-        let allowed: Vec<PathBuf> = self.task.work_tree.iter().cloned().collect();
-        let mut findings = audit::audit(&tree, action, &input_dir, &allowed)?;
-        if let Some(last) = findings.iter_mut().rfind(|finding| finding.is_error()) {
-            *last = diagnose::with_next_steps(last.clone(), &self.failed());
-        }
-        self.judge(findings)?;
-        self.builder.writer.add_tree(&tree)
+pub fn store_tree(build: &PackageBuild<'_>) -> Result<TreeDigest> {
+    let (tree, action) = (build.output(), &build.task.action);
+    anyhow::ensure!(
+        tree.symlink_metadata().is_ok_and(|found| found.is_dir()),
+        "{} removed its own prefix: install into $PREFIX, which exists",
+        build.recipe.name
+    );
+    files::open_directories(&tree);
+    if build.layout.isolation == Isolation::None {
+        make_canonical(build, &tree)?;
     }
+    shebang::mend_all(&tree)?;
+    if build.recipe.compiler.is_some() {
+        static_library::unstamp_all(&tree)?;
+    }
+    let root = build.shared.writer.root();
+    let input_dir = |name: &Name| root.input_dir(action, name);
+    runpath::complete(&tree, action, &input_dir)?;
+    let allowed: Vec<PathBuf> = build.task.work_tree.iter().cloned().collect();
+    let mut findings = audit::audit(&tree, action, &input_dir, &allowed)?;
+    if let Some(last) = findings.iter_mut().rfind(|finding| finding.is_error()) {
+        *last = diagnose::with_next_steps(last.clone(), &build.failed());
+    }
+    build.report(findings)?;
+    build.shared.writer.add_tree(&tree)
+}
 
-    /// Without namespaces: writes the paths that a sandboxed build would have seen.
-    fn make_canonical(&self, tree: &Path) -> Result<()> {
-        let prefix_of = |name: &Name| Some(placeholder::of(name));
-        let relocation = Relocation { parent: &self.layout.parent, prefix_of: &prefix_of };
-        let canonical =
-            |text: &str| relocation.text(text).replace(&self.layout.support, placeholder::BASE);
-        let scratch = self.layout.dir.join("canonical");
-        let entries: Vec<_> = WalkDir::new(tree).into_iter().collect::<Result<_, _>>()?;
-        for entry in entries {
-            let path = entry.path();
-            if entry.file_type().is_symlink() {
-                let target = fs_err::read_link(path)?;
-                if let Some(moved) =
-                    target.to_str().map(canonical).filter(|moved| Path::new(moved) != target)
-                {
-                    fs_err::remove_file(path)?;
-                    fs_err::os::unix::fs::symlink(moved, path)?;
-                }
-            } else if entry.file_type().is_file() {
-                const LONGEST_TEXT: u64 = 16 << 20;
-                let found = fs_err::metadata(path)?;
-                let text = (found.len() < LONGEST_TEXT)
-                    .then(|| std::fs::read_to_string(path).ok())
-                    .flatten();
-                files::remove(&scratch)?;
-                match text.filter(|text| !text.contains('\0')) {
-                    Some(text) => fs_err::write(&scratch, canonical(&text))?,
-                    None => {
-                        let cannot_read = || format!("cannot read {}", path.display());
-                        relocation.file(path, &scratch).with_context(cannot_read)?;
-                    }
-                }
-                fs_err::set_permissions(&scratch, found.permissions())?;
-                fs_err::rename(&scratch, path)?;
+/// Without namespaces: writes the paths that a sandboxed build would have seen.
+fn make_canonical(build: &PackageBuild<'_>, tree: &Path) -> Result<()> {
+    let prefix_of = |name: &Name| Some(placeholder::of(name));
+    let relocation = Relocation { parent: &build.layout.parent, prefix_of: &prefix_of };
+    let canonical =
+        |text: &str| relocation.text(text).replace(&build.layout.support, placeholder::BASE);
+    let scratch = build.layout.dir.join("canonical");
+    let entries: Vec<_> = WalkDir::new(tree).into_iter().collect::<Result<_, _>>()?;
+    for entry in entries {
+        let path = entry.path();
+        if entry.file_type().is_symlink() {
+            let target = fs_err::read_link(path)?;
+            if let Some(moved) =
+                target.to_str().map(canonical).filter(|moved| Path::new(moved) != target)
+            {
+                fs_err::remove_file(path)?;
+                fs_err::os::unix::fs::symlink(moved, path)?;
             }
+        } else if entry.file_type().is_file() {
+            const LONGEST_TEXT: u64 = 16 << 20;
+            let found = fs_err::metadata(path)?;
+            let text =
+                (found.len() < LONGEST_TEXT).then(|| std::fs::read_to_string(path).ok()).flatten();
+            files::remove(&scratch)?;
+            match text.filter(|text| !text.contains('\0')) {
+                Some(text) => fs_err::write(&scratch, canonical(&text))?,
+                None => {
+                    let cannot_read = || format!("cannot read {}", path.display());
+                    relocation.file(path, &scratch).with_context(cannot_read)?;
+                }
+            }
+            fs_err::set_permissions(&scratch, found.permissions())?;
+            fs_err::rename(&scratch, path)?;
         }
-        Ok(())
     }
+    Ok(())
 }

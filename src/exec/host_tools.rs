@@ -9,8 +9,9 @@ use std::{
 use anyhow::Result;
 
 use crate::{
-    model::{Compiler, Diagnostic, Recipe, System},
+    model::{Compiler, Diagnostic, Recipe},
     sys::{host, sandbox::Mount},
+    systems,
 };
 
 /// POSIX's utilities, and the few others that configure scripts take for granted. They come from
@@ -47,7 +48,7 @@ pub fn lacking(
     recipe: &Recipe,
     is_present: &mut dyn FnMut(&str) -> bool,
 ) -> Vec<(String, Diagnostic)> {
-    let needs_cc = matches!(recipe.system, Some(System::Cmake | System::Autotools | System::Make));
+    let needs_cc = systems::of_recipe(recipe).needs_compiler();
     let absent = recipe
         .host_programs
         .iter()

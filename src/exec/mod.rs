@@ -1,22 +1,30 @@
 //! Action to Tree.
+//!
+//! `builder` is the way in. It gathers what one build needs in a `PackageBuild`, and `pipeline`
+//! takes that through `directory` (unpack), `runner` (the steps) and `finish`.
 
 mod build;
 mod builder;
-mod cmake;
 mod compile_commands;
+mod configured;
 pub mod diagnose;
+mod directory;
 mod environment;
-pub mod expect;
 mod finish;
 pub mod host_tools;
+mod isolation;
 mod layout;
+mod mounts;
 mod pipeline;
 mod probe;
+mod runner;
+mod settings;
+mod shared;
 mod shell;
 mod shims;
+mod step_output;
 mod task;
 
 pub use builder::PackageBuilder;
-pub use layout::Isolation;
-pub use pipeline::BuiltTree;
-pub use task::{Ccache, CompileCache, CompileCounts, Task};
+pub use isolation::Isolation;
+pub use task::{BuiltTree, Ccache, CompileCache, CompileCounts, Task};

@@ -7,10 +7,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::{
-    build::{CommandContext, PackageBuild},
-    diagnose,
-};
+use super::{build::PackageBuild, diagnose, runner::CommandRunner};
 use crate::{
     grants::ninja_log::NinjaLog,
     model::{ContentDigest, Diagnostic, Encoder, Event, Input, WorkDir},
@@ -33,70 +30,65 @@ __global__ void probe(float* x) { x[threadIdx.x] = rsqrtf(x[threadIdx.x]); }
 /// Packages that start together wait for one probe.
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
-impl PackageBuild<'_> {
-    pub(super) fn probe_nvcc(&self, setting: &CommandContext, log: &mut impl Write) -> Result<()> {
-        let Self { recipe, layout, .. } = self;
-        let is_direct = recipe.all_dependencies().any(|name| *name == *"cuda");
-        let cxx = self.compilers().into_iter().find(|(names, _)| names.contains(&"c++"));
-        let (Some(cuda), Some((_, cxx)), true) = (self.cuda(), cxx, is_direct) else {
-            return Ok(());
-        };
-        let mut flags = recipe.archs.as_ref().map(|archs| archs.nvcc()).unwrap_or_default();
-        let is_overridden = setting.env.get("CUDAFLAGS").is_some_and(|it| it.contains(OVERRIDE));
-        flags.extend(is_overridden.then(|| OVERRIDE.into()));
+pub fn check_nvcc(runner: &CommandRunner<'_>, log: &mut impl Write) -> Result<()> {
+    let build = runner.build;
+    let PackageBuild { recipe, layout, .. } = build;
+    let is_direct = recipe.all_dependencies().any(|name| *name == *"cuda");
+    let cxx = build.compilers().into_iter().find(|(names, _)| names.contains(&"c++"));
+    let (Some(cuda), Some((_, cxx)), true) = (build.cuda(), cxx, is_direct) else {
+        return Ok(());
+    };
+    let mut flags = recipe.archs.as_ref().map(|archs| archs.nvcc()).unwrap_or_default();
+    let is_overridden = runner.env.get("CUDAFLAGS").is_some_and(|it| it.contains(OVERRIDE));
+    flags.extend(is_overridden.then(|| OVERRIDE.into()));
 
-        let passed = self.builder.writer.root().dir().join("probes");
-        let mark = passed.join(self.probe_key(cuda, &flags).to_string());
-        let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-        if mark.exists() {
-            return Ok(());
-        }
-        self.builder.events.send(Event::Phase { package: recipe.name.clone(), phase: STEP.into() });
-        let dir = layout.dir.join("probe");
-        fs_err::create_dir_all(&dir)?;
-        fs_err::write(dir.join("probe.cu"), SOURCE)?;
-        // Past the shims: it is neither cached nor counted among the package's compiles.
-        let nvcc = format!("{}/bin/nvcc", layout.prefix("cuda"));
-        let files = [
-            "-c".into(),
-            layout.inside("probe/probe.cu"),
-            "-o".into(),
-            layout.inside("probe/probe.o"),
-        ];
-        let command = [vec![nvcc, "-ccbin".into(), cxx], flags, files.into()].concat();
-        writeln!(
-            log,
-            "{}{STEP} {}",
-            diagnose::STEP_MARK,
-            self.shorten_paths(command.join(" ").as_bytes())
-        )?;
-        if self.run(&self.job(setting, command, WorkDir::Build), NinjaLog::new(None), log)? == 0 {
-            fs_err::create_dir_all(passed)?;
-            return Ok(fs_err::write(mark, "")?);
-        }
-        let toolchain =
-            self.toolchain().map_or("the host's compiler", |(input, _)| input.name.as_str());
-        let failed = Diagnostic::error(format!(
-            "nvcc cannot compile a one-file probe with {toolchain}, so {} was not started",
-            recipe.name
-        ));
-        let told = diagnose::explain(failed, &self.failed(), STEP);
-        Err(told.note("log", self.task.log.display().to_string()).help(
-            "change cuda, the toolchain or the archs; a [[rules.conflict]] in the site's settings \
+    let passed = build.shared.writer.root().dir().join("probes");
+    let mark = passed.join(probe_key(build, cuda, &flags).to_string());
+    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    if mark.exists() {
+        return Ok(());
+    }
+    build.shared.events.send(Event::Phase { package: recipe.name.clone(), phase: STEP.into() });
+    let dir = layout.dir.join("probe");
+    fs_err::create_dir_all(&dir)?;
+    fs_err::write(dir.join("probe.cu"), SOURCE)?;
+    // Past the shims: it is neither cached nor counted among the package's compiles.
+    let nvcc = format!("{}/bin/nvcc", layout.prefix("cuda"));
+    let files =
+        ["-c".into(), layout.inside("probe/probe.cu"), "-o".into(), layout.inside("probe/probe.o")];
+    let command = [vec![nvcc, "-ccbin".into(), cxx], flags, files.into()].concat();
+    writeln!(
+        log,
+        "{}{STEP} {}",
+        diagnose::STEP_MARK,
+        build.shorten_paths(command.join(" ").as_bytes())
+    )?;
+    if runner.run(&runner.command(command, WorkDir::Build), NinjaLog::new(None), log)? == 0 {
+        fs_err::create_dir_all(passed)?;
+        return Ok(fs_err::write(mark, "")?);
+    }
+    let toolchain =
+        build.toolchain().map_or("the host's compiler", |(input, _)| input.name.as_str());
+    let failed = Diagnostic::error(format!(
+        "nvcc cannot compile a one-file probe with {toolchain}, so {} was not started",
+        recipe.name
+    ));
+    let told = diagnose::explain(failed, &build.failed(), STEP);
+    Err(told.note("log", build.task.log.display().to_string()).help(
+        "change cuda, the toolchain or the archs; a [[rules.conflict]] in the site's settings \
              makes `check` refuse this combination from then on",
-        ))?
-    }
+    ))?
+}
 
-    fn probe_key(&self, cuda: &Input, flags: &[String]) -> ContentDigest {
-        let mut key = Encoder::new("nvcc probe");
-        key.add(SOURCE).add(cuda.tree.0).add(flags.join(" "));
-        if let Some((toolchain, _)) = self.toolchain() {
-            key.add(toolchain.tree.0);
-        }
-        if let Some(Some(compiler)) = self.recipe.host_programs.get("c++") {
-            key.add(compiler.0);
-        }
-        key.add(self.task.action.glibc.as_ref().map_or("", |glibc| glibc.as_str()));
-        key.into()
+fn probe_key(build: &PackageBuild<'_>, cuda: &Input, flags: &[String]) -> ContentDigest {
+    let mut key = Encoder::new("nvcc probe");
+    key.add(SOURCE).add(cuda.tree.0).add(flags.join(" "));
+    if let Some((toolchain, _)) = build.toolchain() {
+        key.add(toolchain.tree.0);
     }
+    if let Some(Some(compiler)) = build.recipe.host_programs.get("c++") {
+        key.add(compiler.0);
+    }
+    key.add(build.task.action.glibc.as_ref().map_or("", |glibc| glibc.as_str()));
+    key.into()
 }

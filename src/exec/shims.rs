@@ -5,182 +5,161 @@ use std::{io::Write, path::Path};
 use anyhow::Result;
 use walkdir::WalkDir;
 
-use super::{Ccache, Isolation, build::PackageBuild, host_tools::BINUTILS};
+use super::{build::PackageBuild, host_tools::BINUTILS, isolation::Isolation, task::Ccache};
 use crate::{
     launcher::{cache::CacheSettings, shadow::is_header, shim::Shim},
-    model::{ContentDigest, Encoder, System, placeholder},
+    model::{ContentDigest, Encoder, placeholder},
     sys::files,
+    systems,
 };
 
 /// So many directories keep one argument under Linux's limit of 128 KiB.
 const DIRS_PER_ARGUMENT: usize = 300;
 
-impl PackageBuild<'_> {
-    pub(super) fn write_shims(&self, grants: Option<&str>) -> Result<()> {
-        let Self { layout, recipe, .. } = self;
-        if recipe.compiler.is_none() {
-            return Ok(());
-        }
-        let bin = layout.dir.join("bin");
-        files::remove(&bin)?;
-        fs_err::create_dir(&bin)?;
-        let (include_dirs, link_arguments) = self.search_arguments();
-        let map = |kind: &str, from: &str, to: &str| format!("-f{kind}-prefix-map={from}={to}");
-        let mut shim = Shim {
-            compiler: None,
-            gpudist: layout.inside("gpudist"),
-            tmp: self.tmp(),
-            include_dirs,
-            compile_arguments: Vec::new(),
-            debug_arguments: Vec::new(),
-            link_arguments,
-            run_path_arguments: self.run_path_arguments(),
-            grants: grants.map(String::from),
-            cache: self.cache_settings()?,
-        };
-        if layout.isolation == Isolation::None {
-            shim.compile_arguments.push(map("file", &layout.support, placeholder::BASE));
-        }
-        if let Some(real) = &self.task.work_tree {
-            shim.debug_arguments.push(map("debug", &layout.inside("src"), &real.to_string_lossy()));
-        }
-        for (names, compiler) in self.compilers() {
-            shim.compiler = Some(compiler);
-            write_program(&bin.join(names[0]), &shim.script()?)?;
-            for alias in &names[1..] {
-                fs_err::os::unix::fs::symlink(names[0], bin.join(alias))?;
-            }
-        }
-        if let Some(cuda) = self.cuda() {
-            // nvcc's host compiler is a shim too, and adds the rest.
-            if let Some(cache) = &mut shim.cache {
-                let mut identity = Encoder::new("nvcc");
-                identity.add(cache.identity.0).add(cuda.tree.0).add(shim.debug_arguments.join(" "));
-                cache.identity = identity.into();
-            }
-            (shim.compile_arguments, shim.debug_arguments) = Default::default();
-            shim.compiler = Some(format!("{}/bin/nvcc", layout.prefix("cuda")));
-            write_program(&bin.join("nvcc"), &shim.script()?)?;
-            shim.compiler = None;
-            write_program(&bin.join("launch-nvcc"), &shim.script()?)?;
-        }
-        self.link_binutils(&bin)
+pub fn write(build: &PackageBuild<'_>, grants: Option<&str>) -> Result<()> {
+    let PackageBuild { layout, recipe, .. } = build;
+    if recipe.compiler.is_none() {
+        return Ok(());
     }
+    let bin = layout.dir.join("bin");
+    files::remove(&bin)?;
+    fs_err::create_dir(&bin)?;
+    let (include_dirs, link_arguments) = search_arguments(build);
+    let map = |kind: &str, from: &str, to: &str| format!("-f{kind}-prefix-map={from}={to}");
+    let mut shim = Shim {
+        compiler: None,
+        gpudist: layout.inside("gpudist"),
+        tmp: build.tmp(),
+        include_dirs,
+        compile_arguments: Vec::new(),
+        debug_arguments: Vec::new(),
+        link_arguments,
+        run_path_arguments: run_path_arguments(build),
+        grants: grants.map(String::from),
+        cache: cache_settings(build)?,
+    };
+    if layout.isolation == Isolation::None {
+        shim.compile_arguments.push(map("file", &layout.support, placeholder::BASE));
+    }
+    if let Some(real) = &build.task.work_tree {
+        shim.debug_arguments.push(map("debug", &layout.inside("src"), &real.to_string_lossy()));
+    }
+    for (names, compiler) in build.compilers() {
+        shim.compiler = Some(compiler);
+        write_program(&bin.join(names[0]), &shim.script()?)?;
+        for alias in &names[1..] {
+            fs_err::os::unix::fs::symlink(names[0], bin.join(alias))?;
+        }
+    }
+    if let Some(cuda) = build.cuda() {
+        // nvcc's host compiler is a shim too, and adds the rest.
+        if let Some(cache) = &mut shim.cache {
+            let mut identity = Encoder::new("nvcc");
+            identity.add(cache.identity.0).add(cuda.tree.0).add(shim.debug_arguments.join(" "));
+            cache.identity = identity.into();
+        }
+        (shim.compile_arguments, shim.debug_arguments) = Default::default();
+        shim.compiler = Some(format!("{}/bin/nvcc", layout.prefix("cuda")));
+        write_program(&bin.join("nvcc"), &shim.script()?)?;
+        shim.compiler = None;
+        write_program(&bin.join("launch-nvcc"), &shim.script()?)?;
+    }
+    link_binutils(build, &bin)
+}
 
-    pub(super) fn compilers(&self) -> Vec<(&'static [&'static str], String)> {
-        let found = match self.toolchain() {
-            Some((input, toolchain)) => {
-                [Some(&toolchain.cc), Some(&toolchain.cxx), toolchain.fc.as_ref()].map(|path| {
-                    Some(format!("{}/{}", self.layout.prefix(input.name.as_str()), path?))
-                })
-            }
-            None => ["cc", "c++", "gfortran"]
-                .map(|name| Some(self.tools.found.get(name)?.to_string_lossy().into_owned())),
-        };
-        let names: [&[&str]; 3] = [&["cc", "gcc"], &["c++", "g++"], &["gfortran"]];
-        names.into_iter().zip(found).filter_map(|(names, path)| Some((names, path?))).collect()
+fn link_binutils(build: &PackageBuild<'_>, bin: &Path) -> Result<()> {
+    let Some((input, toolchain)) = build.toolchain() else { return Ok(()) };
+    let of_cc = &toolchain.cc[..toolchain.cc.rfind(['-', '/']).map_or(0, |at| at + 1)];
+    let start = toolchain.binutils.as_deref().unwrap_or(of_cc);
+    let tree = build.shared.writer.root().require_tree(input.tree)?;
+    for program in BINUTILS {
+        let path = format!("{start}{program}");
+        if tree.join(&path).symlink_metadata().is_ok() {
+            let target = format!("{}/{path}", build.layout.prefix(input.name.as_str()));
+            fs_err::os::unix::fs::symlink(target, bin.join(program))?;
+        }
     }
+    Ok(())
+}
 
-    fn link_binutils(&self, bin: &Path) -> Result<()> {
-        let Some((input, toolchain)) = self.toolchain() else { return Ok(()) };
-        let of_cc = &toolchain.cc[..toolchain.cc.rfind(['-', '/']).map_or(0, |at| at + 1)];
-        let start = toolchain.binutils.as_deref().unwrap_or(of_cc);
-        let tree = self.builder.writer.root().require_tree(input.tree)?;
-        for program in BINUTILS {
-            let path = format!("{start}{program}");
-            if tree.join(&path).symlink_metadata().is_ok() {
-                let target = format!("{}/{path}", self.layout.prefix(input.name.as_str()));
-                fs_err::os::unix::fs::symlink(target, bin.join(program))?;
-            }
+/// The dependencies' headers and libraries, for builds that do not look for them as CMake does.
+fn search_arguments(build: &PackageBuild<'_>) -> (Vec<String>, Vec<String>) {
+    let (mut includes, mut links) = (Vec::new(), Vec::new());
+    let searches_itself = systems::of_recipe(build.recipe).finds_dependencies();
+    for (input, contents) in build.inputs.iter().rev() {
+        let prefix = build.layout.prefix(input.name.as_str());
+        let needs_naming = !searches_itself && input.toolchain.is_none();
+        if contents.include && needs_naming {
+            includes.push(format!("{prefix}/include"));
         }
-        Ok(())
+        for dir in &contents.libraries {
+            // A linker with a sysroot looks for indirect libraries nowhere else, not even for
+            // the toolchain's own.
+            links.push(format!("-Wl,-rpath-link,{prefix}/{dir}"));
+            links.extend(needs_naming.then(|| format!("-L{prefix}/{dir}")));
+        }
     }
+    if build.cuda().is_some() {
+        // Last, so that they stand in for the driver's libraries alone.
+        let stubs = format!("{}/lib64/stubs", build.layout.prefix("cuda"));
+        links.extend([format!("-L{stubs}"), format!("-Wl,-rpath-link,{stubs}")]);
+    }
+    (includes, links)
+}
 
-    /// The dependencies' headers and libraries, for builds that do not look for them as CMake does.
-    fn search_arguments(&self) -> (Vec<String>, Vec<String>) {
-        let (mut includes, mut links) = (Vec::new(), Vec::new());
-        let searches_itself = self.recipe.system == Some(System::Cmake);
-        for (input, offers) in self.inputs.iter().rev() {
-            let prefix = self.layout.prefix(input.name.as_str());
-            let needs_naming = !searches_itself && input.toolchain.is_none();
-            if offers.include && needs_naming {
-                includes.push(format!("{prefix}/include"));
-            }
-            for dir in &offers.libraries {
-                // A linker with a sysroot looks for indirect libraries nowhere else, not even for
-                // the toolchain's own.
-                links.push(format!("-Wl,-rpath-link,{prefix}/{dir}"));
-                links.extend(needs_naming.then(|| format!("-L{prefix}/{dir}")));
-            }
-        }
-        if self.cuda().is_some() {
-            // Last, so that they stand in for the driver's libraries alone.
-            let stubs = format!("{}/lib64/stubs", self.layout.prefix("cuda"));
-            links.extend([format!("-L{stubs}"), format!("-Wl,-rpath-link,{stubs}")]);
-        }
-        (includes, links)
+/// `DT_RPATH`, which neither `LD_LIBRARY_PATH` overrides nor `dlopen` forgets.
+fn run_path_arguments(build: &PackageBuild<'_>) -> Vec<String> {
+    let own = build.layout.prefix(build.recipe.name.as_str());
+    let mut dirs = vec![format!("{own}/lib"), format!("{own}/lib64")];
+    dirs.extend(build.recipe.runpath.iter().map(|dir| match build.layout.fill(dir) {
+        relative if !relative.starts_with(['/', '$']) => format!("{own}/{relative}"),
+        whole => whole,
+    }));
+    for (input, contents) in build.inputs.iter().rev().filter(|(input, _)| input.at_run_time) {
+        let runtime = input.toolchain.iter().flat_map(|toolchain| &toolchain.runtime);
+        let inner = contents.libraries.iter().copied().chain(runtime.map(String::as_str));
+        dirs.extend(inner.map(|dir| format!("{}/{dir}", build.layout.prefix(input.name.as_str()))));
     }
+    // Joined, because ld drops a lone directory that CMake named too, and CMake then removes its own.
+    let joined =
+        dirs.chunks(DIRS_PER_ARGUMENT).map(|dirs| format!("-Wl,-rpath,{}", dirs.join(":")));
+    joined.chain(["-Wl,--disable-new-dtags".into()]).collect()
+}
 
-    /// `DT_RPATH`, which neither `LD_LIBRARY_PATH` overrides nor `dlopen` forgets.
-    fn run_path_arguments(&self) -> Vec<String> {
-        let own = self.layout.prefix(self.recipe.name.as_str());
-        let mut dirs = vec![format!("{own}/lib"), format!("{own}/lib64")];
-        dirs.extend(self.recipe.runpath.iter().map(|dir| match self.layout.fill(dir) {
-            relative if !relative.starts_with(['/', '$']) => format!("{own}/{relative}"),
-            whole => whole,
-        }));
-        for (input, offers) in self.inputs.iter().rev().filter(|(input, _)| input.at_run_time) {
-            let runtime = input.toolchain.iter().flat_map(|toolchain| &toolchain.runtime);
-            let inner = offers.libraries.iter().copied().chain(runtime.map(String::as_str));
-            dirs.extend(
-                inner.map(|dir| format!("{}/{dir}", self.layout.prefix(input.name.as_str()))),
-            );
+fn cache_settings(build: &PackageBuild<'_>) -> Result<Option<CacheSettings>> {
+    let (Some(cache), layout) = (&build.task.compile_cache, &build.layout) else {
+        return Ok(None);
+    };
+    let mut identity = Encoder::new("compiler");
+    match build.toolchain() {
+        Some((input, _)) => _ = identity.add(input.tree.0),
+        None => {
+            let compilers = ["cc", "c++"].map(|name| build.recipe.host_programs.get(name));
+            compilers.into_iter().flatten().flatten().for_each(|digest| _ = identity.add(digest.0));
         }
-        // Joined, because ld drops a lone directory that CMake named too, and CMake then removes its own.
-        let joined =
-            dirs.chunks(DIRS_PER_ARGUMENT).map(|dirs| format!("-Wl,-rpath,{}", dirs.join(":")));
-        joined.chain(["-Wl,--disable-new-dtags".into()]).collect()
     }
-
-    fn cache_settings(&self) -> Result<Option<CacheSettings>> {
-        let (Some(cache), layout) = (&self.task.compile_cache, &self.layout) else {
-            return Ok(None);
-        };
-        let mut identity = Encoder::new("compiler");
-        match self.toolchain() {
-            Some((input, _)) => _ = identity.add(input.tree.0),
-            None => {
-                let compilers = ["cc", "c++"].map(|name| self.recipe.host_programs.get(name));
-                compilers
-                    .into_iter()
-                    .flatten()
-                    .flatten()
-                    .for_each(|digest| _ = identity.add(digest.0));
-            }
-        }
-        identity.add(header_names(&self.source_dir())?.0);
-        let headers =
-            self.inputs.iter().filter(|(input, _)| input.toolchain.is_none()).map(|(input, _)| {
-                Ok((layout.prefix(input.name.as_str()), self.builder.headers(input.tree)?))
-            });
-        Ok(Some(CacheSettings {
-            ccache: match &cache.ccache {
-                Ccache::Host(path) => path.to_string_lossy().into_owned(),
-                Ccache::Package(_) => format!("{}/bin/ccache", layout.prefix("ccache")),
-            },
-            dir: layout.inside("cache"),
-            max_size: cache.max_size,
-            identity: identity.into(),
-            headers: headers.collect::<Result<_>>()?,
-            writable: vec![
-                layout.inside("src"),
-                layout.inside("build"),
-                layout.dir.to_string_lossy().into(),
-            ],
-            live_source: self.task.work_tree.is_some(),
-            hits: layout.inside("hits"),
-        }))
-    }
+    identity.add(header_names(&build.source_dir())?.0);
+    let headers =
+        build.inputs.iter().filter(|(input, _)| input.toolchain.is_none()).map(|(input, _)| {
+            Ok((layout.prefix(input.name.as_str()), build.shared.headers(input.tree)?))
+        });
+    Ok(Some(CacheSettings {
+        ccache: match &cache.ccache {
+            Ccache::Host(path) => path.to_string_lossy().into_owned(),
+            Ccache::Package(_) => format!("{}/bin/ccache", layout.prefix("ccache")),
+        },
+        dir: layout.inside("cache"),
+        max_size: cache.max_size,
+        identity: identity.into(),
+        headers: headers.collect::<Result<_>>()?,
+        writable: vec![
+            layout.inside("src"),
+            layout.inside("build"),
+            layout.dir.to_string_lossy().into(),
+        ],
+        live_source: build.task.work_tree.is_some(),
+        hits: layout.inside("hits"),
+    }))
 }
 
 fn header_names(source: &Path) -> Result<ContentDigest> {

@@ -1,8 +1,10 @@
+//! What the executor is asked for, and what it gives back.
+
 use std::{ops::AddAssign, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Action, ByteSize, Input};
+use crate::model::{Action, ByteSize, Input, TreeDigest};
 
 /// An action, with the choices that cannot change its result.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,6 +22,12 @@ impl Task {
     pub fn new(action: Action, log: PathBuf) -> Self {
         Self { action, log, compile_cache: None, work_tree: None, keep_build: false }
     }
+}
+
+#[derive(Debug)]
+pub struct BuiltTree {
+    pub tree: anyhow::Result<TreeDigest>,
+    pub compiles: CompileCounts,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

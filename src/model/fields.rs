@@ -99,9 +99,9 @@ impl Recipe {
             unless_empty(&format!("patch.{number}.dir"), &patch.dir);
         }
         for step in steps {
-            visit(&format!("build.{}", step.name), &texts(&step.command));
+            visit(&format!("build.{}", step.kind.name()), &texts(&step.command));
             for (key, value) in &step.defines {
-                visit(&format!("build.{}.defines.{key}", step.name), value.encoded());
+                visit(&format!("build.{}.defines.{key}", step.kind.name()), value.encoded());
             }
         }
         for (key, value) in build_env {

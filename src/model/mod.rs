@@ -28,8 +28,8 @@ pub use host::{Host, HostProgram};
 pub use name::{Name, ReleaseName};
 pub use platform::Platform;
 pub use recipe::{
-    About, Advice, Better, Compiler, Env, Metric, OptionValue, Recipe, Resources, Step, System,
-    Test, Toolchain, WorkDir,
+    About, Advice, Better, BuildStepKind, Compiler, Env, Metric, OptionValue, Recipe, Resources,
+    Step, System, Test, Toolchain, WorkDir,
 };
 pub use record::{Mark, Record};
 pub use size::ByteSize;

@@ -81,12 +81,35 @@ impl fmt::Display for System {
 /// One command of a build.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Step {
-    /// `configure`, `build`, `install`, `script` or `post-install`.
-    pub name: String,
+    #[serde(rename = "name")]
+    pub kind: BuildStepKind,
     pub dir: WorkDir,
     pub command: Vec<Text>,
     /// Appended to the command as `KEY=VALUE`, behind `-D` for CMake.
     pub defines: BTreeMap<String, Text>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum BuildStepKind {
+    Configure,
+    Build,
+    Install,
+    Script,
+    PostInstall,
+}
+
+impl BuildStepKind {
+    /// The step's name in hashes, logs and messages.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Configure => "configure",
+            Self::Build => "build",
+            Self::Install => "install",
+            Self::Script => "script",
+            Self::PostInstall => "post-install",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,11 +1,10 @@
 //! `[build]` and each `[[build.extra]]` that holds, rendered and merged.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use super::render::{Rendered, Renderer, UsedAt};
 use crate::{
     model::{Diagnostic, Name, Place, System, Text},
     spec::{At, Build, BuildPart},
+    systems::{self, BuildKey, BuildTable},
 };
 
 /// Flags that make the result depend on the machine that builds.
@@ -19,23 +18,6 @@ const NATIVE_FLAGS: [&str; 7] = [
     "CUDAARCHS=native",
 ];
 
-#[derive(Default)]
-pub struct BuildTable {
-    pub subdir: String,
-    pub script: Option<Text>,
-    /// For C, C++, CUDA and linking.
-    pub flags: [Vec<Text>; 4],
-    pub args: Vec<Text>,
-    pub targets: Vec<Text>,
-    pub install_targets: Option<Vec<Text>>,
-    pub runpath: Vec<Text>,
-    pub host_tools: BTreeSet<String>,
-    pub post_install: Vec<Text>,
-    pub defines: BTreeMap<String, Text>,
-    pub env: BTreeMap<String, Text>,
-    pub expect: BTreeMap<String, String>,
-}
-
 impl Renderer<'_> {
     pub fn build_table(&mut self, build: &At<Build>, system: System) -> BuildTable {
         let mut table = BuildTable::default();
@@ -46,7 +28,8 @@ impl Renderer<'_> {
                 self.merge(&mut table, &extra.part(), system);
             }
         }
-        if system == System::Script && table.script.is_none() && !self.node.spec.incomplete {
+        let takes_script = systems::of(system).keys().contains(&BuildKey::Script);
+        if takes_script && table.script.is_none() && !self.node.spec.incomplete {
             self.refuse(
                 build,
                 "the system `script` needs a `script`",
@@ -98,20 +81,24 @@ impl Renderer<'_> {
 
     /// A key that the system would ignore is a mistake.
     fn refuse_unused(&mut self, part: &BuildPart<'_>, system: System) {
-        let has_targets = matches!(system, System::Cmake | System::Autotools | System::Make);
-        let has_args = has_targets || system == System::Python;
         let flag = part.flags.iter().find_map(|flags| flags.first());
         let install_target = part.install_targets.and_then(<[_]>::first);
         let uses = [
-            ("`script`", part.script, system == System::Script, "move it to `post-install`"),
-            ("`defines`", part.defines.keys().next(), has_targets, "set variables in [build.env]"),
-            ("`expect`", part.expect.keys().next(), system == System::Cmake, "remove it"),
-            ("`args`", part.args.first(), has_args, "write them into the script"),
-            ("`targets`", part.targets.first(), has_targets, "remove them"),
-            ("`install-targets`", install_target, has_targets, "remove them"),
-            ("compiler flags", flag, system != System::Unpack, "remove them: it compiles nothing"),
+            ("`script`", part.script, BuildKey::Script, "move it to `post-install`"),
+            (
+                "`defines`",
+                part.defines.keys().next(),
+                BuildKey::Defines,
+                "set variables in [build.env]",
+            ),
+            ("`expect`", part.expect.keys().next(), BuildKey::Expect, "remove it"),
+            ("`args`", part.args.first(), BuildKey::Args, "write them into the script"),
+            ("`targets`", part.targets.first(), BuildKey::Targets, "remove them"),
+            ("`install-targets`", install_target, BuildKey::Targets, "remove them"),
+            ("compiler flags", flag, BuildKey::Flags, "remove them: it compiles nothing"),
         ];
-        for (what, written, is_used, help) in uses {
+        for (what, written, key, help) in uses {
+            let is_used = systems::of(system).keys().contains(&key);
             if let Some(written) = written.filter(|_| !is_used) {
                 self.refuse(written, format!("the system `{system}` takes no {what}"), help);
             }
@@ -183,11 +170,9 @@ pub fn host_tool_problem(tool: &str, place: &Place) -> Option<Diagnostic> {
 }
 
 fn define(key: &str, value: Rendered, system: System) -> Text {
-    // CMake's lists are joined by `;`, except its variables of flags, which a shell splits.
-    let is_flags = key.ends_with("FLAGS") || key.contains("_FLAGS_");
-    match value {
-        Rendered::Bool(value) => if value { "ON" } else { "OFF" }.into(),
-        Rendered::List(items) if system == System::Cmake && !is_flags => Text::join(&items, ";"),
-        other => other.text(),
+    match (value, systems::of(system).list_separator(key)) {
+        (Rendered::Bool(value), _) => if value { "ON" } else { "OFF" }.into(),
+        (Rendered::List(items), Some(separator)) => Text::join(&items, separator),
+        (other, _) => other.text(),
     }
 }

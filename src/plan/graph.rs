@@ -2,7 +2,7 @@
 
 use std::{
     cell::{OnceCell, RefCell},
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     ops::Range,
 };
 
@@ -13,10 +13,8 @@ use super::{
 use crate::{
     model::{Archs, Compiler, Diagnostic, HostProgram, Name, Severity, System},
     spec::{At, Build, BuildPart, Dependency, Extra, Spec, Stack, When, value_error},
+    systems,
 };
-
-/// The programs that count in a hash by their content, where the host gives them.
-const HOST_PROGRAMS: [&str; 4] = ["cc", "c++", "cmake", "ninja"];
 
 /// An index into [`Graph::nodes`], which is in the order of names.
 pub type NodeId = usize;
@@ -28,7 +26,8 @@ pub struct Graph<'a> {
     pub archs: Option<Archs>,
     pub nodes: Vec<Node<'a>>,
     ids: foldhash::HashMap<&'a str, NodeId>,
-    host_programs: [OnceCell<Option<HostProgram>>; HOST_PROGRAMS.len()],
+    /// The compilers and the build systems' tools, where the host gives them.
+    host_programs: HashMap<&'static str, OnceCell<Option<HostProgram>>>,
     /// For each package, those that need it directly to run.
     pub(super) run_dependents: OnceCell<Vec<Vec<NodeId>>>,
     /// For each package that a condition names, whether each other package needs it to run.
@@ -65,7 +64,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn compiles(&self) -> bool {
-        self.system.is_some_and(|system| system != System::Unpack)
+        self.system.is_some_and(|system| systems::of(system).compiles())
     }
 
     pub fn edge_to(&self, id: NodeId) -> Option<&Edge> {
@@ -115,7 +114,9 @@ impl<'a> Graph<'a> {
             archs: archs(stack, request, findings),
             nodes: stack.specs.values().map(|spec| node(spec)).collect(),
             ids: stack.names().map(Name::as_str).zip(0..).collect(),
-            host_programs: Default::default(),
+            host_programs: (["cc", "c++"].into_iter().chain(build_tools()))
+                .map(|name| (name, OnceCell::new()))
+                .collect(),
             run_dependents: OnceCell::new(),
             needed_to_run: RefCell::default(),
         };
@@ -127,8 +128,7 @@ impl<'a> Graph<'a> {
             }
         }
         graph.link_toolchain();
-        graph.link_build_tool("cmake");
-        graph.link_build_tool("ninja");
+        build_tools().for_each(|tool| graph.link_build_tool(tool));
         graph
     }
 
@@ -142,8 +142,7 @@ impl<'a> Graph<'a> {
 
     /// Asks the host once, and only for what is used.
     pub fn host_program(&self, name: &str) -> Option<&HostProgram> {
-        let index = HOST_PROGRAMS.iter().position(|known| *known == name)?;
-        self.host_programs[index].get_or_init(|| self.request.host.program(name)).as_ref()
+        self.host_programs.get(name)?.get_or_init(|| self.request.host.program(name)).as_ref()
     }
 
     /// The declared dependencies whose conditions hold.
@@ -206,7 +205,7 @@ impl<'a> Graph<'a> {
         let bootstrap = self.closure(tool);
         for (node, is_bootstrap) in self.nodes.iter_mut().zip(bootstrap) {
             match tool.filter(|_| !is_bootstrap) {
-                _ if node.system != Some(System::Cmake) => {}
+                _ if !node.system.is_some_and(|it| systems::of(it).tools().contains(&name)) => {}
                 Some(to) => node.link(Edge { to, at_run_time: false, span: None }),
                 None => node.host_programs.push(name),
             }
@@ -228,7 +227,13 @@ impl<'a> Graph<'a> {
 
 /// A stack without these specs uses the host's programs.
 pub fn host_may_give(name: &str) -> Option<&'static str> {
-    ["cmake", "ninja"].into_iter().find(|tool| *tool == name)
+    build_tools().find(|tool| *tool == name)
+}
+
+/// The tools of all build systems, each once.
+fn build_tools() -> impl Iterator<Item = &'static str> {
+    let tools = systems::ALL.into_iter().flat_map(|system| systems::of(system).tools());
+    tools.copied().collect::<BTreeSet<_>>().into_iter()
 }
 
 fn archs(stack: &Stack, request: &PlanRequest<'_>, findings: &mut PlanFindings) -> Option<Archs> {

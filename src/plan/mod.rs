@@ -19,7 +19,7 @@ mod render;
 mod resolution;
 mod rules;
 mod sources;
-mod systems;
+mod steps;
 #[cfg(test)]
 mod tests;
 

@@ -6,7 +6,7 @@ use super::{
     compat,
     graph::no_archs,
     render::{Renderer, UsedAt},
-    systems,
+    steps,
 };
 use crate::{
     model::{
@@ -14,6 +14,7 @@ use crate::{
         Test, Toolchain, Version,
     },
     spec::{At, Build, TestEntry},
+    systems,
 };
 
 impl Renderer<'_> {
@@ -110,11 +111,12 @@ impl Renderer<'_> {
             given.push(&format!(" {flag}").into());
         }
         let mut host_tools = std::mem::take(&mut table.host_tools);
-        systems::apply(recipe, system, table);
+        steps::add_to(recipe, table);
         let is_there =
             |name: &&str| graph.id(name).is_some_and(|id| graph.is_built_with(self.id, id));
-        if system == System::Python && !["python", "python3"].iter().any(is_there) {
-            host_tools.insert("python3".into());
+        let interpreter = systems::of(system).interpreter();
+        if !interpreter.iter().any(is_there) {
+            host_tools.extend(interpreter.last().map(|&program| program.into()));
         }
         if !recipe.steps.is_empty() {
             host_tools

@@ -7,6 +7,7 @@ use walkdir::WalkDir;
 
 use super::read;
 use crate::model::{Advice, Diagnostic, Recipe};
+use crate::systems::cmake::DOWNLOADERS;
 
 /// A variable for every build. curl, git and CMake give up at once on a proxy that they cannot
 /// parse, where CMake would retry a lost network for 85 seconds. It also holds without a sandbox.
@@ -24,8 +25,6 @@ const SIGNS: [&str; 23] = [
 ];
 const PIP_SIGN: &str = "No matching distribution found for ";
 const ADDRESS: &str = r#"\b((?:(?:https?|ftp|git|ssh)://|git@)[^\s'"<>()\]]*[^\s'"<>()\].,:;/])"#;
-/// In the build directory: the CMake files that called `file(DOWNLOAD)`, one to a line.
-pub const DOWNLOADERS: &str = "CMakeFiles/gpudist-downloaders.txt";
 /// How far from the failure a log may name the address.
 const NEARBY: usize = 40;
 

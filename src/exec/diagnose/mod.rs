@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use self::excerpt::Excerpt;
 pub use self::{
-    download::{BROKEN_PROXY, DOWNLOADERS, silent_download},
+    download::{BROKEN_PROXY, silent_download},
     known::advice,
     submodules::empty_submodules,
 };

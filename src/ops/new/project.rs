@@ -7,18 +7,9 @@ use regex_lite::Regex;
 use crate::{
     model::{Name, System},
     spec::Stack,
+    systems,
 };
 
-/// In order of preference.
-const BUILD_FILES: [(&str, System); 7] = [
-    ("CMakeLists.txt", System::Cmake),
-    ("configure", System::Autotools),
-    ("pyproject.toml", System::Python),
-    ("setup.py", System::Python),
-    ("GNUmakefile", System::Make),
-    ("Makefile", System::Make),
-    ("makefile", System::Make),
-];
 const USUAL_SUBDIRS: [&str; 4] = ["", "cmake", "build/cmake", "src"];
 /// Build files for which gpudist has no system.
 const OTHER_BUILD_FILES: [&str; 6] =
@@ -46,8 +37,11 @@ impl Project {
     }
 
     pub fn inspect(src: &Path, name: &Name, stack: &Stack) -> Self {
+        let files_of =
+            |system| systems::of(system).project_files().iter().map(move |file| (*file, system));
+        let files = || systems::ALL.into_iter().flat_map(files_of);
         let mut places =
-            USUAL_SUBDIRS.iter().flat_map(|subdir| BUILD_FILES.map(|file| (*subdir, file)));
+            USUAL_SUBDIRS.iter().flat_map(|subdir| files().map(move |file| (*subdir, file)));
         let found = places.find(|(subdir, (file, _))| src.join(subdir).join(file).is_file());
         let Some((subdir, (file, system))) = found else {
             let doubt = match OTHER_BUILD_FILES.iter().find(|file| src.join(file).exists()) {

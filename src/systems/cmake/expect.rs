@@ -4,15 +4,15 @@ use std::{collections::BTreeMap, path::Path};
 
 use anyhow::Result;
 
-use super::diagnose::{DOWNLOADERS, STEP_MARK};
 use crate::{
-    finish::runpath::closure::{is_of_compiler, is_of_driver, is_of_glibc},
     model::{Diagnostic, Recipe, placeholder},
+    systems::interface::ConfiguredBuild,
 };
 
+/// In the build directory: the CMake files that called `file(DOWNLOAD)`, one to a line.
+pub const DOWNLOADERS: &str = "CMakeFiles/gpudist-downloaders.txt";
 /// In the build directory: each expected variable, as the top `CMakeLists.txt` left it.
 const FINAL_VALUES: &str = "CMakeFiles/gpudist-final-values.txt";
-const SYSTEM_DIRS: [&str; 5] = ["/usr", "/opt", "/lib", "/lib64", "/bin"];
 
 /// CMake code to be included by the project. A plain `set(USE_CUDA OFF)` hides a cache entry and
 /// leaves it unchanged, so the cache alone would miss it.
@@ -25,13 +25,12 @@ pub fn cmake_hook(recipe: &Recipe) -> String {
     hook.replace("@NAMES@", &names.join(" "))
 }
 
-/// Errors among the result fail the package.
-pub fn check(recipe: &Recipe, build_dir: &Path, log: &Path) -> Result<Vec<Diagnostic>> {
-    let cache = read(&build_dir.join("CMakeCache.txt"))?;
+pub fn check(build: &ConfiguredBuild<'_>) -> Result<Vec<Diagnostic>> {
+    let &ConfiguredBuild { recipe, read, printed, log, .. } = build;
+    let cache = read("CMakeCache.txt")?;
     let cache = variables(&cache);
-    let final_values = read(&build_dir.join(FINAL_VALUES)).unwrap_or_default();
+    let final_values = read(FINAL_VALUES).unwrap_or_default();
     let final_values = variables(&final_values);
-    let printed = read(log)?;
     let name = &recipe.name;
 
     let mut found = Vec::new();
@@ -42,28 +41,22 @@ pub fn check(recipe: &Recipe, build_dir: &Path, log: &Path) -> Result<Vec<Diagno
             let message =
                 format!("{name} must have {key} = {expected}, and after configuring it is {value}");
             let mut problem = Diagnostic::error(placeholder::abbreviate(&message));
-            if let Some(reason) = reason(&printed, key) {
+            if let Some(reason) = reason(printed, key) {
                 problem = problem.note("the project said", reason);
             }
-            found.push(problem.note("log", log.display().to_string()).help(format!(
+            found.push(problem.note("log", log).help(format!(
                 "give the project what it misses; or accept it, with {key} under [build.expect]"
             )));
-        } else if unused(&printed).any(|unused| unused == key) {
+        } else if unused(printed).any(|unused| unused == key) {
             let known = cache.keys().copied().filter(|known| known != key);
             let ignored = Diagnostic::warning(format!("{name} does not use the define {key}"));
             found.push(ignored.suggest(key, known, "remove it from [build.defines]"));
         }
     }
-    let rules = read(&build_dir.join("build.ninja")).unwrap_or_default();
-    let taken = cache
-        .iter()
-        .filter_map(|(key, value)| taken_from_host(recipe, build_dir, &rules, key, value));
-    found.extend(taken.take(3).map(|problem| problem.note("log", log.display().to_string())));
+    let rules = read("build.ninja").unwrap_or_default();
+    let taken = cache.iter().filter_map(|(key, value)| taken_from_host(build, &rules, key, value));
+    found.extend(taken.take(3).map(|problem| problem.note("log", log)));
     Ok(found)
-}
-
-fn read(path: &Path) -> Result<String> {
-    Ok(String::from_utf8_lossy(&fs_err::read(path)?).into_owned())
 }
 
 /// The `KEY:TYPE=VALUE` and `KEY=VALUE` lines of `text`.
@@ -94,9 +87,7 @@ fn reason(printed: &str, key: &str) -> Option<String> {
     let is_reason = |line: &&str| {
         let line = line.to_lowercase();
         let signs = ["not ", "disabl", "turn", "off", "missing", "without"];
-        !line.starts_with(STEP_MARK)
-            && line.contains(&feature)
-            && signs.iter().any(|sign| line.contains(sign))
+        line.contains(&feature) && signs.iter().any(|sign| line.contains(sign))
     };
     let line = printed.lines().find(is_reason)?;
     Some(placeholder::abbreviate(line.trim()).chars().take(240).collect())
@@ -109,20 +100,13 @@ fn unused(printed: &str) -> impl Iterator<Item = &str> {
 
 /// A project can still reach the host through paths that it spells out itself.
 fn taken_from_host(
-    recipe: &Recipe,
-    build_dir: &Path,
+    build: &ConfiguredBuild<'_>,
     rules: &str,
     key: &str,
     value: &str,
 ) -> Option<Diagnostic> {
-    let path = Path::new(value);
-    let file = path.file_name()?.to_str()?;
-    // Without namespaces, the build and its dependencies lie in the root, which may be in /opt.
-    let is_ours = value.contains(placeholder::FILLER)
-        || build_dir.parent().is_some_and(|dir| path.starts_with(dir));
-    if is_ours || !SYSTEM_DIRS.iter().any(|dir| path.starts_with(dir)) {
-        return None;
-    }
+    let (recipe, path) = (build.recipe, Path::new(value));
+    let file = path.file_name()?.to_str().filter(|_| (build.is_on_host)(value))?;
     let upper = key.to_ascii_uppercase();
     let is_python = upper.contains("PYTHON");
     let given = recipe.steps.iter().flat_map(|step| step.defines.values());
@@ -134,8 +118,7 @@ fn taken_from_host(
             .iter()
             .any(|tool| tool == file || is_python && tool.starts_with("python"));
     let shared = file.strip_suffix(".a").map_or(file.into(), |stem| format!("{stem}.so"));
-    let is_system_library =
-        is_of_glibc(&shared) || is_of_compiler(&shared) || is_of_driver(&shared);
+    let is_system_library = (build.is_system_library)(&shared);
     // An optional search may see a library, miss its headers, and do without.
     let is_linked = || shared.contains(".so") && !is_system_library && rules.contains(value);
     let help = if is_asked {

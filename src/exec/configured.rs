@@ -1,0 +1,38 @@
+//! Has the build system judge what its configure step left.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::{build::PackageBuild, diagnose::STEP_MARK};
+use crate::{
+    finish::runpath::closure::{is_of_compiler, is_of_driver, is_of_glibc},
+    model::{Diagnostic, placeholder},
+    systems::{self, ConfiguredBuild},
+};
+
+const SYSTEM_DIRS: [&str; 5] = ["/usr", "/opt", "/lib", "/lib64", "/bin"];
+
+pub fn check(build: &PackageBuild<'_>) -> Result<Vec<Diagnostic>> {
+    let log = read(&build.task.log)?;
+    let printed: String =
+        log.split_inclusive('\n').filter(|line| !line.starts_with(STEP_MARK)).collect();
+    let is_on_host = |text: &str| {
+        let path = Path::new(text);
+        // Without namespaces, the build and its dependencies lie in the root, which may be in /opt.
+        let is_ours = text.contains(placeholder::FILLER) || path.starts_with(&build.layout.dir);
+        !is_ours && SYSTEM_DIRS.iter().any(|dir| path.starts_with(dir))
+    };
+    systems::of_recipe(build.recipe).check_configured(&ConfiguredBuild {
+        recipe: build.recipe,
+        read: &|file| read(&build.layout.dir.join("build").join(file)),
+        printed: &printed,
+        log: &build.task.log.to_string_lossy(),
+        is_on_host: &is_on_host,
+        is_system_library: &|file| is_of_glibc(file) || is_of_compiler(file) || is_of_driver(file),
+    })
+}
+
+fn read(path: &Path) -> Result<String> {
+    Ok(String::from_utf8_lossy(&fs_err::read(path)?).into_owned())
+}
