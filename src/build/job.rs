@@ -9,10 +9,11 @@ use anyhow::Result;
 
 use super::needs::BinarySource;
 use crate::{
-    exec::{BuiltTree, CompileCounts, PackageBuilder, Task},
+    exec::{BuiltTree, PackageBuilder, Task},
     grants::GrantServer,
     model::{
-        ActionKey, Encoder, Mark, Name, PackageHash, PackageOutcome, Platform, Record, TreeDigest,
+        ActionKey, CompileCounts, Encoder, Mark, Name, PackageHash, PackageOutcome, Platform,
+        Record, TreeDigest,
     },
     plan::Planned,
     slurm,

@@ -17,9 +17,12 @@ use self::{
     walker::Walker,
 };
 use crate::{
-    exec::{Ccache, CompileCache, CompileCounts, Isolation, PackageBuilder},
+    exec::{Ccache, CompileCache, Isolation, PackageBuilder},
     grants::GrantServer,
-    model::{ByteSize, Event, Host, Mark, Name, PackageHash, PackageOutcome, TreeDigest, Version},
+    model::{
+        ByteSize, CompileCounts, Event, Host, Mark, Name, PackageHash, PackageOutcome, TreeDigest,
+        Version,
+    },
     plan::Planned,
     slurm,
     store::RootWriter,
@@ -124,7 +127,7 @@ pub fn build_selection(
         work(context, selection, &writer, &states, isolation, options)?
     };
     if let Err(error) = note(selection, &writer) {
-        context.events.note(format!("warning: {error:#}"));
+        context.events.warn(&error);
     }
     Ok(report(selection, &outcomes, compiles))
 }
@@ -184,7 +187,7 @@ fn work(
     };
     let done = walker.run(selection, states, fetcher.clone());
     if let Err(error) = scheduler.finish() {
-        events.note(format!("warning: {error:#}"));
+        events.warn(&error);
     }
     Ok(done)
 }

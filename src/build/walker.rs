@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Context as _, Result};
 
 use super::{
     BuildOptions, Executor, compile_cache,
@@ -15,10 +15,10 @@ use super::{
     needs::PackageState,
 };
 use crate::{
-    exec::{CompileCounts, Isolation, Task},
+    exec::{Isolation, Task},
     finish::audit,
     grants::GrantServer,
-    model::{Diagnostic, Event, Mark, Name, PackageOutcome},
+    model::{CompileCounts, Diagnostic, Event, Mark, Name, PackageOutcome},
     plan::{Plan, Planned},
     slurm::Withdrawn,
     source::{Fetcher, prefetch::Prefetch},
@@ -137,13 +137,12 @@ impl<'a> Walker<'a> {
                     running += 1;
                     scope.spawn(move || {
                         let (started, mut compiles) = (Instant::now(), CompileCounts::default());
-                        let run = std::panic::AssertUnwindSafe(|| {
-                            job?.run(writer, executor, &mut compiles, &|| {
+                        crate::sys::panics::test_point("package");
+                        let result = job.and_then(|job| {
+                            job.run(writer, executor, &mut compiles, &|| {
                                 _ = sender.send(WalkerMessage::StepsDone(at))
                             })
                         });
-                        let result = std::panic::catch_unwind(run)
-                            .unwrap_or_else(|_| Err(anyhow!("a fault in gpudist")));
                         let _ = sender.send(WalkerMessage::Done(
                             at,
                             result.into(),

@@ -34,11 +34,6 @@ impl fmt::Display for PipeClosed {
 
 impl std::error::Error for PipeClosed {}
 
-/// A build goes on even if no one reads its progress.
-pub fn to_stderr(line: &str) {
-    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
-}
-
 impl Console {
     pub fn new(json: bool) -> Self {
         Self { json, progress: Arc::new(Mutex::new(Progress::new())), has_printed: false.into() }

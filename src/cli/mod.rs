@@ -19,6 +19,7 @@ use crate::{
     launcher,
     model::{Diagnostic, Refused},
     slurm::worker,
+    sys::panics,
     workspace::Context,
 };
 
@@ -34,14 +35,15 @@ pub fn main() -> ExitCode {
         && let Some(played) = entry.to_str().and_then(|entry| play_part(entry, rest))
     {
         return played.unwrap_or_else(|error| {
-            console::to_stderr(&format!("gpudist: {error:#}"));
+            progress::to_stderr(&format!("gpudist: {error:#}"));
             FAILED.into()
         });
     }
     let matches = help::with_grouped_commands(Cli::command()).get_matches_from(arguments);
     let Cli { globals, command } = Cli::from_arg_matches(&matches).unwrap_or_else(|it| it.exit());
     let console = Console::new(globals.json);
-    let context = Context::new(globals.into(), console.events());
+    exit_on_panic(globals.json);
+    let context = Context::new(globals, console.events());
     let result = context.and_then(|context| command.run(&context, &console));
     console.end_progress();
     result.unwrap_or_else(|error| fail(&console, error))
@@ -49,9 +51,20 @@ pub fn main() -> ExitCode {
 
 fn play_part(entry: &str, arguments: &[OsString]) -> Option<anyhow::Result<ExitCode>> {
     match entry {
-        worker::ENTRY => Some(worker::main(arguments)),
+        worker::ENTRY => {
+            exit_on_panic(false);
+            Some(worker::main(arguments))
+        }
         _ => launcher::dispatch(entry, arguments),
     }
+}
+
+fn exit_on_panic(json: bool) {
+    panics::exit_on_panic(move |problem| {
+        // A console of its own, since the thread that panicked may hold the lock of the first.
+        Console::new(json).fail_with(&[problem]);
+        FAILED
+    });
 }
 
 fn fail(console: &Console, error: anyhow::Error) -> ExitCode {

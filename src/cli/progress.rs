@@ -2,13 +2,13 @@
 
 use std::{
     collections::BTreeMap,
-    io::IsTerminal,
+    io::{self, IsTerminal, Write},
     time::{Duration, Instant},
 };
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use super::{console::to_stderr, diagnostics, table::duration};
+use super::{diagnostics, table::duration};
 use crate::model::{ByteSize, Event, Name, PackageOutcome};
 
 /// How often plain output says how far a long step is.
@@ -31,9 +31,14 @@ struct ActivePackage {
     bar: ProgressBar,
 }
 
+/// A build goes on even if no one reads its progress.
+pub fn to_stderr(line: &str) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
 impl Progress {
     pub fn new() -> Self {
-        let is_live = std::io::stderr().is_terminal()
+        let is_live = io::stderr().is_terminal()
             && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
         Self {
             live: is_live.then(MultiProgress::new).filter(|live| !live.is_hidden()),

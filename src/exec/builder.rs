@@ -9,10 +9,14 @@ use super::{
     pipeline,
     shared::SharedResources,
     shell,
-    task::{BuiltTree, CompileCounts, Task},
+    task::{BuiltTree, Task},
 };
 use crate::{
-    grants::GrantServer, model::Events, schedule::Capacity, source::Fetcher, store::RootWriter,
+    grants::GrantServer,
+    model::{CompileCounts, Events},
+    schedule::Capacity,
+    source::Fetcher,
+    store::RootWriter,
 };
 
 pub struct PackageBuilder<'a>(SharedResources<'a>);

@@ -27,4 +27,4 @@ mod task;
 
 pub use builder::PackageBuilder;
 pub use isolation::Isolation;
-pub use task::{BuiltTree, Ccache, CompileCache, CompileCounts, Task};
+pub use task::{BuiltTree, Ccache, CompileCache, Task};

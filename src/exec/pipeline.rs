@@ -10,11 +10,11 @@ use super::{
     diagnose::{self, STEP_MARK},
     directory, finish, probe,
     runner::CommandRunner,
-    task::{CompileCache, CompileCounts},
+    task::CompileCache,
 };
 use crate::{
     grants::{GrantServer, PackageSession, ninja_log::NinjaLog},
-    model::{BuildStepKind, Event, Step, TreeDigest},
+    model::{BuildStepKind, CompileCounts, Event, Step, TreeDigest},
     sys::files,
     systems::{self, StepTool},
 };

@@ -1,10 +1,10 @@
 //! What the executor is asked for, and what it gives back.
 
-use std::{ops::AddAssign, path::PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Action, ByteSize, Input, TreeDigest};
+use crate::model::{Action, ByteSize, CompileCounts, Input, TreeDigest};
 
 /// An action, with the choices that cannot change its result.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,19 +68,4 @@ pub enum Ccache {
     Host(PathBuf),
     /// The stack's, after all that it needs to run.
     Package(Vec<Input>),
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CompileCounts {
-    pub run: u64,
-    pub cached: u64,
-    pub retried: u64,
-}
-
-impl AddAssign for CompileCounts {
-    fn add_assign(&mut self, more: Self) {
-        self.run += more.run;
-        self.cached += more.cached;
-        self.retried += more.retried;
-    }
 }

@@ -7,10 +7,14 @@ use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
     net::{UnixListener, UnixStream, unix::OwnedReadHalf},
     sync::mpsc,
+    task::spawn_blocking,
 };
 
-use super::ServerShared;
-use crate::launcher::protocol;
+use super::shared::ServerShared;
+use crate::{
+    launcher::protocol::{self, UsageReport},
+    sys::{panics, processes},
+};
 
 pub(super) async fn accept(shared: Arc<ServerShared>, package: usize, listener: UnixListener) {
     loop {
@@ -30,7 +34,8 @@ async fn serve(shared: Arc<ServerShared>, package: usize, stream: UnixStream) ->
     let request = receive(&mut lines).await?;
     let (sender, mut replies) = mpsc::unbounded_channel();
     let id = shared.lock().ask(package, request, launcher, sender, shared.now())?;
-    shared.activity.notify_one();
+    panics::test_point("grant");
+    shared.sampler.get().inspect(|sampler| sampler.unpark());
 
     loop {
         tokio::select! {
@@ -41,7 +46,11 @@ async fn serve(shared: Arc<ServerShared>, package: usize, stream: UnixStream) ->
                 }
             }
             report = receive(&mut lines) => {
-                let Some(report) = report else { break };
+                let Some(report): Option<UsageReport> = report else { break };
+                if shared.lock().was_killed(id, report.exit) {
+                    // Stages that outlived their driver must not write under the next attempt.
+                    _ = spawn_blocking(move || processes::kill_descendants(launcher)).await;
+                }
                 shared.lock().report(id, report, shared.now());
             }
         }

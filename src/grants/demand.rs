@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
         invocation::{InvocationKind, Language},
         protocol::GrantRequest,
     },
-    model::Resources,
+    model::{Resources, path::normalize},
     schedule::{Demand, Estimate, JobKind, Millis, history::PackageHistory},
 };
 
@@ -33,7 +33,7 @@ pub(super) struct TimeAfter {
 impl Estimator {
     /// A name for the job that holds no root, hash or version.
     pub fn file(&self, request: &GrantRequest) -> String {
-        let path = normalise(Path::new(&request.file));
+        let path = normalize(Path::new(&request.file));
         let mut name = match (path.strip_prefix(&self.build), path.strip_prefix(&self.src)) {
             (Ok(generated), _) if self.build != self.src => Path::new("<build>").join(generated),
             (_, Ok(source)) => source.into(),
@@ -89,15 +89,4 @@ fn kind(request: &GrantRequest) -> JobKind {
         Some(Language::Cxx) | None => JobKind::Cxx,
         Some(Language::Cuda) => JobKind::Cuda,
     }
-}
-
-fn normalise(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => _ = normal.pop(),
-            part => normal.push(part),
-        }
-    }
-    normal
 }

@@ -1,80 +1,47 @@
 //! The grant server: it feeds real launchers and real samples to the policy.
 //!
-//! One [`GrantServer`] serves a whole build, and one [`PackageSession`] each package. Their methods block
-//! only for a lock. Sockets, sampling and saving run as tasks on a runtime of its own.
+//! One [`GrantServer`] serves a whole build, and one [`PackageSession`] each package. Their
+//! methods block only for a lock. tokio serves the launchers' sockets and nothing else. All that
+//! reads `/proc`, writes a file or prints runs on the threads of [`monitor`], and never under the
+//! lock.
 
 mod connection;
 mod demand;
 pub mod files;
 mod monitor;
 pub mod ninja_log;
+mod oom_guard;
 mod problems;
 mod remaining;
+mod shared;
 mod state;
 
 use std::{
     os::unix::net::UnixListener,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Instant,
+    sync::Arc,
 };
 
 use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     runtime::{Handle, Runtime},
-    sync::Notify,
     task::JoinHandle,
 };
 
-use self::state::ServerState;
+use self::{monitor::Monitors, shared::ServerShared};
 use crate::{
     config::LimitSettings,
     launcher::protocol,
-    model::{Diagnostic, Events, Name, Recipe},
-    schedule::{Millis, cluster, history::History, trace::Trace},
+    model::{CompileCounts, Diagnostic, Events, Name, Recipe},
+    schedule::{cluster, history::History, trace::Trace},
     sys::limits::Budget,
 };
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct CompileTally {
-    /// Source files compiled, once each, probes left out.
-    pub run: u64,
-    /// Attempts that were killed and queued again.
-    pub retried: u64,
-}
 
 pub struct GrantServer {
     shared: Arc<ServerShared>,
     runtime: Runtime,
-}
-
-struct ServerShared {
-    budget: Budget,
-    state_dir: PathBuf,
-    events: Events,
-    started: Instant,
-    state: Mutex<ServerState>,
-    /// Held while history is written, so that an older copy never replaces a newer.
-    saving: Mutex<()>,
-    /// Wakes the sampler when a job asks.
-    activity: Notify,
-}
-
-impl ServerShared {
-    fn lock(&self) -> MutexGuard<'_, ServerState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn now(&self) -> Millis {
-        self.started.elapsed().as_millis() as Millis
-    }
-
-    fn save_history(&self) -> Result<()> {
-        let _saving = self.saving.lock().unwrap_or_else(PoisonError::into_inner);
-        let history = self.lock().take_unsaved_history();
-        history.map_or(Ok(()), |history| files::save_history(&self.state_dir, &history))
-    }
+    _monitors: Monitors,
 }
 
 impl GrantServer {
@@ -87,24 +54,13 @@ impl GrantServer {
     ) -> Result<Self> {
         allow_a_socket_per_waiter();
         let history = files::load_history(state_dir, settings, &events)?;
-        let shared = Arc::new(ServerShared {
-            state: Mutex::new(ServerState::new(&budget, history, events.clone())),
-            budget,
-            state_dir: state_dir.into(),
-            events,
-            started: Instant::now(),
-            saving: Mutex::new(()),
-            activity: Notify::new(),
-        });
-        let runtime = (tokio::runtime::Builder::new_multi_thread().worker_threads(2))
+        let shared = Arc::new(ServerShared::new(budget, history, state_dir, events));
+        let runtime = (tokio::runtime::Builder::new_multi_thread().worker_threads(1))
             .thread_name("scheduler")
             .enable_all()
             .build()
             .context("cannot start the scheduler")?;
-        runtime.spawn(monitor::sample(shared.clone()));
-        runtime.spawn(monitor::show_load(shared.clone()));
-        runtime.spawn(monitor::checkpoint(shared.clone()));
-        Ok(Self { shared, runtime })
+        Ok(Self { _monitors: Monitors::start(&shared), shared, runtime })
     }
 
     /// Says what will be built, dependencies first.
@@ -218,12 +174,14 @@ impl PackageSession {
         self.shared.lock().cancel_waiting(self.package, self.shared.now());
     }
 
-    pub fn finish(self) -> CompileTally {
+    /// The compiles that ran. Those that the cache served never ask for a grant.
+    pub fn finish(self) -> CompileCounts {
         // A launcher leaves without waiting for its last report to be read.
         let has_jobs = || self.shared.lock().jobs.values().any(|job| job.package == self.package);
         for _ in (0..200).take_while(|_| has_jobs()) {
             std::thread::sleep(std::time::Duration::from_millis(1));
         }
+        self.shared.show_warnings();
         self.shared.lock().packages[self.package].compiles
     }
 }

@@ -1,19 +1,23 @@
-//! The grant server's periodic tasks: sampling memory, showing the load and saving history.
+//! The grant server's periodic work, each on a thread: sampling memory, showing the load, saving
+//! history, and keeping ahead of the kernel's kill.
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
 
-use tokio::{task::spawn_blocking, time::sleep};
-
-use super::ServerShared;
+use super::{oom_guard::OomGuard, shared::ServerShared};
 use crate::{
     model::{ByteSize, Event},
     schedule::{JobId, Millis, simulate::simulate, trace::Sample},
     sys::{
         limits::{self, Budget},
+        panics,
         processes::{self, Processes},
     },
 };
@@ -21,22 +25,58 @@ use crate::{
 /// Waiting launchers outnumber running ones and hardly change, so they are measured less often.
 const OVERHEAD_INTERVAL: Millis = 500;
 const LOAD_INTERVAL: Duration = Duration::from_millis(250);
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3);
 
-pub(super) async fn sample(shared: Arc<ServerShared>) {
-    let mut sampler = Sampler::default();
-    loop {
-        let interval = {
-            let policy = &shared.lock().policy;
-            if policy.is_idle() { OVERHEAD_INTERVAL } else { policy.next_sample_in() }
-        };
-        let wait = (sampler.sampled + interval).saturating_sub(shared.now());
-        if wait == 0 {
-            sampler.sample(&shared);
-            continue;
+/// The threads end when this is dropped.
+#[derive(Default)]
+pub(super) struct Monitors {
+    threads: Vec<JoinHandle<()>>,
+    has_ended: Arc<AtomicBool>,
+}
+
+impl Monitors {
+    pub fn start(shared: &Arc<ServerShared>) -> Self {
+        let mut monitors = Self::default();
+        let (mut sampler, mut load) = (Sampler::default(), LoadDisplay::default());
+        let thread = monitors.repeat(shared, move |shared| sampler.sample_if_due(shared));
+        shared.sampler.get_or_init(|| thread);
+        monitors.repeat(shared, move |shared| load.show(shared));
+        monitors.repeat(shared, checkpoint);
+        if let Some(mut guard) = shared.budget.group_kill.clone().map(OomGuard::new) {
+            monitors.repeat(shared, move |shared| guard.check(&shared.events));
         }
-        tokio::select! {
-            () = sleep(Duration::from_millis(wait)) => {}
-            () = shared.activity.notified() => {}
+        monitors
+    }
+
+    /// Calls `work` again after each pause that it returns, or as soon as its thread is unparked.
+    fn repeat(
+        &mut self,
+        shared: &Arc<ServerShared>,
+        mut work: impl FnMut(&ServerShared) -> Duration + Send + 'static,
+    ) -> thread::Thread {
+        let (shared, has_ended) = (shared.clone(), self.has_ended.clone());
+        let handle = thread::spawn(move || {
+            panics::test_point("monitor");
+            while !has_ended.load(Ordering::SeqCst) {
+                let pause = work(&shared);
+                // `work` may have waited on something, and so used up the last unpark.
+                if !has_ended.load(Ordering::SeqCst) {
+                    thread::park_timeout(pause);
+                }
+            }
+        });
+        let thread = handle.thread().clone();
+        self.threads.push(handle);
+        thread
+    }
+}
+
+impl Drop for Monitors {
+    fn drop(&mut self) {
+        self.has_ended.store(true, Ordering::SeqCst);
+        for handle in self.threads.drain(..) {
+            handle.thread().unpark();
+            _ = handle.join();
         }
     }
 }
@@ -52,14 +92,29 @@ struct Sampler {
 }
 
 impl Sampler {
+    /// Returns the time to the next sample.
+    fn sample_if_due(&mut self, shared: &ServerShared) -> Duration {
+        let interval = {
+            let policy = &shared.lock().policy;
+            if policy.is_idle() { OVERHEAD_INTERVAL } else { policy.next_sample_in() }
+        };
+        let wait = (self.sampled + interval).saturating_sub(shared.now());
+        if wait == 0 {
+            self.sample(shared);
+        }
+        Duration::from_millis(wait)
+    }
+
     fn sample(&mut self, shared: &ServerShared) {
         let attempts: Vec<(JobId, i32, Millis)> = (shared.lock().jobs.iter())
             .filter_map(|(id, job)| Some((*id, job.launcher, job.running.as_ref()?.start)))
             .collect();
         let tree = Processes::now();
-        let mut resident = HashMap::new();
+        let (mut members, mut resident) = (HashMap::new(), HashMap::new());
         for &(id, launcher, _) in &attempts {
-            resident.insert(id, processes::memory(tree.descendants(launcher)).resident);
+            let pids = tree.descendants(launcher);
+            resident.insert(id, processes::memory(pids.iter().copied()).resident);
+            members.insert(id, pids);
         }
         let jobs = ByteSize(resident.values().map(|memory| memory.0).sum());
         if shared.now() >= self.overhead_sampled + OVERHEAD_INTERVAL {
@@ -74,7 +129,8 @@ impl Sampler {
                 Some(running) if running.start == start => {
                     running.peak = running.peak.max(resident[&id]);
                 }
-                _ => _ = resident.remove(&id),
+                // That attempt has ended since.
+                _ => _ = (resident.remove(&id), members.remove(&id)),
             }
         }
         let overhead = self.tools.max(self.lost);
@@ -84,9 +140,10 @@ impl Sampler {
             }
         }
         // Again at each sample, for a compiler that had not started yet or was just forking.
-        for job in state.jobs.values() {
-            if job.running.as_ref().is_some_and(|running| running.is_stopping) {
-                processes::kill_descendants(job.launcher);
+        // Under the lock, so that no kill can reach the job's next attempt.
+        for (id, pids) in members {
+            if state.jobs[&id].running.as_ref().is_some_and(|running| running.is_stopping) {
+                processes::kill(pids);
             }
         }
         let used = ByteSize(jobs.0 + self.tools.0);
@@ -121,47 +178,47 @@ fn pause_after(began: Instant, least: Duration) -> Duration {
     (began.elapsed() * 100).max(least)
 }
 
-pub(super) async fn show_load(shared: Arc<ServerShared>) {
-    let mut expected_end = None;
-    let mut next_forecast = Instant::now();
-    loop {
-        sleep(LOAD_INTERVAL).await;
+#[derive(Default)]
+struct LoadDisplay {
+    expected_end: Option<Millis>,
+    next_forecast: Option<Instant>,
+}
+
+impl LoadDisplay {
+    fn show(&mut self, shared: &ServerShared) -> Duration {
         let began = Instant::now();
-        if began >= next_forecast {
-            let shared = shared.clone();
-            expected_end = spawn_blocking(move || forecast_end(&shared)).await.ok().flatten();
-            next_forecast = began + pause_after(began, Duration::from_secs(1));
+        // The first forecast waits until the server has been told what to expect.
+        if began >= *self.next_forecast.get_or_insert(began + LOAD_INTERVAL) {
+            self.expected_end = forecast_end(shared);
+            self.next_forecast = Some(began + pause_after(began, Duration::from_secs(1)));
         }
+        shared.show_warnings();
         let (cores, used) = {
             let state = shared.lock();
             (state.policy.cores_in_use(), state.trace.samples.last().map(|sample| sample.used))
         };
-        let time_left = expected_end.map(|end: Millis| end.saturating_sub(shared.now()));
+        let time_left = self.expected_end.map(|end| end.saturating_sub(shared.now()));
         shared.events.send(Event::Load {
             cores: (cores, shared.budget.cores),
             memory: (used.unwrap_or_default(), shared.budget.memory),
             time_left: time_left.map(Duration::from_millis),
         });
+        LOAD_INTERVAL
     }
 }
 
 fn forecast_end(shared: &ServerShared) -> Option<Millis> {
     let now = shared.now();
-    let remaining = super::remaining::remaining(&shared.lock(), now)?;
+    let remaining = shared.lock().work_left(now)?;
     Some(now + simulate(&remaining, shared.budget.capacity()).time)
 }
 
-/// So that a build which is killed has still taught the next one.
-pub(super) async fn checkpoint(shared: Arc<ServerShared>) {
-    let mut began = Instant::now();
-    loop {
-        sleep(pause_after(began, Duration::from_secs(3))).await;
-        began = Instant::now();
-        let shared = shared.clone();
-        // The save at the end reports what is wrong.
-        _ = spawn_blocking(move || {
-            shared.save_history().inspect_err(|_| shared.lock().history_is_saved = false)
-        })
-        .await;
+/// Saves the history, so that a build which is killed still improves the next one's estimates.
+fn checkpoint(shared: &ServerShared) -> Duration {
+    let began = Instant::now();
+    // The save at the end tries again, and reports what is wrong.
+    if shared.save_history().is_err() {
+        shared.lock().history_is_saved = false;
     }
+    pause_after(began, CHECKPOINT_INTERVAL)
 }

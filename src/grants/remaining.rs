@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{demand::TimeAfter, state::ServerState};
+use super::demand::TimeAfter;
 use crate::{
     model::Name,
     schedule::{
@@ -67,30 +67,32 @@ impl RemainingWork {
             self.statuses[position] = PackageProgress::Closed;
         }
     }
-}
 
-/// What is left to build; `None` while some of it has no history.
-pub(super) fn remaining(state: &ServerState, now: Millis) -> Option<Workload> {
-    let RemainingWork { workload, statuses, .. } = &state.remaining;
-    let mut packages = Vec::new();
-    for (package, &status) in workload.packages.iter().zip(statuses) {
-        packages.push(match status {
-            PackageProgress::Closed => {
-                let (name, needs) = (package.name.clone(), Vec::new());
-                WorkloadPackage { name, needs, has_history: true, stages: Vec::new(), tail: 0 }
-            }
-            _ if !package.has_history => return None,
-            PackageProgress::Waiting => package.clone(),
-            PackageProgress::Open(in_trace) => {
-                let jobs = state.jobs.values().filter(|job| job.package == in_trace);
-                let ran = |start| now.saturating_sub(start);
-                let out = jobs
-                    .map(|job| (&*job.file, job.running.as_ref().map_or(0, |it| ran(it.start))));
-                rest_of(package, &state.trace.packages[in_trace], &out.collect(), now)
-            }
-        });
+    /// What is left to build; `None` while some of it has no history. For a position in `runs`,
+    /// `requested` gives the file of each job that is waiting or running, and how long it has run.
+    pub fn left<'a>(
+        &self,
+        runs: &[PackageRun],
+        requested: impl Fn(usize) -> HashMap<&'a str, Millis>,
+        now: Millis,
+    ) -> Option<Workload> {
+        let Self { workload, statuses, .. } = self;
+        let mut packages = Vec::new();
+        for (package, &status) in workload.packages.iter().zip(statuses) {
+            packages.push(match status {
+                PackageProgress::Closed => {
+                    let (name, needs) = (package.name.clone(), Vec::new());
+                    WorkloadPackage { name, needs, has_history: true, stages: Vec::new(), tail: 0 }
+                }
+                _ if !package.has_history => return None,
+                PackageProgress::Waiting => package.clone(),
+                PackageProgress::Open(in_trace) => {
+                    rest_of(package, &runs[in_trace], &requested(in_trace), now)
+                }
+            });
+        }
+        (!packages.is_empty()).then_some(Workload { packages })
     }
-    (!packages.is_empty()).then_some(Workload { packages })
 }
 
 /// `package` without what `run` has done. `out` says for how long each asked-for job has run.

@@ -9,18 +9,18 @@ use std::{
 
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{CompileTally, demand::Estimator, problems, remaining::RemainingWork};
+use super::{demand::Estimator, problems, remaining::RemainingWork};
 use crate::{
-    launcher::protocol::{Exit, GrantReply, GrantRequest, UsageReport},
-    model::{ByteSize, Diagnostic, Events, Recipe},
+    launcher::protocol::{GrantReply, GrantRequest, UsageReport},
+    model::{ByteSize, CompileCounts, Diagnostic, JobExit, Recipe},
     schedule::{
         JobId, JobKind, Millis,
         history::{FileHistory, History},
-        policy::{AdmissionPolicy, Ending, Grant, RetryDecision},
+        policy::{AdmissionPolicy, Grant, RetryDecision},
         trace::{Attempt, AttemptOutcome, PackageRun, Trace},
         workload::{Workload, arch_count},
     },
-    sys::{limits::Budget, processes},
+    sys::limits::Budget,
 };
 
 pub(super) struct ServerState {
@@ -34,12 +34,13 @@ pub(super) struct ServerState {
     pub remote_traces: Vec<Trace>,
     pub history: History,
     pub history_is_saved: bool,
+    /// Not shown yet, since printing can block.
+    pub warnings: Vec<Diagnostic>,
     asked: usize,
-    events: Events,
 }
 
 pub(super) struct OpenPackage {
-    pub compiles: CompileTally,
+    pub compiles: CompileCounts,
     pub verdict: Option<Diagnostic>,
     /// `None` once it is closed.
     estimator: Option<Estimator>,
@@ -72,7 +73,7 @@ pub(super) struct GrantedJob {
 }
 
 impl ServerState {
-    pub fn new(budget: &Budget, history: History, events: Events) -> Self {
+    pub fn new(budget: &Budget, history: History) -> Self {
         let started = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         Self {
             policy: AdmissionPolicy::new(budget.capacity()),
@@ -84,13 +85,22 @@ impl ServerState {
             history,
             history_is_saved: true,
             asked: 0,
-            events,
+            warnings: Vec::new(),
         }
     }
 
     pub fn expect(&mut self, recipes: &[Arc<Recipe>]) {
         let workload = Workload::predict(recipes.iter().map(Arc::as_ref), &self.history);
         self.remaining = RemainingWork::new(workload, self.trace.capacity);
+    }
+
+    pub fn work_left(&self, now: Millis) -> Option<Workload> {
+        let requested = |package| {
+            let jobs = self.jobs.values().filter(|job| job.package == package);
+            let ran = |running: &GrantedJob| now.saturating_sub(running.start);
+            jobs.map(|job| (&*job.file, job.running.as_ref().map_or(0, ran))).collect()
+        };
+        self.remaining.left(&self.trace.packages, requested, now)
     }
 
     pub fn take_unsaved_history(&mut self) -> Option<History> {
@@ -116,7 +126,7 @@ impl ServerState {
             time_after: self.remaining.open(&recipe.name, package, self.trace.capacity),
         };
         self.packages.push(OpenPackage {
-            compiles: CompileTally::default(),
+            compiles: CompileCounts::default(),
             verdict: None,
             estimator: Some(estimator),
             recorded: HashSet::new(),
@@ -197,27 +207,25 @@ impl ServerState {
         }
     }
 
+    /// Whether the attempt that ended so was killed, by us or by the kernel.
+    pub fn was_killed(&self, id: JobId, exit: JobExit) -> bool {
+        let running = self.jobs.get(&id).and_then(|job| job.running.as_ref());
+        exit == JobExit::Killed
+            || exit == JobExit::Error && running.is_some_and(|running| running.is_stopping)
+    }
+
     pub fn report(&mut self, id: JobId, report: UsageReport, now: Millis) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
         let Some(running) = job.running.take() else { return };
         let peak = running.peak.max(report.largest_process);
         job.reached = job.reached.max(peak);
-        let ending = match report.exit {
-            Exit::Success => Ending::Success,
-            Exit::Error => Ending::Error,
-            Exit::Killed => Ending::Killed,
-        };
-        let outcome = match self.policy.end(id, ending, peak, now) {
-            RetryDecision::Done if ending == Ending::Success => AttemptOutcome::Succeeded,
+        let outcome = match self.policy.end(id, report.exit, peak, now) {
+            RetryDecision::Done if report.exit == JobExit::Success => AttemptOutcome::Succeeded,
             RetryDecision::Done => AttemptOutcome::Failed,
             RetryDecision::Stopped => AttemptOutcome::Stopped,
             RetryDecision::Killed => AttemptOutcome::Killed,
             RetryDecision::GiveUp => AttemptOutcome::GaveUp,
         };
-        if !matches!(outcome, AttemptOutcome::Succeeded | AttemptOutcome::Failed) {
-            // Stages that outlived their driver must not write under the next attempt.
-            processes::kill_descendants(job.launcher);
-        }
         let attempt = Attempt {
             file: job.file.clone(),
             kind: job.kind,
@@ -244,7 +252,9 @@ impl ServerState {
         let name = &self.trace.packages[job.package].name;
         let budget = self.trace.capacity.memory;
         if attempt.outcome == AttemptOutcome::GaveUp {
-            package.verdict.get_or_insert_with(|| problems::killed_alone(&job, budget));
+            package.verdict.get_or_insert_with(|| {
+                problems::killed_alone(job.kind, &job.file, job.reached, budget)
+            });
             _ = job.replies.send(GrantReply::GiveUp);
             return;
         }
@@ -257,7 +267,7 @@ impl ServerState {
             _ => (report.largest_process, attempt.time().max(report.cpu_millis)),
         };
         if memory > budget && !std::mem::replace(&mut package.has_warned, true) {
-            self.events.report(problems::over_budget(name, &job, memory, budget));
+            self.warnings.push(problems::over_budget(name, &job.file, memory, budget));
         }
         let usage = FileHistory { kind: job.kind, memory, time, archs: job.archs, age: 0 };
         let again = !package.recorded.insert(job.file.clone());
@@ -269,7 +279,9 @@ impl ServerState {
     pub fn hang_up(&mut self, id: JobId, now: Millis) {
         let Some(job) = self.jobs.remove(&id) else { return };
         if job.kind == JobKind::Probe {
-            self.packages[job.package].verdict.get_or_insert_with(|| problems::probe_lost(&job));
+            self.packages[job.package]
+                .verdict
+                .get_or_insert_with(|| problems::probe_lost(&job.file));
         }
         self.policy.withdraw(id);
         self.admit(now);

@@ -23,11 +23,12 @@ use super::{
     arguments, compiler,
     invocation::{Invocation, InvocationKind},
     killed,
-    protocol::{
-        self, Exit, GRANTED_VARIABLE, GrantReply, GrantRequest, SOCKET_VARIABLE, UsageReport,
-    },
+    protocol::{self, GRANTED_VARIABLE, GrantReply, GrantRequest, SOCKET_VARIABLE, UsageReport},
 };
-use crate::{model::ByteSize, sys::sandbox::exit_code};
+use crate::{
+    model::{ByteSize, JobExit},
+    sys::sandbox::exit_code,
+};
 
 /// `command[0]` is the real compiler.
 pub fn run(command: &[OsString]) -> ExitCode {
@@ -65,7 +66,7 @@ fn launch(command: &[OsString]) -> Result<ExitCode> {
         if threads > 1 && last.predates_threads() {
             last = attempt(1).with_context(cannot_run)?;
         }
-        if last.report.exit == Exit::Success {
+        if last.report.exit == JobExit::Success {
             // A success always stands, so the build need not wait for the answer.
             server.send(&last.report)?;
             return last.show();
@@ -185,7 +186,7 @@ impl CompilerRun {
 
     /// nvcc has had `--threads` since 11.2.
     fn predates_threads(&self) -> bool {
-        self.report.exit == Exit::Error
+        self.report.exit == JobExit::Error
             && self.stderr.starts_with(b"nvcc fatal   : Unknown option '--threads'")
     }
 

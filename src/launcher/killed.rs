@@ -5,24 +5,24 @@
 
 use std::{os::unix::process::ExitStatusExt, process::ExitStatus};
 
-use super::protocol::Exit;
+use crate::model::JobExit;
 
-pub(super) fn classify(status: ExitStatus, stderr: &[u8]) -> Exit {
+pub(super) fn classify(status: ExitStatus, stderr: &[u8]) -> JobExit {
     if status.success() {
-        Exit::Success
+        JobExit::Success
     } else if status.signal() == Some(libc::SIGKILL)
         // A shell's code for a killed child. nvcc runs its stages through one, and passes it on.
         || status.code() == Some(128 + libc::SIGKILL)
         || String::from_utf8_lossy(stderr).lines().any(reports_a_kill)
     {
-        Exit::Killed
+        JobExit::Killed
     } else {
-        Exit::Error
+        JobExit::Error
     }
 }
 
 fn reports_a_kill(line: &str) -> bool {
-    let line = without_colour(line);
+    let line = anstream::adapter::strip_str(line).to_string();
     // With `--threads`, nvcc exits 255, and only the shell that ran the stage says why.
     let Some((speaker, message)) = line.split_once(": ") else { return line == "Killed" };
     if matches!(speaker, "sh" | "/bin/sh") {
@@ -43,18 +43,11 @@ fn reports_a_kill(line: &str) -> bool {
             || speaker.ends_with("collect2") && message.contains("terminated with signal 9"))
 }
 
-fn without_colour(line: &str) -> String {
-    let mut pieces = line.split('\x1b');
-    let first = pieces.next();
-    let rest = pieces.map(|piece| piece.split_once(['m', 'K']).map_or(piece, |(_, text)| text));
-    first.into_iter().chain(rest).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn after_exit_1(stderr: &str) -> Exit {
+    fn after_exit_1(stderr: &str) -> JobExit {
         classify(ExitStatus::from_raw(1 << 8), stderr.as_bytes())
     }
 
@@ -71,10 +64,10 @@ mod tests {
             "Killed\n",
             "sh: line 1:  4242 Killed                  ptxas -arch=sm_80 a.ptx",
         ] {
-            assert_eq!(after_exit_1(stderr), Exit::Killed, "{stderr}");
+            assert_eq!(after_exit_1(stderr), JobExit::Killed, "{stderr}");
         }
-        assert_eq!(classify(ExitStatus::from_raw(libc::SIGKILL), b""), Exit::Killed);
-        assert_eq!(classify(ExitStatus::from_raw(137 << 8), b"Killed"), Exit::Killed);
+        assert_eq!(classify(ExitStatus::from_raw(libc::SIGKILL), b""), JobExit::Killed);
+        assert_eq!(classify(ExitStatus::from_raw(137 << 8), b"Killed"), JobExit::Killed);
     }
 
     #[test]
@@ -89,8 +82,8 @@ mod tests {
             "collect2: fatal error: ld terminated with signal 11 [Segmentation fault]",
             "nvcc error   : 'cicc' died due to signal 11 (Invalid memory reference)",
         ] {
-            assert_eq!(after_exit_1(stderr), Exit::Error, "{stderr}");
+            assert_eq!(after_exit_1(stderr), JobExit::Error, "{stderr}");
         }
-        assert_eq!(classify(ExitStatus::from_raw(libc::SIGSEGV), b""), Exit::Error);
+        assert_eq!(classify(ExitStatus::from_raw(libc::SIGSEGV), b""), JobExit::Error);
     }
 }

@@ -15,7 +15,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::invocation::{InvocationKind, Language};
-use crate::model::ByteSize;
+use crate::model::{ByteSize, JobExit};
 
 /// Holds the path of the grant server's socket.
 pub const SOCKET_VARIABLE: &str = "GPUDIST_GRANTS";
@@ -52,18 +52,10 @@ pub enum GrantReply {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct UsageReport {
-    pub exit: Exit,
+    pub exit: JobExit,
     /// The peak of the largest single process, which sampling may have missed.
     pub largest_process: ByteSize,
     pub cpu_millis: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Exit {
-    Success,
-    Error,
-    /// The compiler, or one of its stages, died of SIGKILL.
-    Killed,
 }
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use super::{ByteSize, Diagnostic, Name, Version};
+use super::{ByteSize, Diagnostic, Name, Severity, Version};
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -95,6 +95,11 @@ impl Events {
 
     pub fn note(&self, text: impl Into<String>) {
         self.send(Event::Note(text.into()));
+    }
+
+    /// Reports an error that does not stop the command.
+    pub fn warn(&self, error: &anyhow::Error) {
+        self.report(Diagnostic { severity: Severity::Warning, ..Diagnostic::from_error(error) });
     }
 
     pub fn report(&self, diagnostic: Diagnostic) {

@@ -2,12 +2,15 @@
 
 mod action;
 mod arch;
+mod capacity;
+mod compile;
 mod diagnostic;
 mod digest;
 mod event;
 mod fields;
 mod host;
 mod name;
+pub mod path;
 pub mod placeholder;
 mod platform;
 mod recipe;
@@ -20,6 +23,8 @@ mod waiver;
 
 pub use action::{Action, Input};
 pub use arch::{Arch, Archs, Ptx, Tested};
+pub use capacity::Capacity;
+pub use compile::{CompileCounts, JobExit};
 pub use diagnostic::{Diagnostic, Label, Place, Refused, Severity, SourceFile, suggest};
 pub use digest::{ActionKey, ContentDigest, Encoder, PackageHash, TreeDigest};
 pub use event::{Event, Events, PackageOutcome};

@@ -71,7 +71,7 @@ pub fn simulate_cold(
 
 fn replay(context: &Context, trace: &Trace, workload: &Workload, nodes: Option<usize>) -> Replay {
     let capacity = Capacity {
-        cores: context.options.jobs.unwrap_or(trace.capacity.cores),
+        cores: context.options.jobs.map_or(trace.capacity.cores, usize::from),
         memory: context.options.memory.unwrap_or(trace.capacity.memory),
     };
     let simulated = match nodes {

@@ -2,10 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ByteSize, Resources};
+use crate::model::{ByteSize, Capacity, Resources};
 
 /// A length of time, or a moment counted from the start of the build.
 pub type Millis = u64;
+
+/// About the fastest that a process touches new pages, in bytes a millisecond.
+pub const FASTEST_GROWTH: u64 = 2 << 20;
 
 /// A stored history or trace with larger figures than these is damaged.
 pub(super) const MAX_TIME: Millis = 365 * 24 * 3600 * 1000;
@@ -15,12 +18,6 @@ pub(super) const MAX_THREADS: usize = 1024;
 /// Ids rise in the order of asking.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobId(pub usize);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Capacity {
-    pub cores: usize,
-    pub memory: ByteSize,
-}
 
 impl Capacity {
     /// How many commands a build tool should offer at once, so that the policy has a choice.

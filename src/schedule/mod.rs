@@ -13,5 +13,6 @@ mod tests;
 pub mod trace;
 pub mod workload;
 
-pub use demand::{Capacity, Demand, Estimate, JobId, JobKind, Millis};
+pub use crate::model::Capacity;
+pub use demand::{Demand, Estimate, FASTEST_GROWTH, JobId, JobKind, Millis};
 use demand::{MAX_JOB_MEMORY, MAX_THREADS, MAX_TIME};

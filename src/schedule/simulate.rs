@@ -7,10 +7,10 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 
 use super::{
     Capacity, Demand, Estimate, JobId, Millis,
-    policy::{AdmissionPolicy, Ending},
+    policy::AdmissionPolicy,
     workload::{Rank, Workload, WorkloadJob},
 };
-use crate::model::ByteSize;
+use crate::model::{ByteSize, JobExit};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Simulated {
@@ -146,7 +146,7 @@ impl<'a> Simulation<'a> {
                 SimulatedEvent::DelayEnds(package) => self.offer(package),
                 SimulatedEvent::JobEnds(id) => {
                     let (package, job) = self.jobs[id.0];
-                    self.policy.end(id, Ending::Success, job.memory, self.now);
+                    self.policy.end(id, JobExit::Success, job.memory, self.now);
                     self.memory -= job.memory.0;
                     self.progress[package].finished += 1;
                     self.offer(package);

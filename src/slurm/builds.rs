@@ -223,7 +223,7 @@ impl Submission for BuildSubmission<'_> {
         };
         let raised = || floors.raise(self.package(), self.first_size, size);
         if let Err(error) = self.keep_records(job).and_then(|()| raised()) {
-            shared.events.note(format!("warning: {error:#}"));
+            shared.events.warn(&error);
         }
         Ok(BuiltTree { tree, compiles })
     }

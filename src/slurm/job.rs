@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    exec::{CompileCounts, Task},
-    model::{ByteSize, Diagnostic, Name, Severity, TreeDigest},
+    exec::Task,
+    model::{ByteSize, CompileCounts, Diagnostic, Name, Severity, TreeDigest},
     schedule::cluster::Allocation,
     sys::files,
     testing::{CaseOutput, TestCase},

@@ -8,7 +8,6 @@
 mod builds;
 mod commands;
 mod gpu_tests;
-mod interrupt;
 mod job;
 mod loads;
 mod queue;

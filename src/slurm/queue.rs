@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     os::unix::fs::PermissionsExt,
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::AtomicBool},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak, atomic::AtomicBool},
     time::{Duration, Instant},
 };
 
@@ -12,14 +12,13 @@ use anyhow::Result;
 
 use super::{
     commands::{self, QueueEntry},
-    interrupt,
     job::JobDirectory,
 };
 use crate::{
     config::SlurmSettings,
     model::{ByteSize, Diagnostic, Events, Name},
     schedule::cluster::Allocation,
-    sys::{child, files},
+    sys::{child, files, interrupt},
 };
 
 const SCRIPT: &str = "job.sh";
@@ -39,7 +38,7 @@ pub(super) struct SlurmQueue {
 }
 
 #[derive(Default)]
-pub(super) struct QueueListing {
+struct QueueListing {
     jobs: HashMap<String, QueueEntry>,
     /// When the squeue that gave `jobs` began.
     taken: Option<Instant>,
@@ -93,7 +92,7 @@ impl SlurmQueue {
         let (listing, is_stopping) = Default::default();
         let queue =
             Arc::new(Self { settings, ceiling, events, arguments, is_stopping, dir, listing });
-        interrupt::guard(&queue)?;
+        cancel_on_ctrl_c(&queue)?;
         Ok(queue)
     }
 
@@ -192,7 +191,7 @@ impl SlurmQueue {
     }
 
     /// Cancels every job, and keeps only finished trees. All else waits while the guard lives.
-    pub fn abandon(&self) -> MutexGuard<'_, QueueListing> {
+    fn abandon(&self) -> MutexGuard<'_, QueueListing> {
         let listing = self.lock();
         let jobs = self.jobs();
         match self.cancel(&jobs) {
@@ -211,6 +210,24 @@ impl SlurmQueue {
         _ = [SCRIPT, PROGRAM].map(|name| std::fs::remove_file(self.dir.join(name)));
         _ = std::fs::remove_dir(&self.dir);
     }
+}
+
+/// Any other end, such as a dropped connection, leaves the jobs to be adopted.
+fn cancel_on_ctrl_c(queue: &Arc<SlurmQueue>) -> Result<()> {
+    /// A signal handler lasts as long as the process, so one serves every queue.
+    static QUEUES: Mutex<Vec<Weak<SlurmQueue>>> = Mutex::new(Vec::new());
+    let lock = || QUEUES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut queues = lock();
+    if queues.is_empty() {
+        interrupt::on_ctrl_c(move || {
+            let known = lock();
+            let open: Vec<_> = known.iter().filter_map(Weak::upgrade).collect();
+            let _halted: Vec<_> = open.iter().map(|queue| queue.abandon()).collect();
+            interrupt::die();
+        })?;
+    }
+    queues.push(Arc::downgrade(queue));
+    Ok(())
 }
 
 impl Drop for SlurmQueue {

@@ -13,9 +13,9 @@ use anyhow::{Result, bail};
 use super::job::{BuildWork, JobDirectory, JobEvent, JobResult, JobWork, NodeLoad, copy_dir};
 use crate::{
     config::{LimitSettings, SourceSettings},
-    exec::{BuiltTree, Ccache, CompileCounts, Isolation, PackageBuilder},
+    exec::{BuiltTree, Ccache, Isolation, PackageBuilder},
     grants::{GrantServer, files as saved},
-    model::{Diagnostic, Event, Events, Host, Recipe},
+    model::{CompileCounts, Diagnostic, Event, Events, Host, Recipe},
     schedule::trace::AttemptOutcome,
     source::Fetcher,
     store::Root,

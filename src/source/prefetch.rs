@@ -1,44 +1,49 @@
 //! Fetches several sources at once, beside other work.
 
-use std::{
-    collections::VecDeque,
-    sync::{Arc, Mutex, PoisonError},
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
 };
 
 use anyhow::Result;
 
 use super::Fetcher;
-use crate::model::Source;
+use crate::{
+    model::Source,
+    sys::{panics, parallel},
+};
 
 const PARALLEL_FETCHES: usize = 4;
 
 /// Fetches in the background, in order. Dropping it abandons what has not begun.
-pub struct Prefetch(Arc<Mutex<VecDeque<(usize, Source)>>>);
+pub struct Prefetch {
+    is_abandoned: Arc<AtomicBool>,
+}
 
 impl Prefetch {
     /// `done` gets each source's number back.
     pub fn start(
         fetcher: Arc<Fetcher>,
         sources: Vec<(usize, Source)>,
-        done: impl Fn(usize, Result<()>) + Clone + Send + 'static,
+        done: impl Fn(usize, Result<()>) + Send + Sync + 'static,
     ) -> Self {
-        let threads = sources.len().min(PARALLEL_FETCHES);
-        let queue = Arc::new(Mutex::new(VecDeque::from(sources)));
-        for _ in 0..threads {
-            let (queue, fetcher, done) = (queue.clone(), fetcher.clone(), done.clone());
-            let next = move || queue.lock().unwrap_or_else(PoisonError::into_inner).pop_front();
-            std::thread::spawn(move || {
-                while let Some((number, source)) = next() {
+        let is_abandoned = Arc::new(AtomicBool::new(false));
+        let prefetch = Self { is_abandoned: is_abandoned.clone() };
+        // Never joined, so that a failed build does not wait for a large download.
+        std::thread::spawn(move || {
+            parallel::map(sources, PARALLEL_FETCHES, |(number, source)| {
+                panics::test_point("fetch");
+                if !is_abandoned.load(Ordering::Relaxed) {
                     done(number, fetcher.fetch(&source));
                 }
-            });
-        }
-        Self(queue)
+            })
+        });
+        prefetch
     }
 }
 
 impl Drop for Prefetch {
     fn drop(&mut self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.is_abandoned.store(true, Ordering::Relaxed);
     }
 }

@@ -1,12 +1,12 @@
 use std::{
     ffi::OsString,
     io,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::ContentDigest;
+use crate::model::{ContentDigest, path::normalize};
 
 /// Where a stack is read from: the disk, or a git revision.
 pub trait StackFiles {
@@ -61,17 +61,4 @@ pub enum FileKind {
     Directory,
     File { executable: bool },
     Link { target: String },
-}
-
-/// `path` without `.`, and without each `..` that has a name before it.
-pub fn normalize(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir if normal.file_name().is_some() => _ = normal.pop(),
-            other => normal.push(other),
-        }
-    }
-    if normal.as_os_str().is_empty() { ".".into() } else { normal }
 }

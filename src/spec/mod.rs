@@ -21,7 +21,7 @@ mod when;
 
 pub use at::At;
 pub use build::{Build, BuildPart, Extra};
-pub use files::{FileContent, FileKind, StackFiles, normalize};
+pub use files::{FileContent, FileKind, StackFiles};
 pub use format::{
     Conflict, Dependency, OneOrMany, PatchEntry, SourceEntry, SpecFile, TestEntry, Value,
 };

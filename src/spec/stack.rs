@@ -4,7 +4,6 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
     sync::Arc,
-    thread,
 };
 
 use super::{Settings, Spec, StackFiles, parse::value_error};
@@ -28,30 +27,18 @@ pub fn load(files: &dyn StackFiles, dir: &Path) -> Result<Stack, Refused> {
     Stack::load_reusing(files, dir, |_| None)
 }
 
-/// As [`load`], with the specs of a large stack shared out among threads.
-pub fn load_in_parallel(files: &(dyn StackFiles + Sync), dir: &Path) -> Result<Stack, Refused> {
-    /// Fewer are read in less time than a thread takes to start.
-    const SPECS_PER_THREAD: usize = 64;
+/// Reads the specs of some names.
+pub type SpecReader<'a> = &'a (dyn Fn(&[Name]) -> Vec<Arc<Spec>> + Sync);
+
+/// As [`load`], where `share_out` may divide the reading of a layer's specs among threads.
+pub fn load_in_parallel(
+    files: &(dyn StackFiles + Sync),
+    dir: &Path,
+    share_out: impl Fn(&[Name], SpecReader) -> Vec<Arc<Spec>>,
+) -> Result<Stack, Refused> {
     Stack::load_with(files, dir, |settings, layer, names| {
-        let read = |names: &[Name]| -> Vec<_> {
-            let load = |name: &Name| Spec::load(files, &settings.layers, layer, name.clone());
-            names.iter().filter_map(load).map(Arc::new).collect()
-        };
-        if names.len() <= SPECS_PER_THREAD {
-            return read(names);
-        }
-        let cores = thread::available_parallelism().map_or(1, usize::from);
-        let (ours, theirs) = names.split_at(names.len().div_ceil(cores).max(SPECS_PER_THREAD));
-        thread::scope(|scope| {
-            let threads: Vec<_> =
-                theirs.chunks(ours.len()).map(|it| scope.spawn(move || read(it))).collect();
-            let mut specs = read(ours);
-            for thread in threads {
-                specs
-                    .extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            }
-            specs
-        })
+        let load = |name: &Name| Spec::load(files, &settings.layers, layer, name.clone());
+        share_out(names, &|names| names.iter().filter_map(load).map(Arc::new).collect())
     })
 }
 

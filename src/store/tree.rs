@@ -133,7 +133,7 @@ fn scan(dir: &Path, seal: bool) -> Result<TreeListing> {
         let path = dir.join(relative);
         read_file(&path, seal).with_context(|| format!("cannot read {}", path.display()))
     };
-    let readers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_READERS);
+    let readers = parallel::cores().min(MAX_READERS);
     let read = parallel::try_map(&to_read, readers, read)?;
     entries.extend(to_read.into_iter().zip(read));
     Ok(TreeListing { format: TreeListing::FORMAT, entries })

@@ -10,6 +10,7 @@ pub mod http;
 pub mod interrupt;
 pub mod limits;
 pub mod loader;
+pub mod panics;
 pub mod parallel;
 pub mod processes;
 pub mod sandbox;

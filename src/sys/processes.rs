@@ -76,6 +76,12 @@ fn parent(pid: i32) -> Option<i32> {
     str::from_utf8(rest).ok()?.split_whitespace().nth(1)?.parse().ok()
 }
 
+/// The first 15 bytes of the name of the program that `pid` runs.
+pub fn name(pid: i32) -> String {
+    let name = fs::read(format!("/proc/{pid}/comm")).unwrap_or_default();
+    String::from_utf8_lossy(name.trim_ascii_end()).into_owned()
+}
+
 /// The sum over `pids`. One that has ended counts as nothing.
 pub fn memory(pids: impl IntoIterator<Item = i32>) -> Memory {
     let page = rustix::param::page_size() as u64;
@@ -92,7 +98,11 @@ pub fn memory(pids: impl IntoIterator<Item = i32>) -> Memory {
 
 /// Kills everything below `root`. Parents go first, so that none acts on its child's death.
 pub fn kill_descendants(root: i32) {
-    for pid in Processes::now().descendants(root).into_iter().filter_map(Pid::from_raw) {
+    kill(Processes::now().descendants(root));
+}
+
+pub fn kill(pids: impl IntoIterator<Item = i32>) {
+    for pid in pids.into_iter().filter_map(Pid::from_raw) {
         // It fails only for a process that has just ended.
         _ = kill_process(pid, Signal::KILL);
     }

@@ -21,7 +21,6 @@ pub use local::LocalRunner;
 pub use suite::{GpuAccess, Suite};
 
 const BUILD: &str = "(build)";
-const NEEDS_GPU: &str = "it needs a GPU";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TestCase {
@@ -78,6 +77,9 @@ pub struct TestResult {
     pub advice: Vec<Advice>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kept: Option<String>,
+    /// Whether it was not run because there is no GPU.
+    #[serde(skip)]
+    pub lacked_gpu: bool,
 }
 
 impl TestResult {
@@ -92,6 +94,7 @@ impl TestResult {
             output: String::new(),
             advice: Vec::new(),
             kept: None,
+            lacked_gpu: false,
         }
     }
 
@@ -102,10 +105,6 @@ impl TestResult {
 
     pub fn is_build(&self) -> bool {
         self.name == BUILD
-    }
-
-    pub fn lacked_gpu(&self) -> bool {
-        self.reason.as_ref().is_some_and(|reason| reason.starts_with(NEEDS_GPU))
     }
 
     pub fn has_failed(&self) -> bool {

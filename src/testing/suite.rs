@@ -1,12 +1,7 @@
 //! What runs when, and what a run means.
 
-use std::{
-    sync::{Mutex, PoisonError},
-    thread,
-};
-
-use super::{CaseOutput, NEEDS_GPU, TestCase, TestResult, TestRunner, TestVerdict, metrics};
-use crate::exec::diagnose;
+use super::{CaseOutput, TestCase, TestResult, TestRunner, TestVerdict, metrics};
+use crate::{exec::diagnose, sys::parallel};
 
 /// What becomes of the tests that need a GPU.
 pub enum GpuAccess<'a> {
@@ -31,27 +26,14 @@ impl Suite<'_> {
         cases: &[TestCase],
         finished: &(dyn Fn(&TestResult) + Sync),
     ) -> Vec<TestResult> {
-        let results = Mutex::new(Vec::new());
-        let work = |wanted: fn(&TestCase) -> bool, workers: usize| {
-            let chosen: Vec<_> =
-                cases.iter().enumerate().filter(|(_, case)| wanted(case)).collect();
-            let workers = workers.max(1).min(chosen.len());
-            let queue = Mutex::new(chosen.into_iter());
-            let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-            thread::scope(|scope| {
-                for _ in 0..workers {
-                    scope.spawn(|| {
-                        while let Some((index, case)) = next() {
-                            let result = self.run_one(case);
-                            finished(&result);
-                            results
-                                .lock()
-                                .unwrap_or_else(PoisonError::into_inner)
-                                .push((index, result));
-                        }
-                    });
-                }
-            });
+        let mut results = Vec::new();
+        let mut work = |wanted: fn(&TestCase) -> bool, workers: usize| {
+            let chosen = cases.iter().enumerate().filter(|(_, case)| wanted(case));
+            results.extend(parallel::map(chosen, workers, |(index, case)| {
+                let result = self.run_one(case);
+                finished(&result);
+                (index, result)
+            }));
         };
         work(|case| case.metrics.is_empty() && !case.gpu, self.jobs);
         let at_once = match self.gpu {
@@ -61,7 +43,6 @@ impl Suite<'_> {
         work(|case| case.metrics.is_empty() && case.gpu, at_once);
         work(|case| !case.metrics.is_empty(), 1);
 
-        let mut results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
         results.sort_by_key(|(index, _)| *index);
         results.into_iter().map(|(_, result)| result).collect()
     }
@@ -73,7 +54,8 @@ impl Suite<'_> {
             GpuAccess::Through { runner, .. } => *runner,
             GpuAccess::Absent { reason, required } => {
                 let verdict = if *required { TestVerdict::Failed } else { TestVerdict::Skipped };
-                return unrun(verdict, format!("{NEEDS_GPU}: {reason}"));
+                let reason = format!("it needs a GPU: {reason}");
+                return TestResult { lacked_gpu: true, ..unrun(verdict, reason) };
             }
         };
         match runner.run(case) {
@@ -107,6 +89,7 @@ fn judge(case: &TestCase, ran: CaseOutput) -> TestResult {
         metrics: recorded.unwrap_or_default(),
         output: abbreviate(ran.output, case),
         kept: ran.kept,
+        lacked_gpu: false,
     }
 }
 

@@ -7,11 +7,11 @@ use std::{
 
 use anyhow::{Context as _, Result};
 
-use super::files::DiskFiles;
+use super::{files::DiskFiles, options::GlobalOptions};
 use crate::{
     config::Site,
     grants::files::load_history,
-    model::{ByteSize, Diagnostic, Events, Recipe},
+    model::{Diagnostic, Events, Recipe, path::normalize},
     plan,
     plan::{Plan, PlanRequest},
     schedule::forecast::Forecast,
@@ -19,22 +19,8 @@ use crate::{
     spec,
     spec::{STACK_FILE, Stack},
     store::Root,
-    sys::{files, host::HostPrograms, limits, limits::Budget},
+    sys::{files, host::HostPrograms, limits, limits::Budget, parallel},
 };
-
-#[derive(Clone, Debug, Default)]
-pub struct GlobalOptions {
-    pub stack: Option<PathBuf>,
-    pub release: Option<String>,
-    pub root: Option<PathBuf>,
-    pub upstream: Option<PathBuf>,
-    pub config: Option<PathBuf>,
-    pub sets: Vec<String>,
-    pub archs: Option<String>,
-    pub offline: bool,
-    pub jobs: Option<usize>,
-    pub memory: Option<ByteSize>,
-}
 
 pub struct Context {
     pub options: GlobalOptions,
@@ -52,7 +38,7 @@ const SYSTEM_CONFIG: &str = "/etc/gpudist/config.toml";
 impl Context {
     pub fn new(options: GlobalOptions, events: Events) -> Result<Self> {
         let mut site = read_site(options.config.as_deref())?;
-        site.limits.jobs = options.jobs.or(site.limits.jobs);
+        site.limits.jobs = options.jobs.map(usize::from).or(site.limits.jobs);
         site.limits.memory = options.memory.or(site.limits.memory);
         let cache_dir = files::user_dir("XDG_CACHE_HOME", ".cache")
             .context("there is no home directory: set HOME or XDG_CACHE_HOME")?;
@@ -87,7 +73,7 @@ impl Context {
         let none =
             Diagnostic::error("there is no specs/stack.toml here or in any parent directory")
                 .help("give --stack DIR, or write a stack with `gpudist init`");
-        Ok(spec::normalize(&nearest.ok_or(none.refuse())?))
+        Ok(normalize(&nearest.ok_or(none.refuse())?))
     }
 
     pub fn stack(&self) -> Result<Stack> {
@@ -97,7 +83,11 @@ impl Context {
                 .help(format!("write them out with `gpudist checkout {release} DIR`"))
                 .refuse())?;
         }
-        Ok(spec::load_in_parallel(&DiskFiles, &self.stack_dir()?)?)
+        /// Fewer are read in less time than a thread takes to start.
+        const SPECS_PER_THREAD: usize = 64;
+        Ok(spec::load_in_parallel(&DiskFiles, &self.stack_dir()?, |names, read| {
+            parallel::map(names.chunks(SPECS_PER_THREAD), parallel::cores(), read).concat()
+        })?)
     }
 
     /// No targets means the stack's default, or with `all` every spec.

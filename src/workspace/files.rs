@@ -9,8 +9,8 @@ use std::{
 };
 
 use crate::{
-    model::ContentDigest,
-    spec::{FileContent, FileKind, StackFiles, normalize},
+    model::{ContentDigest, path::normalize},
+    spec::{FileContent, FileKind, StackFiles},
 };
 
 pub struct DiskFiles;

@@ -3,6 +3,7 @@
 mod context;
 pub mod draft;
 pub mod files;
+mod options;
 pub mod previous;
 pub mod release;
 pub mod remote;
@@ -10,5 +11,6 @@ pub mod revision;
 mod selection;
 pub mod work_tree;
 
-pub use context::{Context, GlobalOptions};
+pub use context::Context;
+pub use options::GlobalOptions;
 pub use selection::Selection;

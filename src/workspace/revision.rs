@@ -17,8 +17,8 @@ use anyhow::{Context, Result};
 
 use super::files::{self, DiskFiles};
 use crate::{
-    model::{Diagnostic, Refused},
-    spec::{self, FileKind, STACK_FILE, Stack, StackFiles, normalize},
+    model::{Diagnostic, Refused, path::normalize},
+    spec::{self, FileKind, STACK_FILE, Stack, StackFiles},
     sys::git::{Git, Objects},
 };
 

@@ -3,13 +3,14 @@
 use std::{
     fs,
     io::{BufRead, BufReader},
+    os::unix::process::ExitStatusExt,
     process::{Child, Stdio},
-    time::Duration,
+    time::Instant,
 };
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{Ran, World, wait_until};
+use crate::support::{Ran, World, wait_until, with_default_sigint};
 
 /// Whether a process runs whose command line holds `mark`.
 fn is_running(mark: &str) -> bool {
@@ -19,7 +20,11 @@ fn is_running(mark: &str) -> bool {
 }
 
 fn start(world: &World) -> Child {
-    world.command("build --json").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    with_default_sigint(&mut world.command("build --json"))
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 #[test]
@@ -38,7 +43,7 @@ fn children_die_with_the_coordinator() {
         let mut build = start(&world);
         wait_until("the build runs", || is_running(mark));
         kill_process(Pid::from_child(&build), signal).unwrap();
-        assert!(!build.wait().unwrap().success());
+        assert_eq!(build.wait().unwrap().signal(), Some(signal.as_raw()));
         wait_until("its children are gone", || !is_running(mark));
         world.run("path slow").failed();
     }
@@ -62,7 +67,11 @@ fn every_prefix_is_whole_after_kills_at_many_moments() {
         let needs: Vec<_> = names[..number].last().map(String::as_str).into_iter().collect();
         world.script(name, &needs, "for n in {1..60}; do echo $PREFIX > $PREFIX/$n; done");
     }
-    for delay in (1..).map(|round| Duration::from_millis(round * 9)) {
+    // A whole build sets the pace, so that a fast machine is interrupted as often as a slow one.
+    let started = Instant::now();
+    world.build("--root timed");
+    let (step, mut kills_midway) = (started.elapsed() / 40, 0);
+    for delay in (1..).map(|round| step * round) {
         let mut build = start(&world);
         std::thread::sleep(delay);
         build.kill().unwrap();
@@ -70,12 +79,14 @@ fn every_prefix_is_whole_after_kills_at_many_moments() {
             break;
         }
         let plan = world.run("plan --json").ok();
+        kills_midway += usize::from(world.root.join("logs").exists());
         for name in &names {
             let files = fs::read_dir(plan.field(name, "prefix")).map_or(0, Iterator::count);
             let expected = if plan.field(name, "state") == "installed" { 61 } else { 0 };
             assert_eq!(files, expected, "{name}, after {delay:?}");
         }
     }
+    assert!(kills_midway > 0, "no kill landed after the first package had begun");
     world.run("verify").ok();
 }
 
@@ -111,4 +122,27 @@ fn a_full_disk_installs_nothing_and_the_next_build_succeeds() {
     world.sh("unshare --map-root-user --mount bash -e steps.sh");
     assert!(world.read("said").contains("No space left on device"), "{}", world.read("said"));
     assert_eq!(world.read("left"), "");
+}
+
+/// A release build has no point at which a test can ask for a panic.
+#[cfg(debug_assertions)]
+#[test]
+fn a_panic_in_any_worker_fails_the_build_at_once() {
+    let mut world = World::new();
+    let archive = world.write("a.c", "int a;\n");
+    let sha256 = crate::support::sha256_of(b"int a;\n");
+    world.script("a", &[], "$CC -c a.c -o $PREFIX/a.o");
+    let source = format!("url = \"file://{}\"\nsha256 = \"{sha256}\"\n", archive.display());
+    world.append("specs/a.toml", &format!("[[source]]\n{source}"));
+    for worker in ["fetch", "package", "grant", "monitor"] {
+        world.env = vec![("__GPUDIST_PANIC_AT".into(), worker.into())];
+        let mut build = start(&world);
+        wait_until("the build ends", || build.try_wait().unwrap().is_some());
+        let ran = Ran::from(build.wait_with_output().unwrap()).failed();
+        let message = format!("a bug in gpudist: a test asked for a panic at `{worker}`");
+        ran.says(&message).prints(&message);
+        world.run("path a").failed();
+    }
+    world.env.clear();
+    assert_eq!(world.build("").each("result"), "a=built");
 }

@@ -17,7 +17,7 @@ use crate::{
             LibraryClosure, is_in_stubs, is_of_compiler, is_of_driver, is_of_glibc,
             split_placeholder, stem,
         },
-        elf::{DynamicSection, LE, MappedFile},
+        elf::{DynamicSection, LE, map_file},
     },
     model::{Compiler, FindingKind, Version},
 };
@@ -135,7 +135,7 @@ fn lacking_version(
     let library = needs.first()?.library;
     let path =
         format!("{}/{library}", closure.find(library, dirs).filter(|_| !is_of_glibc(library))?);
-    let bytes = MappedFile::open(&closure.on_disk(&path)?).ok()?;
+    let bytes = map_file(&closure.on_disk(&path)?).ok()?;
     let provider = DynamicSection::parse(&bytes, &closure.action.recipe.cpu)?;
     let sections = provider.header.sections(LE, &*bytes).ok()?;
     let (mut definitions, _) = sections.gnu_verdef(LE, &*bytes).ok()??;

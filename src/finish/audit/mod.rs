@@ -22,7 +22,7 @@ use self::{
 };
 use super::runpath::{
     closure::{LibraryClosure, canonical, is_in_stubs},
-    elf::{DynamicSection, MappedFile},
+    elf::{DynamicSection, map_file},
 };
 use crate::{
     model::{Action, Diagnostic, FindingKind, Name, TreeDigest, placeholder},
@@ -50,7 +50,7 @@ pub fn audit(
             findings.add(file, stray_filler(target.as_os_str().as_bytes()));
             findings.add(file, paths.link(file, &target).filter(|_| closure.runs(file)));
         } else if entry.file_type().is_file() {
-            let bytes = MappedFile::open(entry.path())?;
+            let bytes = map_file(entry.path())?;
             findings.add(file, stray_filler(&bytes));
             if !closure.runs(file) {
                 continue;

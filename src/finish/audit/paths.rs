@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use super::finding::AuditFinding;
 use crate::{
     finish::runpath::closure::{
-        LibraryClosure, is_in_stubs, is_of_compiler, is_of_glibc, normalize, split_placeholder,
+        LibraryClosure, is_in_stubs, is_of_compiler, is_of_glibc, split_placeholder,
     },
-    model::{FindingKind, placeholder},
+    model::{FindingKind, path::escapes, placeholder},
 };
 
 /// Every machine has these.
@@ -68,7 +68,7 @@ impl PathAudit<'_> {
 
     pub fn link(&self, file: &Path, target: &Path) -> Option<AuditFinding> {
         let shown = target.to_string_lossy();
-        if target.is_absolute() || normalize(&file.with_file_name("").join(target)).is_none() {
+        if target.is_absolute() || escapes(&file.with_file_name("").join(target)) {
             let found = self.judge(&shown, "as its link target");
             if found.is_some() {
                 return found;

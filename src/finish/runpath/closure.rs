@@ -3,11 +3,15 @@
 use std::{
     cell::{OnceCell, RefCell},
     collections::{BTreeSet, HashMap},
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
     rc::Rc,
 };
 
-use crate::model::{Action, Input, Name, Text, Toolchain, Variable, placeholder};
+use crate::model::{
+    Action, Input, Name, Text, Toolchain, Variable,
+    path::{escapes, normalize},
+    placeholder,
+};
 
 #[rustfmt::skip]
 const GLIBC: [&str; 16] = [
@@ -44,20 +48,7 @@ pub fn is_of_compiler(library: &str) -> bool {
 
 /// Whether `path` is in a directory of link-time stand-ins for real libraries.
 pub fn is_in_stubs(path: &Path) -> bool {
-    normalize(path).is_some_and(|path| path.iter().any(|part| part == "stubs"))
-}
-
-/// `path` without `.` and `..`; `None` if it climbs above its start.
-pub fn normalize(path: &Path) -> Option<PathBuf> {
-    let mut normal = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::CurDir => {}
-            Component::ParentDir => normal.pop().then_some(())?,
-            _ => normal.push(part),
-        }
-    }
-    Some(normal)
+    !escapes(path) && normalize(path).iter().any(|part| part == "stubs")
 }
 
 /// The package whose placeholder starts `path`, and the rest of the path.
@@ -131,7 +122,7 @@ impl<'a> LibraryClosure<'a> {
         } else {
             (self.input_dir)(&self.input(&name)?.name)
         };
-        normalize(Path::new(rest)).map(|_| top.join(rest))
+        (!escapes(Path::new(rest))).then(|| top.join(rest))
     }
 
     pub fn listing(&self, dir: &str) -> Rc<BTreeSet<String>> {

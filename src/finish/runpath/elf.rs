@@ -1,53 +1,23 @@
 //! What the dynamic loader reads of an ELF file.
 
-use std::{ops::Deref, path::Path, ptr};
+use std::path::Path;
 
 use anyhow::{Context, Result};
+use memmap2::Mmap;
 use object::{
     LittleEndian,
     elf::{self, Dyn64, DynamicTag, FileHeader64, ProgramHeader64},
     read::elf::{FileHeader, ProgramHeader},
 };
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 pub const LE: LittleEndian = LittleEndian;
 pub type ElfHeader = FileHeader64<LittleEndian>;
 
 /// A file's bytes, mapped, since one library can be gigabytes and most of it is never read.
-pub struct MappedFile(&'static [u8]);
-
-impl MappedFile {
-    pub fn open(path: &Path) -> Result<Self> {
-        let file = fs_err::File::open(path)?;
-        let len = usize::try_from(file.metadata()?.len())?;
-        if len == 0 {
-            return Ok(Self(&[]));
-        }
-        // SAFETY: the mapping is new and private, and no build writes to a finished tree.
-        unsafe {
-            let start =
-                mmap(ptr::null_mut(), len, ProtFlags::READ, MapFlags::PRIVATE, file.file(), 0)
-                    .with_context(|| format!("cannot map {}", path.display()))?;
-            Ok(Self(std::slice::from_raw_parts(start.cast(), len)))
-        }
-    }
-}
-
-impl Deref for MappedFile {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        self.0
-    }
-}
-
-impl Drop for MappedFile {
-    fn drop(&mut self) {
-        if !self.0.is_empty() {
-            // SAFETY: `open` mapped exactly this range, and every borrow of it has ended.
-            _ = unsafe { munmap(self.0.as_ptr().cast_mut().cast(), self.0.len()) };
-        }
-    }
+pub fn map_file(path: &Path) -> Result<Mmap> {
+    let file = fs_err::File::open(path)?;
+    // SAFETY: no build writes to a finished tree.
+    unsafe { Mmap::map(file.file()) }.with_context(|| format!("cannot map {}", path.display()))
 }
 
 /// A dynamically linked program or library.

@@ -16,7 +16,7 @@ use walkdir::WalkDir;
 use self::{
     closure::{LibraryClosure, canonical, is_of_driver, is_of_glibc, split_placeholder},
     edit::ElfEdit,
-    elf::{DynamicSection, MappedFile},
+    elf::{DynamicSection, map_file},
 };
 use crate::model::{Action, Name};
 
@@ -44,7 +44,7 @@ pub fn complete(tree: &Path, action: &Action, input_dir: &dyn Fn(&Name) -> PathB
     });
     for file in files {
         let path = tree.join(&file);
-        let bytes = MappedFile::open(&path)?;
+        let bytes = map_file(&path)?;
         let Some(elf) = DynamicSection::parse(&bytes, &action.recipe.cpu) else { continue };
         let Some(run_path) = completed(&closure, &file, &elf, &candidates) else { continue };
         let edit = ElfEdit::set_run_path(&elf, &run_path).with_context(|| {

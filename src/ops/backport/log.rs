@@ -6,7 +6,6 @@ use std::{
     io::{self, Seek, Write},
     os::unix::ffi::OsStrExt,
     rc::Rc,
-    thread,
 };
 
 use anyhow::{Context, Result};
@@ -16,7 +15,7 @@ use crate::{
     model::Diagnostic,
     ops::diff::no_stack,
     spec::StackFiles,
-    sys::git::Git,
+    sys::{git::Git, parallel},
     workspace::revision::StackRepository,
 };
 
@@ -72,17 +71,9 @@ pub fn history<'a>(repository: &'a StackRepository, from: &str) -> Result<RefHis
         std::iter::successors(Some(&tip.commit), |id| parents.get(*id)).collect();
     commits.iter_mut().for_each(|commit| commit.on_main_line = main_line.contains(&commit.id));
 
-    let processes = thread::available_parallelism().map_or(1, usize::from).min(MAX_PROCESSES);
+    let processes = parallel::cores().min(MAX_PROCESSES);
     let share = commits.len().div_ceil(processes).max(COMMITS_PER_PROCESS);
-    thread::scope(|scope| {
-        let readers: Vec<_> = commits
-            .chunks_mut(share)
-            .map(|commits| scope.spawn(|| read_changes(git, commits)))
-            .collect();
-        readers.into_iter().try_for_each(|reader| {
-            reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
-    })?;
+    parallel::try_map(commits.chunks_mut(share), processes, |commits| read_changes(git, commits))?;
     Ok(RefHistory::new(from.into(), base, tip.commit.clone(), commits, repository))
 }
 

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     config::DoctorSettings,
-    finish::runpath::elf::{DynamicSection, MappedFile},
+    finish::runpath::elf::{DynamicSection, map_file},
     model::{Name, Tested, Version},
     sys::loader,
 };
@@ -124,7 +124,7 @@ fn users<'a>(built: &InstalledStack<'a>) -> Vec<(&'a Name, PathBuf)> {
         for entry in
             WalkDir::new(prefix).into_iter().flatten().filter(|it| it.file_type().is_file())
         {
-            let Ok(bytes) = MappedFile::open(entry.path()) else { continue };
+            let Ok(bytes) = map_file(entry.path()) else { continue };
             let Some(elf) = DynamicSection::parse(&bytes, &recipe.cpu) else { continue };
             let needs =
                 [CUDA, CUDNN].map(|library| elf.needed().iter().any(|it| library.is(it.as_ref())));

@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 
 use crate::{
     model::Record,
+    model::path::normalize,
     spec,
     spec::Stack,
     sys::{archive, git::Git},
@@ -37,7 +38,7 @@ pub struct SpecsCommit {
 }
 
 fn absolute(path: &Path) -> PathBuf {
-    spec::normalize(&std::path::absolute(path).unwrap_or_else(|_| path.into()))
+    normalize(&std::path::absolute(path).unwrap_or_else(|_| path.into()))
 }
 
 impl ReleasedSpecs {

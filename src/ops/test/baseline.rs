@@ -115,7 +115,7 @@ pub fn test_changes(baseline: &[TestResult], current: &[TestResult]) -> Vec<Test
             test,
             match (before, test.result) {
                 // `--require-gpu` is about this machine, so the baseline excuses nothing.
-                (Some(TestVerdict::Failed), TestVerdict::Failed) if !test.lacked_gpu() => {
+                (Some(TestVerdict::Failed), TestVerdict::Failed) if !test.lacked_gpu => {
                     TestTransition::OldFailure
                 }
                 (_, TestVerdict::Failed) => TestTransition::NewFailure,

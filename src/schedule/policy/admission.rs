@@ -3,7 +3,7 @@
 //! They are taken by priority. The first that does not fit is promised the memory of the jobs that
 //! should end soonest, and those behind it start only if they leave that promise whole.
 
-use super::{AdmissionPolicy, Grant, PolicyJob, RunningJob, pressure::Usage};
+use super::{AdmissionPolicy, Grant, PolicyJob, RunningJob, usage::Usage};
 use crate::{
     model::ByteSize,
     schedule::{JobId, Millis},

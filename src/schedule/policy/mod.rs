@@ -8,6 +8,7 @@ mod admission;
 mod pressure;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 use std::{
     cmp::Reverse,
@@ -15,7 +16,7 @@ use std::{
 };
 
 use super::{Capacity, Demand, Estimate, JobId, JobKind, Millis};
-use crate::model::ByteSize;
+use crate::model::{ByteSize, JobExit};
 
 /// A configure step asks its questions one by one. It keeps its core for this long between two,
 /// or each of them would wait for another package's compile to end.
@@ -26,14 +27,6 @@ pub struct Grant {
     pub job: JobId,
     pub threads: usize,
     pub memory: ByteSize,
-}
-
-/// How an attempt ended, as far as its launcher can tell.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    Success,
-    Error,
-    Killed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,7 +63,7 @@ struct RunningJob {
     started: Millis,
     threads: usize,
     reserved: u64,
-    usage: pressure::Usage,
+    usage: usage::Usage,
     had_company: bool,
     stopping: bool,
 }
@@ -115,22 +108,22 @@ impl AdmissionPolicy {
     }
 
     /// Ends the attempt of a running job, whose processes took `peak` together.
-    pub fn end(&mut self, id: JobId, ending: Ending, peak: ByteSize, now: Millis) -> RetryDecision {
+    pub fn end(&mut self, id: JobId, exit: JobExit, peak: ByteSize, now: Millis) -> RetryDecision {
         let Some(position) = self.running.iter().position(|run| run.id == id) else {
             return RetryDecision::Done;
         };
         let RunningJob { mut job, threads, reserved, had_company, stopping, .. } =
             self.running.remove(position);
         let peak = peak.0 / threads as u64;
-        let verdict = match ending {
-            Ending::Success => RetryDecision::Done,
+        let verdict = match exit {
+            JobExit::Success => RetryDecision::Done,
             _ if stopping => RetryDecision::Stopped,
-            Ending::Error => RetryDecision::Done,
-            Ending::Killed if job.is_retry && !had_company => return RetryDecision::GiveUp,
-            Ending::Killed => RetryDecision::Killed,
+            JobExit::Error => RetryDecision::Done,
+            JobExit::Killed if job.is_retry && !had_company => return RetryDecision::GiveUp,
+            JobExit::Killed => RetryDecision::Killed,
         };
         if verdict == RetryDecision::Done {
-            if ending == Ending::Success {
+            if exit == JobExit::Success {
                 self.learn(&job.demand, peak);
             }
             if job.demand.kind == JobKind::Probe {

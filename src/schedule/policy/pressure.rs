@@ -1,42 +1,15 @@
 //! What live samples change: the charge of each job, and who is stopped.
 
-use super::{AdmissionPolicy, RunningJob};
+use super::{AdmissionPolicy, RunningJob, usage::Usage};
 use crate::{
     model::ByteSize,
-    schedule::{Estimate, JobId, Millis},
+    schedule::{Estimate, FASTEST_GROWTH, JobId, Millis},
 };
 
 /// How far ahead growth is projected: the time to the next sample, and for a kill to free memory.
 const LOOKAHEAD: Millis = 60;
 /// A job with a guessed estimate that has not grown for this long gives back the rest of it.
 const SETTLED: Millis = 750;
-/// About the fastest that a process touches new pages, in bytes a millisecond.
-const FASTEST_GROWTH: u64 = 2 << 20;
-
-#[derive(Debug)]
-pub(super) struct Usage {
-    resident: u64,
-    peak: u64,
-    /// In bytes a millisecond.
-    growth: u64,
-    sampled: Millis,
-    grew: Millis,
-}
-
-impl Usage {
-    pub(super) fn new(now: Millis) -> Self {
-        Self { resident: 0, peak: 0, growth: 0, sampled: now, grew: now }
-    }
-
-    fn update(&mut self, resident: u64, now: Millis) {
-        let latest = resident.saturating_sub(self.resident) / (now - self.sampled).max(1);
-        self.growth = self.growth.midpoint(latest.min(FASTEST_GROWTH));
-        if resident > self.peak {
-            (self.peak, self.grew) = (resident, now);
-        }
-        (self.resident, self.sampled) = (resident, now);
-    }
-}
 
 impl RunningJob {
     /// The memory that this job may be expected to reach.

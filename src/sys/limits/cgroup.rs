@@ -2,7 +2,10 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::{LimitOrigin, LimitSources, MemoryLimit, number};
+use super::{
+    limit::{GroupKill, LimitOrigin, MemoryLimit},
+    sources::{LimitSources, number},
+};
 use crate::model::ByteSize;
 
 pub(super) fn cores(machine: &LimitSources) -> Vec<(usize, LimitOrigin)> {
@@ -50,23 +53,51 @@ const VERSIONS: [CgroupFiles; 2] = [
 ];
 
 pub(super) fn memory(machine: &LimitSources) -> Vec<MemoryLimit> {
-    let mut limits = Vec::new();
-    for names in VERSIONS {
-        for dir in directories(machine, names.controller) {
-            let value = |file: &str| machine.read(dir.join(file)).trim().parse::<u64>().ok();
-            let stat = machine.read(dir.join("memory.stat"));
-            let reclaimable = names.reclaimable.iter().filter_map(|name| number(&stat, name)).sum();
-            let in_use = ByteSize(value(names.usage).unwrap_or(0).saturating_sub(reclaimable));
-            // In v1 this line also shows the limit of ancestors that a container hides.
-            let inherited = ("memory.stat", number(&stat, "hierarchical_memory_limit"));
-            let own = names.limits.iter().map(|&file| (file, value(file)));
-            limits.extend(own.chain([inherited]).filter_map(|(file, total)| {
-                let origin = LimitOrigin::Cgroup(dir.join(file));
-                Some(MemoryLimit { origin, total: ByteSize(total?), in_use })
-            }));
-        }
-    }
-    limits
+    let of_version = |names: &CgroupFiles| -> Vec<_> {
+        let dirs = directories(machine, names.controller);
+        dirs.iter().flat_map(|dir| limits_in(machine, names, dir)).collect()
+    };
+    VERSIONS.iter().flat_map(of_version).collect()
+}
+
+fn limits_in(machine: &LimitSources, names: &CgroupFiles, dir: &Path) -> Vec<MemoryLimit> {
+    let value = |file: &str| machine.read(dir.join(file)).trim().parse::<u64>().ok();
+    let stat = machine.read(dir.join("memory.stat"));
+    let reclaimable = names.reclaimable.iter().filter_map(|name| number(&stat, name)).sum();
+    let in_use = ByteSize(value(names.usage).unwrap_or(0).saturating_sub(reclaimable));
+    // In v1 this line also shows the limit of ancestors that a container hides.
+    let inherited = ("memory.stat", number(&stat, "hierarchical_memory_limit"));
+    let own = names.limits.iter().map(|&file| (file, value(file)));
+    let limit = |(file, total): (&str, Option<u64>)| {
+        let origin = LimitOrigin::Cgroup(dir.join(file));
+        Some(MemoryLimit { origin, total: ByteSize(total?), in_use })
+    };
+    own.chain([inherited]).filter_map(limit).collect()
+}
+
+/// The limit in `dir` at which the kernel kills. At `memory.high` it only slows a group down.
+fn hard_limit(machine: &LimitSources, dir: &Path) -> Option<MemoryLimit> {
+    let origin = LimitOrigin::Cgroup(dir.join("memory.max"));
+    limits_in(machine, &VERSIONS[0], dir).into_iter().find(|limit| limit.origin == origin)
+}
+
+/// `memory.oom.group` (v2 only) acts when its own group, or one above it, is out of memory.
+pub(super) fn group_kill(machine: &LimitSources) -> Option<GroupKill> {
+    const SETTING: &str = "memory.oom.group";
+    let dirs = directories(machine, "");
+    let lowest = dirs.iter().position(|dir| machine.read(dir.join(SETTING)).trim() == "1")?;
+    let limits = dirs[lowest..].iter().filter_map(|dir| hard_limit(machine, dir));
+    let limit = limits.min_by_key(MemoryLimit::free)?;
+    Some(GroupKill { setting: dirs[lowest].join(SETTING), limit })
+}
+
+/// A hard limit, read again. One that has been lifted leaves all the room there is.
+pub(super) fn limit_now(machine: &LimitSources, limit: &MemoryLimit) -> MemoryLimit {
+    let now = match &limit.origin {
+        LimitOrigin::Cgroup(file) => file.parent().and_then(|dir| hard_limit(machine, dir)),
+        _ => None,
+    };
+    now.unwrap_or_else(|| MemoryLimit { total: ByteSize(u64::MAX), ..limit.clone() })
 }
 
 /// This process's group under `controller` (empty for v2), then each ancestor up to the mount.

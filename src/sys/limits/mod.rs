@@ -1,16 +1,18 @@
 //! The budget: the least of every limit that binds this process, less a margin.
 
 mod cgroup;
+mod limit;
 mod slurm;
+mod sources;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    fmt,
-    path::{Path, PathBuf},
+pub use self::limit::{GroupKill, LimitOrigin, MemoryLimit};
+use self::sources::{LimitSources, field, number};
+use crate::{
+    config::LimitSettings,
+    model::{ByteSize, Capacity},
 };
-
-use crate::{config::LimitSettings, model::ByteSize, schedule::Capacity};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Budget {
@@ -19,49 +21,13 @@ pub struct Budget {
     pub cores_from: LimitOrigin,
     /// `None` if the user gave the memory.
     pub memory_from: Option<MemoryLimit>,
+    pub group_kill: Option<GroupKill>,
 }
 
-/// What set a limit.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum LimitOrigin {
-    Given,
-    Machine,
-    Affinity,
-    /// A control file.
-    Cgroup(PathBuf),
-    /// A variable.
-    Slurm(&'static str),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct MemoryLimit {
-    pub origin: LimitOrigin,
-    pub total: ByteSize,
-    /// What is taken and cannot be reclaimed.
-    pub in_use: ByteSize,
-}
-
-impl MemoryLimit {
-    pub fn free(&self) -> ByteSize {
-        ByteSize(self.total.0.saturating_sub(self.in_use.0))
-    }
-
-    /// Left for the kernel, and for growth between two samples.
-    pub fn margin(&self) -> ByteSize {
-        let free = self.free().0;
-        ByteSize((free / 10).max(ByteSize::mib(256).0.min(free / 4)))
-    }
-}
-
-impl fmt::Display for LimitOrigin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Given => f.write_str("as given"),
-            Self::Machine => f.write_str("the machine"),
-            Self::Affinity => f.write_str("the affinity mask"),
-            Self::Cgroup(file) => write!(f, "the cgroup limit {}", file.display()),
-            Self::Slurm(variable) => write!(f, "the Slurm allocation, {variable}"),
-        }
+impl GroupKill {
+    /// How much more may be taken now, before gpudist must kill in the kernel's place.
+    pub fn room(&self) -> ByteSize {
+        LimitSources::this().room_before(self)
     }
 }
 
@@ -75,7 +41,14 @@ impl Budget {
         let Self { cores, memory, .. } = self;
         let plural = if *cores == 1 { "" } else { "s" };
         let (cores_reason, memory_reason) = (self.cores_reason(), self.memory_reason());
-        format!("{cores} core{plural} ({cores_reason}) and {memory} ({memory_reason})")
+        let line = format!("{cores} core{plural} ({cores_reason}) and {memory} ({memory_reason})");
+        let Some(GroupKill { setting, limit }) = &self.group_kill else { return line };
+        format!(
+            "{line}; at {} the kernel would kill the whole build ({}), so gpudist kills its \
+             largest process first",
+            limit.total,
+            setting.display()
+        )
     }
 
     pub fn cores_reason(&self) -> String {
@@ -104,37 +77,31 @@ pub fn tightest_memory() -> MemoryLimit {
     LimitSources::this().memory()
 }
 
-/// Where limits are read: this machine, or a fixture.
-struct LimitSources<'a> {
-    root: &'a Path,
-    variable: &'a dyn Fn(&str) -> Option<String>,
-}
-
 impl LimitSources<'_> {
-    fn this() -> Self {
-        Self { root: Path::new("/"), variable: &|name| std::env::var(name).ok() }
-    }
-
-    /// Empty where the file is absent: most limits are.
-    fn read(&self, path: impl AsRef<Path>) -> String {
-        let relative = path.as_ref().strip_prefix("/").unwrap_or(path.as_ref());
-        let bytes = std::fs::read(self.root.join(relative)).unwrap_or_default();
-        String::from_utf8_lossy(&bytes).into_owned()
-    }
-
     fn budget(&self, settings: &LimitSettings) -> Budget {
         let (cores, cores_from) = match settings.jobs {
             Some(jobs) => (jobs.max(1), LimitOrigin::Given),
             None => self.cores(),
         };
-        let (memory, memory_from) = match settings.memory {
+        let group_kill = cgroup::group_kill(self);
+        // Elsewhere too large a budget costs a retry. Here it would cost the build.
+        let fits =
+            |given: &ByteSize| group_kill.as_ref().is_none_or(|it| *given <= it.limit.usable());
+        let (memory, memory_from) = match settings.memory.filter(fits) {
             Some(memory) => (memory, None),
             None => {
                 let limit = self.memory();
-                (ByteSize(limit.free().0 - limit.margin().0), Some(limit))
+                (limit.usable(), Some(limit))
             }
         };
-        Budget { cores, memory, cores_from, memory_from }
+        Budget { cores, memory, cores_from, memory_from, group_kill }
+    }
+
+    fn room_before(&self, kill: &GroupKill) -> ByteSize {
+        // Less than the budget's margin, so that a build within its budget is left alone.
+        let reserve = ByteSize(kill.limit.margin().0 / 2).min(ByteSize::gib(1));
+        let free = cgroup::limit_now(self, &kill.limit).free();
+        ByteSize(free.0.saturating_sub(reserve.0))
     }
 
     fn cores(&self) -> (usize, LimitOrigin) {
@@ -162,18 +129,6 @@ impl LimitSources<'_> {
         (slurm::memory(self).into_iter().chain(cgroup::memory(self)))
             .fold(machine, |least, limit| if limit.free() < least.free() { limit } else { least })
     }
-}
-
-/// The word after `name`, in lines of `name value`.
-fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    text.lines().find_map(|line| {
-        let mut words = line.split_whitespace();
-        (words.next()? == name).then(|| words.next())?
-    })
-}
-
-fn number(text: &str, name: &str) -> Option<u64> {
-    field(text, name)?.parse().ok()
 }
 
 /// The size of a list such as `0-3,8`.

@@ -1,6 +1,9 @@
 //! A Slurm allocation. Many sites enforce it by polling, so no cgroup shows it.
 
-use super::{LimitOrigin, LimitSources, MemoryLimit};
+use super::{
+    limit::{LimitOrigin, MemoryLimit},
+    sources::LimitSources,
+};
 use crate::model::ByteSize;
 
 /// A positive count; Slurm writes 0 for "all of the node".

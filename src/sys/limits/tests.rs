@@ -155,3 +155,29 @@ fn given_limits_are_taken_as_they_are() {
         "200 cores (as given by --jobs) and 900 GiB (as given by --memory)"
     );
 }
+
+#[test]
+fn a_group_kill_takes_the_tightest_hard_limit_at_or_above_its_group() {
+    let detect = |container: &str, given: u64| {
+        let files = [
+            ("proc/self/cgroup", "0::/pod/container/step\n"),
+            ("proc/self/mountinfo", V2_MOUNT),
+            ("sys/fs/cgroup/pod/container/memory.oom.group", container),
+            ("sys/fs/cgroup/pod/container/memory.max", "max\n"),
+            ("sys/fs/cgroup/pod/container/step/memory.max", &(15 * GIB).to_string()),
+            ("sys/fs/cgroup/pod/memory.max", &(20 * GIB).to_string()),
+            ("sys/fs/cgroup/pod/memory.high", &(10 * GIB).to_string()),
+        ];
+        let settings = LimitSettings { memory: Some(ByteSize::gib(given)), ..Default::default() };
+        detect_with(&files, &[], &settings)
+    };
+    let unset = detect("0\n", 64);
+    assert_eq!((unset.memory, unset.group_kill), (ByteSize::gib(64), None));
+    assert_eq!(detect("1\n", 64).memory, ByteSize::gib(9));
+    assert_eq!(
+        detect("1\n", 18).explain(),
+        "96 cores (the machine) and 18 GiB (as given by --memory); at 20 GiB the kernel would kill \
+         the whole build (/sys/fs/cgroup/pod/container/memory.oom.group), so gpudist kills its \
+         largest process first"
+    );
+}

@@ -10,6 +10,7 @@ mod tampering;
 
 use std::{
     fs,
+    os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
     time::Instant,
@@ -112,13 +113,18 @@ fn kill_at_many_moments(command: impl Fn(u32) -> Command, then: impl Fn(u32)) {
     const MOMENTS: u32 = 10;
     let started = Instant::now();
     Ran::of(&mut command(0)).ok();
-    let whole = started.elapsed();
+    let (mut whole, mut landed) = (started.elapsed(), 0);
     for moment in 1..=MOMENTS {
         let mut child =
             command(moment).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         std::thread::sleep(whole * moment / (MOMENTS + 1));
         child.kill().unwrap();
-        child.wait().unwrap();
+        match child.wait().unwrap().signal() {
+            Some(_) => landed += 1,
+            // The machine is less loaded than when the first run was timed.
+            None => whole /= 2,
+        }
         then(moment);
     }
+    assert!(landed >= 3, "only {landed} kills came before the command's end");
 }

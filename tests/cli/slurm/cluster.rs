@@ -10,7 +10,7 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
 
-use crate::support::{Ran, World, wait_until};
+use crate::support::{Ran, World, wait_until, with_default_sigint};
 
 pub struct Cluster {
     pub world: World,
@@ -105,7 +105,7 @@ impl Cluster {
     pub fn coordinator(&self, arguments: &str) -> Coordinator {
         let [stdout, stderr] = ["stdout", "stderr"].map(|name| self.world.path(name));
         let mut command = self.world.command(&format!("build --json --executor slurm {arguments}"));
-        command
+        with_default_sigint(&mut command)
             .stdout(fs::File::create(&stdout).unwrap())
             .stderr(fs::File::create(&stderr).unwrap());
         Coordinator { child: command.spawn().unwrap(), stdout, stderr }

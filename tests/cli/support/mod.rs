@@ -211,3 +211,15 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 pub fn sha256_of(bytes: &[u8]) -> String {
     hex::encode(<sha2::Sha256 as sha2::Digest>::digest(bytes))
 }
+
+/// Lets Ctrl-C reach `command` as it does in a terminal. A CI runner starts tests with it ignored,
+/// and every child inherits that.
+pub fn with_default_sigint(command: &mut Command) -> &mut Command {
+    let restore = || {
+        // SAFETY: the default action runs none of our code.
+        unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
+        Ok(())
+    };
+    // SAFETY: the closure makes one system call.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(command, restore) }
+}

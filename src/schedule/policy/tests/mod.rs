@@ -32,8 +32,8 @@ impl AdmissionPolicy {
         self.admit(now).iter().map(|grant| grant.job.0).collect()
     }
 
-    fn ended(&mut self, job: usize, ending: Ending, mib: u64, now: Millis) -> RetryDecision {
-        self.end(JobId(job), ending, ByteSize::mib(mib), now)
+    fn ended(&mut self, job: usize, exit: JobExit, mib: u64, now: Millis) -> RetryDecision {
+        self.end(JobId(job), exit, ByteSize::mib(mib), now)
     }
 
     /// Samples jobs 0, 1, … at these sizes.
@@ -60,8 +60,8 @@ fn a_light_job_passes_a_heavy_one_only_if_that_costs_it_nothing() {
     policy.ask_all(1, &[heavy, known(200, 5000), known(100, 4000), known(200, 800)], 0);
     // Job 2 would outlast job 0 in memory that job 1 needs. Job 3 fits beside job 1.
     assert_eq!(policy.started(0), [3, 4]);
-    policy.ended(4, Ending::Success, 200, 800);
-    policy.ended(0, Ending::Success, 500, 1000);
+    policy.ended(4, JobExit::Success, 200, 800);
+    policy.ended(0, JobExit::Success, 500, 1000);
     assert_eq!(policy.started(1000), [1]);
 }
 
@@ -77,7 +77,7 @@ fn an_endless_stream_of_urgent_jobs_does_not_starve_a_heavy_one() {
         if running.contains(&1) {
             return;
         }
-        policy.ended(running.pop_front().unwrap(), Ending::Success, 300, id as u64);
+        policy.ended(running.pop_front().unwrap(), JobExit::Success, 300, id as u64);
     }
     panic!("the heavy job never started");
 }
@@ -98,9 +98,9 @@ fn near_the_budget_the_youngest_is_stopped_and_asks_for_more() {
     assert_eq!(policy.stopped(&[300, 300, 300], 10_000), [0; 0]);
     // 990 is inside the budget, but not for long at this rate.
     assert_eq!(policy.stopped(&[330, 330, 330], 10_100), [2]);
-    assert_eq!(policy.ended(2, Ending::Error, 330, 10_110), RetryDecision::Stopped);
+    assert_eq!(policy.ended(2, JobExit::Error, 330, 10_110), RetryDecision::Stopped);
     assert_eq!(policy.started(10_110), [0; 0]);
-    policy.ended(0, Ending::Success, 330, 10_200);
+    policy.ended(0, JobExit::Success, 330, 10_200);
     assert_eq!(policy.admit(10_200)[0].memory, ByteSize::mib(495));
 }
 
@@ -117,13 +117,13 @@ fn a_killed_job_is_retried_even_if_it_ran_alone_and_a_true_error_never() {
     let mut policy = policy(4, 1000);
     policy.ask_all(0, &[guessed(100)], 0);
     policy.admit(0);
-    assert_eq!(policy.ended(0, Ending::Killed, 50, 1), RetryDecision::Killed);
+    assert_eq!(policy.ended(0, JobExit::Killed, 50, 1), RetryDecision::Killed);
     assert_eq!(policy.started(1), [0]);
-    assert_eq!(policy.ended(0, Ending::Killed, 50, 2), RetryDecision::GiveUp);
+    assert_eq!(policy.ended(0, JobExit::Killed, 50, 2), RetryDecision::GiveUp);
 
     policy.ask_all(1, &[guessed(100)], 2);
     policy.admit(2);
-    assert_eq!(policy.ended(1, Ending::Error, 50, 3), RetryDecision::Done);
+    assert_eq!(policy.ended(1, JobExit::Error, 50, 3), RetryDecision::Done);
     assert!(policy.is_idle());
 }
 
@@ -133,14 +133,14 @@ fn a_job_killed_twice_in_company_gets_the_machine_to_itself() {
     policy.ask_all(0, &[known(1, 10); 2], 0);
     for now in 0..2 {
         policy.admit(now);
-        assert_eq!(policy.ended(0, Ending::Killed, 1, now), RetryDecision::Killed);
+        assert_eq!(policy.ended(0, JobExit::Killed, 1, now), RetryDecision::Killed);
     }
     policy.ask_all(2, &[known(1, 5)], 2);
     assert_eq!(policy.started(2), [0; 0]);
-    policy.ended(1, Ending::Success, 1, 3);
+    policy.ended(1, JobExit::Success, 1, 3);
     assert_eq!(policy.started(3), [0]);
     assert_eq!(policy.started(4), [0; 0]);
-    assert_eq!(policy.ended(0, Ending::Killed, 1, 5), RetryDecision::GiveUp);
+    assert_eq!(policy.ended(0, JobExit::Killed, 1, 5), RetryDecision::GiveUp);
 }
 
 #[test]
@@ -164,7 +164,7 @@ fn a_lone_nvcc_over_the_budget_runs_again_on_one_thread() {
     policy.ask_all(0, &[Demand { max_threads: 4, ..guessed(100) }], 0);
     assert_eq!(policy.admit(100)[0].threads, 4);
     assert_eq!(policy.stopped(&[1100], 5000), [0]);
-    policy.ended(0, Ending::Killed, 1100, 5001);
+    policy.ended(0, JobExit::Killed, 1100, 5001);
     assert_eq!(policy.admit(5001)[0].threads, 1);
 }
 
@@ -178,7 +178,7 @@ fn guesses_shrink_to_what_jobs_really_take() {
     assert_eq!(policy.started(1000), [2]);
 
     for job in 0..3 {
-        policy.ended(job, Ending::Success, 40, 2000);
+        policy.ended(job, JobExit::Success, 40, 2000);
     }
     assert_eq!(policy.started(2000), [3, 4, 5]);
 }
@@ -189,10 +189,10 @@ fn a_configure_step_keeps_its_core_between_probes() {
     let mut policy = policy(2, 1000);
     policy.ask_all(0, &[probe, known(1, 60_000), known(1, 60_000)], 0);
     assert_eq!(policy.started(0), [0, 1]);
-    policy.ended(0, Ending::Error, 1, 20);
+    policy.ended(0, JobExit::Error, 1, 20);
     assert_eq!(policy.started(20), [0; 0]);
     policy.ask_all(3, &[probe], 40);
     assert_eq!(policy.started(40), [3]);
-    policy.ended(3, Ending::Success, 1, 60);
+    policy.ended(3, JobExit::Success, 1, 60);
     assert_eq!(policy.started(60 + PROBE_GAP), [2]);
 }

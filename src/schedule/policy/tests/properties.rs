@@ -105,18 +105,18 @@ fn run(capacity: Capacity, compiles: &[Compile]) -> Vec<Fate> {
 
         attempts.retain(|&id, attempt| {
             let (compile, fate) = (&compiles[id.0], &mut fates[id.0]);
-            let ending = match () {
-                () if stopped.contains(&id) => Ending::Killed,
+            let exit = match () {
+                () if stopped.contains(&id) => JobExit::Killed,
                 () if attempt.ticks < compile.ticks => return true,
-                () if fate.attempts - fate.stops <= compile.kills => Ending::Killed,
-                () if compile.fails => Ending::Error,
-                () => Ending::Success,
+                () if fate.attempts - fate.stops <= compile.kills => JobExit::Killed,
+                () if compile.fails => JobExit::Error,
+                () => JobExit::Success,
             };
-            match policy.end(id, ending, resident(id, attempt), now + TICK) {
+            match policy.end(id, exit, resident(id, attempt), now + TICK) {
                 RetryDecision::Stopped => fate.stops += 1,
-                RetryDecision::Killed => assert_eq!(ending, Ending::Killed),
+                RetryDecision::Killed => assert_eq!(exit, JobExit::Killed),
                 verdict => {
-                    assert_eq!(verdict == RetryDecision::GiveUp, ending == Ending::Killed);
+                    assert_eq!(verdict == RetryDecision::GiveUp, exit == JobExit::Killed);
                     assert!(
                         verdict == RetryDecision::Done || attempt.was_alone && fate.attempts > 1
                     );
@@ -190,7 +190,7 @@ proptest! {
             if id >= victim {
                 // Any job may be next to end, but none runs for ever.
                 let position = if id % 2 == 0 { 0 } else { pick % running.len() };
-                policy.ended(running.remove(position), Ending::Success, 1, id as u64);
+                policy.ended(running.remove(position), JobExit::Success, 1, id as u64);
             }
         }
     }

@@ -1,0 +1,41 @@
+//! Paths as text: nothing here follows a link.
+
+use std::path::{Component, Path, PathBuf};
+
+/// `path` without `.`, and without each `..` that has a name before it.
+pub fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir if normal.file_name().is_some() => _ = normal.pop(),
+            other => normal.push(other),
+        }
+    }
+    if normal.as_os_str().is_empty() { ".".into() } else { normal }
+}
+
+/// Whether some `..` in `path` climbs above the directory that it starts from.
+pub fn escapes(path: &Path) -> bool {
+    normalize(path).components().any(|component| component == Component::ParentDir)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_parent_with_no_name_before_it_stays() {
+        for (path, normal, climbs_out) in [
+            ("a/./b/../c", "a/c", false),
+            ("a/..", ".", false),
+            ("a/../../a", "../a", true),
+            ("../../a", "../../a", true),
+            ("/a/../b", "/b", false),
+            ("/../b", "/../b", true),
+        ] {
+            assert_eq!(normalize(Path::new(path)), Path::new(normal));
+            assert_eq!(escapes(Path::new(path)), climbs_out, "{path}");
+        }
+    }
+}
