@@ -15,6 +15,7 @@ use super::{
 use crate::{
     grants::{GrantServer, PackageSession, ninja_log::NinjaLog},
     model::{BuildStepKind, CompileCounts, Event, Step, TreeDigest},
+    store,
     sys::files,
     systems::{self, StepTool},
 };
@@ -42,8 +43,7 @@ pub fn make(
     writeln!(log, "{} {}", recipe.name, recipe.version)?;
     let resumes = task.work_tree.is_some() && directory::is_kept(build);
     if !resumes {
-        files::remove(&layout.dir)?;
-        fs_err::create_dir_all(&layout.dir)?;
+        store::build_dir::create(&layout.dir)?;
     }
     let (socket, hits) = (layout.dir.join("grants"), layout.dir.join("hits"));
     files::remove(&hits)?;
@@ -64,7 +64,7 @@ pub fn make(
     match &tree {
         Err(error) => _ = writeln!(log, "{STEP_MARK}failed: {error:#}"),
         Ok(_) if task.work_tree.is_some() || task.keep_build => {}
-        Ok(_) => files::remove(&layout.dir)?,
+        Ok(_) => store::build_dir::remove(&layout.dir)?,
     }
     tree
 }

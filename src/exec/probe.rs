@@ -11,6 +11,7 @@ use super::{build::PackageBuild, diagnose, runner::CommandRunner};
 use crate::{
     grants::ninja_log::NinjaLog,
     model::{ContentDigest, Diagnostic, Encoder, Event, Input, WorkDir},
+    store::RootPath,
 };
 
 const STEP: &str = "nvcc-probe";
@@ -42,7 +43,7 @@ pub fn check_nvcc(runner: &CommandRunner<'_>, log: &mut impl Write) -> Result<()
     let is_overridden = runner.env.get("CUDAFLAGS").is_some_and(|it| it.contains(OVERRIDE));
     flags.extend(is_overridden.then(|| OVERRIDE.into()));
 
-    let passed = build.shared.writer.root().dir().join("probes");
+    let passed = build.shared.writer.root().path(RootPath::Probes);
     let mark = passed.join(probe_key(build, cuda, &flags).to_string());
     let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
     if mark.exists() {

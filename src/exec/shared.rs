@@ -21,7 +21,9 @@ use crate::{
     model::{ContentDigest, Diagnostic, Encoder, Events, Input, Name, TreeDigest, placeholder},
     schedule::Capacity,
     source::Fetcher,
-    store::{RootWriter, environment::PrefixContents, relocate::Relocation, tree::ListedFile},
+    store::{
+        RootPath, RootWriter, environment::PrefixContents, relocate::Relocation, tree::ListedFile,
+    },
     sys::files,
 };
 
@@ -96,16 +98,18 @@ impl<'a> SharedResources<'a> {
 
     pub fn layout(&self, task: &Task) -> Result<BuildLayout> {
         let name = &task.action.recipe.name;
-        let relative = match task.work_tree {
-            Some(_) => format!("dev/{name}"),
-            None => format!("work/{name}"),
-        };
+        let area = if task.work_tree.is_some() { RootPath::Dev } else { RootPath::Work };
+        let relative = format!("{}/{name}", area.name());
         let (support, parent) = match self.isolation {
             Isolation::Namespaces => (placeholder::BASE.into(), placeholder::parent().into()),
             Isolation::None => (
                 format!("{}/{relative}", self.plain_root),
-                placeholder::parent_under(&format!("{}/staging", self.plain_root))
-                    .context("the root's path is too long")?,
+                placeholder::parent_under(&format!(
+                    "{}/{}",
+                    self.plain_root,
+                    RootPath::Staging.name()
+                ))
+                .context("the root's path is too long")?,
             ),
         };
         let dir = self.writer.root().dir().join(relative);

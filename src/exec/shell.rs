@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::{build::PackageBuild, directory, runner::CommandRunner, shims};
 use crate::{
+    store::build_dir,
     sys::{files, sandbox},
     systems,
 };
@@ -13,7 +14,7 @@ use crate::{
 /// Runs `command`, or else bash, and returns its exit code. Without a kept directory, it unpacks one.
 pub fn run(build: &PackageBuild<'_>, command: &[String]) -> Result<u8> {
     if !directory::is_kept(build) {
-        files::remove(&build.layout.dir)?;
+        build_dir::create(&build.layout.dir)?;
         directory::unpack(build)?;
     }
     let mut runner = CommandRunner::prepare(build, None)?;

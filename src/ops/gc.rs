@@ -33,7 +33,7 @@ pub struct GcReport {
 pub fn gc(context: &Context, forget: &[ReleaseName], dry_run: bool) -> Result<GcReport> {
     let root = context.root()?;
     let mut collection = GcReport { dry_run, ..Default::default() };
-    let is_root = root.dir().join("format").exists();
+    let is_root = root.is_claimed();
     // A build holds the lock until all that it made is noted, so nothing of it can be mistaken.
     let writer = (is_root && !dry_run).then(|| root.lock(&context.events)).transpose()?;
     let releases = if is_root { InstalledRelease::names(root.dir())? } else { Vec::new() };
@@ -51,7 +51,6 @@ pub fn gc(context: &Context, forget: &[ReleaseName], dry_run: bool) -> Result<Gc
     for name in &releases {
         if forget.contains(name) {
             collection.forgotten.push(format!("release {name}"));
-            stale.push(InstalledRelease::directory(root.dir(), name));
             continue;
         }
         for InstalledRelease { manifest, .. } in InstalledRelease::read(root.dir(), name)? {
@@ -80,6 +79,7 @@ pub fn gc(context: &Context, forget: &[ReleaseName], dry_run: bool) -> Result<Gc
     collection.removed = root.garbage(wanted)?;
     collection.freed = ByteSize(collection.removed.iter().map(|item| item.size.0).sum());
     if let Some(writer) = writer {
+        forget.iter().try_for_each(|name| InstalledRelease::forget(&writer, name))?;
         stale.iter().try_for_each(|path| files::remove(path))?;
         writer.collect(&collection.removed)?;
     }

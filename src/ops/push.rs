@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::{
     model::{ByteSize, Name, PackageHash, Platform, Record, TreeDigest, Version},
     remote::{Archive, Manifest, ManifestPackage, Repository, SigningKey, Upload},
-    store::Root,
+    store::{Root, RootPath},
     workspace::Context,
 };
 
@@ -89,7 +89,7 @@ impl<'a> Publisher<'a> {
     }
 
     pub fn upload(&self, what: &str, dir: &Path, tree: TreeDigest) -> Result<Upload> {
-        let scratch = self.root.dir().join("staging");
+        let scratch = self.root.path(RootPath::Staging);
         self.repository.upload(what, (dir, tree), &scratch, &self.context.events)
     }
 

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use super::{Archive, Repository, pack::pack, transport::Existing};
 use crate::{
     model::{ByteSize, ContentDigest, Diagnostic, Event, Events, TreeDigest},
-    store::{RootWriter, tree::TreeListing},
+    store::{RootPath, RootWriter, tree::TreeListing},
     sys::{archive, files, parallel},
 };
 
@@ -68,7 +68,7 @@ impl Repository {
         writer: &RootWriter,
         events: &Events,
     ) -> Result<()> {
-        let downloads = writer.root().dir().join("downloads");
+        let downloads = writer.root().path(RootPath::Downloads);
         fs_err::create_dir_all(&downloads)?;
         let partial = downloads.join(archive.sha256.to_string());
         let file = self.fetch(what, archive, &partial, events)?;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{Manifest, ManifestStack, Signed};
 use crate::{
     model::{Platform, ReleaseName},
-    store::RootWriter,
+    store::{RootPath, RootWriter},
     sys::files,
 };
 
@@ -16,7 +16,7 @@ pub struct InstalledRelease {
 }
 
 fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
-    if !fs_err::exists(dir)? {
+    if !fs_err::exists(dir)? || !dir.is_dir() {
         return Ok(Vec::new());
     }
     let paths = fs_err::read_dir(dir)?.map(|entry| Ok(entry?.path()));
@@ -25,17 +25,34 @@ fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+fn signature_of(manifest: &Path) -> PathBuf {
+    manifest.with_added_extension("minisig")
+}
+
 impl InstalledRelease {
     /// The names of the releases in the root `dir`.
     pub fn names(dir: &Path) -> Result<Vec<ReleaseName>> {
         let name = |path: &PathBuf| path.file_name()?.to_str()?.parse().ok();
-        Ok(entries(&dir.join("releases"))?.iter().filter_map(name).collect())
+        let mut names = Vec::new();
+        for name in entries(&RootPath::Releases.under(dir))?.iter().filter_map(name) {
+            if !Self::manifest_files(dir, &name)?.is_empty() {
+                names.push(name);
+            }
+        }
+        Ok(names)
+    }
+
+    /// A file with no signature beside it is not ours.
+    fn manifest_files(dir: &Path, name: &ReleaseName) -> Result<Vec<PathBuf>> {
+        let mut files = entries(&Self::directory(dir, name))?;
+        files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
+        files.retain(|file| signature_of(file).exists());
+        Ok(files)
     }
 
     /// Each platform of `name` in the root `dir`.
     pub fn read(dir: &Path, name: &ReleaseName) -> Result<Vec<Self>> {
-        let mut files = entries(&Self::directory(dir, name))?;
-        files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
+        let files = Self::manifest_files(dir, name)?;
         let read = |file: PathBuf| {
             let manifest = Manifest::parse(&file.display().to_string(), &fs_err::read(&file)?)?;
             Ok(Self { manifest })
@@ -43,8 +60,8 @@ impl InstalledRelease {
         files.into_iter().map(read).collect()
     }
 
-    pub fn directory(root: &Path, name: &ReleaseName) -> PathBuf {
-        root.join(format!("releases/{name}"))
+    fn directory(root: &Path, name: &ReleaseName) -> PathBuf {
+        RootPath::Releases.under(root).join(name.as_str())
     }
 
     pub fn file(root: &Path, name: &ReleaseName, platform: &Platform) -> PathBuf {
@@ -54,8 +71,20 @@ impl InstalledRelease {
     /// The last step of installing: the release now counts as installed.
     pub fn write(writer: &RootWriter, name: &ReleaseName, signed: &Signed) -> Result<()> {
         let file = Self::file(writer.root().dir(), name, &signed.manifest.platform);
-        files::write_whole(&file.with_added_extension("minisig"), &signed.signature)?;
+        files::write_whole(&signature_of(&file), &signed.signature)?;
         files::write_whole(&file, &signed.bytes)
+    }
+
+    /// Removes the release's manifests, so that nothing keeps its packages.
+    pub fn forget(writer: &RootWriter, name: &ReleaseName) -> Result<()> {
+        let root = writer.root().dir();
+        for file in Self::manifest_files(root, name)? {
+            files::remove(&file)?;
+            files::remove(&signature_of(&file))?;
+        }
+        // It fails, as it should, if someone has put other files there.
+        let _ = std::fs::remove_dir(Self::directory(root, name));
+        Ok(())
     }
 }
 

@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, path::PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::Root;
+use super::{
+    Root, RootWriter, build_dir,
+    layout::{self, RootPath},
+};
 use crate::{
     model::{Name, PackageHash},
     sys::files,
@@ -27,9 +30,8 @@ impl DevTree {
 }
 
 impl Root {
-    /// No package's name starts with a dot, so this is apart from their build directories.
     fn dev_list(&self) -> PathBuf {
-        self.dir().join("dev/.trees")
+        self.path(RootPath::Dev).join(layout::DEV_LIST)
     }
 
     pub fn dev_trees(&self) -> Result<Vec<DevTree>> {
@@ -45,14 +47,15 @@ impl Root {
 
     /// One file is replaced whole, so this needs no lock.
     pub fn save_dev_tree(&self, tree: &DevTree) -> Result<()> {
+        self.claim()?;
         files::write_json(&self.dev_list().join(format!("{}.json", tree.name)), tree)
     }
 }
 
-impl super::RootWriter {
+impl RootWriter {
     /// Forgets a work tree, and removes its build directory. The tree itself stays.
     pub fn forget_dev_tree(&self, name: &Name) -> Result<()> {
         files::remove(&self.root().dev_list().join(format!("{name}.json")))?;
-        files::remove(&self.root().dir().join(format!("dev/{name}")))
+        build_dir::remove(&self.root().path(RootPath::Dev).join(name.as_str()))
     }
 }

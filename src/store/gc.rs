@@ -10,7 +10,10 @@ use anyhow::Result;
 use serde::Serialize;
 use walkdir::WalkDir;
 
-use super::{Root, RootWriter, root::RECORD};
+use super::{
+    Root, RootWriter, build_dir,
+    layout::{self, RECORD, RootPath, children, name_of},
+};
 use crate::{
     model::{ByteSize, PackageHash, Record, TreeDigest},
     sys::files,
@@ -46,30 +49,28 @@ pub struct Garbage {
     pub size: ByteSize,
 }
 
-fn children(dir: &Path) -> Result<Vec<PathBuf>> {
-    // A link may lead out of the root.
-    if dir.is_symlink() || !dir.is_dir() {
-        return Ok(Vec::new());
-    }
-    let paths = fs_err::read_dir(dir)?.map(|entry| Ok(entry?.path()));
-    let mut paths = paths.collect::<Result<Vec<_>>>()?;
-    paths.sort();
-    Ok(paths)
-}
-
-fn stem(path: &Path) -> &str {
-    path.file_stem().and_then(|stem| stem.to_str()).unwrap_or("")
+/// Not through a link, which may lead into another root.
+fn subdirectories(dir: &Path) -> Result<Vec<PathBuf>> {
+    let mut found = if dir.is_symlink() { Vec::new() } else { children(dir)? };
+    found.retain(|path| path.symlink_metadata().is_ok_and(|it| it.is_dir()));
+    Ok(found)
 }
 
 impl Root {
-    /// Every prefix in this root, of any platform. A directory without a record is not ours.
+    /// Every prefix in this root, of any platform. A directory is one only if it has a record and
+    /// the name that this gives it, which somebody's copy of a prefix has not.
     pub fn prefixes(&self) -> Result<Vec<(PathBuf, Record)>> {
         let mut found = Vec::new();
-        for platform in children(self.dir())? {
-            for package in children(&platform.join("external"))? {
-                for dir in children(&package)?.into_iter().filter(|dir| dir.is_dir()) {
+        let platforms = subdirectories(self.dir())?.into_iter().map(|it| it.join(layout::PACKAGES));
+        // `lost+found`, for one, cannot be entered.
+        for platform in platforms.filter(|packages| packages.is_dir()) {
+            for package in subdirectories(&platform)? {
+                for dir in subdirectories(&package)? {
                     let record = files::read_json(&dir.join(RECORD), Record::FORMAT)?;
-                    found.extend(record.map(|record| (dir, record)));
+                    let is_in_place = |Record { recipe, hash, .. }: &Record| {
+                        dir.ends_with(format!("{}/{}-{hash}", recipe.name, recipe.version))
+                    };
+                    found.extend(record.filter(is_in_place).map(|record| (dir.clone(), record)));
                 }
             }
         }
@@ -95,33 +96,39 @@ impl Root {
                 add(GarbageKind::Prefix, dir);
             }
         }
-        let unwanted = |tree: &Path| stem(tree).parse().is_ok_and(|it| !wanted.trees.contains(&it));
-        let within = |name: &str| children(&self.dir().join(name));
-        for link in within("actions")? {
-            if link.read_link().is_ok_and(|tree| unwanted(&tree)) {
-                add(GarbageKind::Index, link);
-            }
-        }
-        for path in within("trees")?.into_iter().filter(|path| unwanted(path)) {
-            add(if path.is_dir() { GarbageKind::Tree } else { GarbageKind::Index }, path);
-        }
-        for dir in within("work")?.into_iter().filter(|_| !wanted.all_work) {
-            if !dir.file_name().is_some_and(|name| wanted.work.contains(&*name.to_string_lossy())) {
-                add(GarbageKind::BuildDirectory, dir);
-            }
-        }
-        children(&self.jobs_dir())?
-            .into_iter()
-            .for_each(|job| add(GarbageKind::BuildDirectory, job));
         let logged: HashSet<_> = wanted.packages.iter().map(PackageHash::short).collect();
-        for package in within("logs")? {
-            for log in children(&package)? {
-                if !logged.contains(stem(&log).split('.').next().unwrap_or("")) {
-                    add(GarbageKind::Log, log);
-                }
+        let is_unwanted_tree = |path: &Path| {
+            let digest = name_of(path).trim_end_matches(".json").parse();
+            digest.is_ok_and(|digest| !wanted.trees.contains(&digest))
+        };
+        // A directory that is a link may be shared with another root.
+        for &area in RootPath::ALL.iter().filter(|&&area| !self.path(area).is_symlink()) {
+            for path in area.made_under(self.dir())? {
+                let unwanted = match area {
+                    RootPath::Actions => {
+                        let is_unwanted = path.read_link().is_ok_and(|it| is_unwanted_tree(&it));
+                        is_unwanted.then_some(GarbageKind::Index)
+                    }
+                    RootPath::Trees if !is_unwanted_tree(&path) => None,
+                    RootPath::Trees if path.is_dir() => Some(GarbageKind::Tree),
+                    RootPath::Trees => Some(GarbageKind::Index),
+                    RootPath::Work => (!wanted.all_work && !wanted.work.contains(name_of(&path)))
+                        .then_some(GarbageKind::BuildDirectory),
+                    RootPath::Slurm => Some(GarbageKind::BuildDirectory),
+                    RootPath::Downloads => Some(GarbageKind::Download),
+                    RootPath::Logs => {
+                        for log in children(&path)? {
+                            if layout::hash_of_log(&log).is_some_and(|it| !logged.contains(it)) {
+                                add(GarbageKind::Log, log);
+                            }
+                        }
+                        None
+                    }
+                    _ => None,
+                };
+                unwanted.into_iter().for_each(|kind| add(kind, path.clone()));
             }
         }
-        within("downloads")?.into_iter().for_each(|path| add(GarbageKind::Download, path));
         measure(&mut garbage);
         Ok(garbage)
     }
@@ -129,15 +136,15 @@ impl Root {
 
 /// A file frees space only with its last link.
 fn measure(garbage: &mut [Garbage]) {
-    let mut links_seen = HashMap::new();
+    let mut links_counted = HashMap::new();
     for item in garbage.iter_mut().rev() {
         // Without the lock, as in a dry run, files may vanish meanwhile.
         let entries = WalkDir::new(&item.path).follow_root_links(false).into_iter().flatten();
         for file in entries.filter_map(|entry| entry.path().symlink_metadata().ok()) {
             let is_last = file.is_dir() || file.nlink() == 1 || {
-                let seen = links_seen.entry(file.ino()).or_insert(0);
-                *seen += 1;
-                *seen == file.nlink()
+                let count = links_counted.entry(file.ino()).or_insert(0);
+                *count += 1;
+                *count == file.nlink()
             };
             item.size.0 += if is_last { file.blocks() * 512 } else { 0 };
         }
@@ -150,6 +157,7 @@ impl RootWriter {
         for Garbage { kind, path, .. } in garbage {
             match kind {
                 GarbageKind::Prefix | GarbageKind::Tree => self.discard(path)?,
+                GarbageKind::BuildDirectory if build_dir::is_ours(path) => build_dir::remove(path)?,
                 _ => files::remove(path)?,
             }
             if let (GarbageKind::Prefix | GarbageKind::Log, Some(package)) = (kind, path.parent()) {

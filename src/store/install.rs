@@ -12,16 +12,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Installed, Root, RootWriter,
+    layout::{METADATA, RECORD, RELOCATED},
     relocate::Relocation,
-    root::{METADATA, RECORD},
     tree::{self, ListedFile, TreeListing},
 };
 use crate::{
     model::{ContentDigest, Name, Platform, Record, TreeDigest, placeholder},
     sys::files,
 };
-
-pub(super) const RELOCATED: &str = ".gpudist/relocated.json";
 
 /// The entries of a prefix that differ from its tree's.
 #[derive(Default, Serialize, Deserialize)]

@@ -7,9 +7,13 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use rustix::io::Errno;
 use serde::Deserialize;
 
-use super::tree::TreeListing;
+use super::{
+    layout::{self, RECORD, RootPath},
+    tree::TreeListing,
+};
 use crate::{
     model::{
         Action, ActionKey, Diagnostic, Mark, Name, PackageHash, Platform, Recipe, Record, Refused,
@@ -17,11 +21,6 @@ use crate::{
     },
     sys::files,
 };
-
-/// The directory in each prefix that is gpudist's own.
-pub(super) const METADATA: &str = ".gpudist";
-pub(super) const RECORD: &str = ".gpudist/record.json";
-const DESTINATION: &str = "destination";
 
 #[derive(Clone, Debug)]
 pub struct Root {
@@ -59,12 +58,8 @@ impl Installed {
     }
 }
 
-fn versions_of(platform: &Platform, name: &Name) -> String {
-    format!("{platform}/external/{name}")
-}
-
 fn relative_prefix(platform: &Platform, recipe: &Recipe, hash: PackageHash) -> String {
-    format!("{}/{}-{hash}", versions_of(platform, &recipe.name), recipe.version)
+    format!("{}/{}-{hash}", layout::versions_dir(platform, &recipe.name), recipe.version)
 }
 
 impl Root {
@@ -73,7 +68,7 @@ impl Root {
     pub fn open(dir: &Path, upstream: Option<&Path>) -> Result<Self> {
         let dir = checked_dir(dir)?;
         let upstream = upstream.map(checked_dir).transpose()?.filter(|upstream| *upstream != dir);
-        if let Some(upstream) = upstream.as_ref().filter(|dir| !dir.join("format").exists()) {
+        if let Some(upstream) = upstream.as_ref().filter(|dir| layout::format_of(dir).is_none()) {
             let problem = Diagnostic::error(format!("{} is not a root", upstream.display()));
             Err(problem.help("give --upstream a directory that was once a --root").refuse())?;
         }
@@ -113,6 +108,30 @@ impl Root {
 
     pub fn dir(&self) -> &Path {
         &self.dir
+    }
+
+    pub(super) fn final_dir(&self) -> &Path {
+        &self.final_dir
+    }
+
+    pub fn path(&self, path: RootPath) -> PathBuf {
+        path.under(&self.dir)
+    }
+
+    /// The path of this root that `path`, which is resolved, is or lies in.
+    pub fn area_of(&self, path: &Path) -> Option<RootPath> {
+        RootPath::ALL.iter().copied().find(|&area| path.starts_with(self.path(area)))
+    }
+
+    /// Whether a writer has made the directory a root.
+    pub fn is_claimed(&self) -> bool {
+        layout::format_of(&self.dir).is_some()
+    }
+
+    /// Whether it exists and refuses writes, by its owner, its mode or its mount.
+    pub fn is_read_only(&self) -> bool {
+        let access = rustix::fs::access(&self.dir, rustix::fs::Access::WRITE_OK);
+        matches!(access, Err(Errno::ACCESS | Errno::PERM | Errno::ROFS))
     }
 
     pub fn upstream(&self) -> Option<&Path> {
@@ -177,7 +196,7 @@ impl Root {
     pub fn installs_of(&self, platform: &Platform, name: &Name) -> Vec<Installed> {
         let mut installs = Vec::new();
         for layer in self.layers() {
-            let entries = std::fs::read_dir(layer.join(versions_of(platform, name)));
+            let entries = std::fs::read_dir(layer.join(layout::versions_dir(platform, name)));
             let mut dirs: Vec<_> =
                 entries.into_iter().flatten().flatten().map(|e| e.path()).collect();
             let installed_at = |dir: &PathBuf| dir.join(RECORD).metadata().ok()?.modified().ok();
@@ -190,7 +209,12 @@ impl Root {
 
     /// A tree's directory, here or upstream.
     pub fn tree(&self, digest: TreeDigest) -> Option<PathBuf> {
-        self.layers().map(|layer| layer.join(format!("trees/{digest}"))).find(|dir| dir.is_dir())
+        self.layers().map(|layer| tree_in(layer, digest)).find(|dir| dir.is_dir())
+    }
+
+    /// Where a tree is, or would be, in this root itself.
+    pub fn own_tree(&self, digest: TreeDigest) -> PathBuf {
+        tree_in(&self.dir, digest)
     }
 
     /// The tree of one of the action's inputs. Empty for a package that is none.
@@ -226,7 +250,7 @@ impl Root {
     /// The tree that this action made before, if it is still there.
     pub fn result_of(&self, key: ActionKey) -> Option<TreeDigest> {
         self.layers().find_map(|layer| {
-            let target = layer.join(format!("actions/{key}")).read_link().ok()?;
+            let target = RootPath::Actions.under(layer).join(key.to_string()).read_link().ok()?;
             let digest = target.file_name()?.to_str()?.parse().ok()?;
             self.is_pristine(digest).then_some(digest)
         })
@@ -234,33 +258,26 @@ impl Root {
 
     /// Where the scheduler keeps its history and the last build's trace.
     pub fn state_dir(&self) -> PathBuf {
-        self.dir.join("state")
+        self.path(RootPath::State)
     }
 
     /// Where Slurm jobs have their directories.
     pub fn jobs_dir(&self) -> PathBuf {
-        self.dir.join("slurm")
+        self.path(RootPath::Slurm)
     }
 
     pub fn log(&self, name: &Name, hash: PackageHash) -> PathBuf {
-        self.dir.join(format!("logs/{name}/{}.log", hash.short()))
+        self.path(RootPath::Logs).join(format!("{name}/{}.log", hash.short()))
     }
 }
 
-impl super::RootWriter {
-    /// Makes the root remember the path that its prefixes name, so that all that is added later
-    /// agrees, and a copy elsewhere is known for one.
-    pub(super) fn note_destination(&self) -> Result<()> {
-        let Root { dir, final_dir, .. } = self.root();
-        if destination_of(dir).as_ref() == Some(final_dir) {
-            return Ok(());
-        }
-        files::write_whole(&dir.join(DESTINATION), final_dir.as_os_str().as_encoded_bytes())
-    }
+fn tree_in(layer: &Path, digest: TreeDigest) -> PathBuf {
+    RootPath::Trees.under(layer).join(digest.to_string())
 }
 
-fn destination_of(dir: &Path) -> Option<PathBuf> {
-    std::fs::read_to_string(dir.join(DESTINATION)).ok().map(PathBuf::from)
+pub(super) fn destination_of(dir: &Path) -> Option<PathBuf> {
+    layout::format_of(dir)?;
+    std::fs::read_to_string(RootPath::Destination.under(dir)).ok().map(PathBuf::from)
 }
 
 fn checked_dir(written: &Path) -> Result<PathBuf> {
@@ -279,9 +296,8 @@ fn checked_dir(written: &Path) -> Result<PathBuf> {
     if dir.exists() && !dir.is_dir() {
         return refuse("it is a file", "choose a directory");
     }
-    let format = std::fs::read_to_string(dir.join("format")).unwrap_or_default();
-    if format.trim().parse().is_ok_and(|format: u32| format > Root::FORMAT) {
-        let why = format!("it has format {}, from a newer gpudist", format.trim());
+    if let Some(format) = layout::format_of(&dir).filter(|&format| format > Root::FORMAT) {
+        let why = format!("it has format {format}, from a newer gpudist");
         return refuse(&why, "upgrade gpudist, or use another root");
     }
     Ok(dir)

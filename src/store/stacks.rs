@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Root, RootWriter};
+use super::{Root, RootPath, RootWriter};
 use crate::{
     model::{ContentDigest, Name, PackageHash, Platform},
     sys::files,
@@ -30,7 +30,7 @@ impl KnownStack {
 impl Root {
     pub fn known_stack_file(&self, dir: &Path, platform: &Platform) -> PathBuf {
         let key = ContentDigest::of(dir.as_os_str().as_encoded_bytes());
-        self.dir().join(format!("stacks/{}-{platform}.json", key.short()))
+        self.path(RootPath::Stacks).join(format!("{}-{platform}.json", key.short()))
     }
 
     pub fn known_stack(&self, dir: &Path, platform: &Platform) -> Result<Option<KnownStack>> {
@@ -38,14 +38,8 @@ impl Root {
     }
 
     pub fn known_stacks(&self) -> Result<Vec<KnownStack>> {
-        let mut stacks = Vec::new();
-        for entry in std::fs::read_dir(self.dir().join("stacks")).into_iter().flatten() {
-            let path = entry?.path();
-            if path.extension().is_some_and(|extension| extension == "json") {
-                stacks.extend(files::read_json(&path, KnownStack::FORMAT)?);
-            }
-        }
-        Ok(stacks)
+        let files = RootPath::Stacks.made_under(self.dir())?;
+        files.iter().filter_map(|it| files::read_json(it, KnownStack::FORMAT).transpose()).collect()
     }
 }
 

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::root::METADATA;
+use super::layout::METADATA;
 use crate::{
     model::{ContentDigest, EPOCH, Encoder, TreeDigest, placeholder},
     sys::{files, parallel},

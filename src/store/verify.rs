@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::{
     Installed, Root,
-    install::{RELOCATED, Relocated},
+    install::Relocated,
+    layout::RELOCATED,
     tree::{ListedFile, TreeListing},
 };
 use crate::sys::files;

@@ -1,19 +1,18 @@
 //! The one writer of a root. All that it adds is staged, synced and then renamed into place.
 
-use std::{
-    fs::TryLockError,
-    io::Write,
-    os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
-};
+use std::{io::Write, os::unix::fs::PermissionsExt, path::Path};
 
 use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
-use super::{Root, tree};
+use super::{
+    layout::{self, RootPath},
+    root::{Root, destination_of},
+    tree,
+};
 use crate::{
     model::{ActionKey, Diagnostic, Events, TreeDigest},
-    sys::{files, host},
+    sys::{files, host, lock},
 };
 
 /// The root stays locked until this is dropped, or the process ends.
@@ -23,69 +22,60 @@ pub struct RootWriter {
     _lock: std::fs::File,
 }
 
-/// What a writer empties or overwrites, so a directory that is not yet a root must not have them.
-const OWNED: [&str; 10] = [
-    "staging",
-    "work",
-    "trees",
-    "actions",
-    "lock",
-    "logs",
-    "downloads",
-    "slurm",
-    "releases",
-    "destination",
-];
-
 impl Root {
     /// Waits for the current writer, if any, and names it.
     pub fn lock(&self, events: &Events) -> Result<RootWriter> {
-        let dir = self.dir();
+        let (dir, path) = (self.dir(), self.path(RootPath::Lock));
         self.claim()?;
-        let path = dir.join("lock");
-        let mut lock =
-            fs_err::OpenOptions::new().create(true).append(true).open(&path)?.into_file();
-        let cannot_lock = || format!("cannot lock {}", path.display());
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                let holder = std::fs::read_to_string(&path).unwrap_or_default();
-                let holder = holder.lines().next().unwrap_or("another gpudist");
-                events.note(format!("waiting for {holder}, which is writing to {}", dir.display()));
-                lock.lock().with_context(cannot_lock)?;
-            }
-            other => other.with_context(cannot_lock)?,
-        }
+        let mut lock = lock::exclusive(&path, || {
+            let holder = std::fs::read_to_string(&path).unwrap_or_default();
+            let holder = holder.lines().next().unwrap_or("another gpudist");
+            events.note(format!("waiting for {holder}, which is writing to {}", dir.display()));
+        })?;
         let command: Vec<_> = std::env::args_os().skip(1).collect();
         let command = command.join(" ".as_ref());
         let (pid, host) = (std::process::id(), host::name());
         // On a full disk `gc` must still get the lock.
         let _ = lock.set_len(0);
         let _ = writeln!(lock, "process {pid} on {host} (gpudist {})", command.display());
-        for owned in ["staging", "trees", "actions"] {
-            fs_err::create_dir_all(dir.join(owned))?;
+        for needed in [RootPath::Staging, RootPath::Trees, RootPath::Actions] {
+            fs_err::create_dir_all(self.path(needed))?;
         }
-        for leftover in fs_err::read_dir(dir.join("staging"))? {
-            files::remove(&leftover?.path())?;
-        }
-        let writer = RootWriter { root: self.clone(), _lock: lock };
-        writer.note_destination()?;
-        Ok(writer)
+        RootPath::Staging.made_under(dir)?.iter().try_for_each(|left| files::remove(left))?;
+        self.note_destination()?;
+        Ok(RootWriter { root: self.clone(), _lock: lock })
     }
 
-    fn claim(&self) -> Result<()> {
+    /// Makes the directory a root, unless it holds something else under one of a root's names.
+    pub fn claim(&self) -> Result<()> {
         let dir = self.dir();
+        if self.is_read_only() {
+            let problem = Diagnostic::error(format!("the root {} is read-only", dir.display()));
+            let help = "give --root a directory of your own; --upstream lets it use another root";
+            Err(problem.help(help).refuse())?;
+        }
         // In this order, because another first writer makes `format` before the rest.
-        let taken = OWNED.iter().find(|name| dir.join(name).exists());
-        if dir.join("format").exists() {
+        let obstacle = layout::obstacle(dir);
+        if self.is_claimed() {
             return Ok(());
         }
-        if let Some(name) = taken {
+        if let Some(name) = obstacle.map(RootPath::name) {
             let message =
                 format!("{} is not a root, and its `{name}` is in the way", dir.display());
             Err(Diagnostic::error(message).help("give --root a new or empty directory").refuse())?;
         }
-        files::write_whole(&dir.join("format"), format!("{}\n", Self::FORMAT).as_bytes())
+        files::write_whole(&self.path(RootPath::Format), format!("{}\n", Self::FORMAT).as_bytes())
             .with_context(|| format!("cannot make a root in {}", dir.display()))
+    }
+
+    /// Makes the root remember the path that its prefixes name, so that all that is added later
+    /// agrees, and a copy elsewhere can be recognised.
+    fn note_destination(&self) -> Result<()> {
+        if destination_of(self.dir()).as_deref() == Some(self.final_dir()) {
+            return Ok(());
+        }
+        let bytes = self.final_dir().as_os_str().as_encoded_bytes();
+        files::write_whole(&self.path(RootPath::Destination), bytes)
     }
 }
 
@@ -97,7 +87,7 @@ impl RootWriter {
     /// A new directory on the root's file system, removed when dropped or by the next writer.
     pub fn staging(&self) -> Result<TempDir> {
         let mode = std::fs::Permissions::from_mode(0o755);
-        let dir = tempfile::tempdir_in(self.root.dir().join("staging"))?;
+        let dir = tempfile::tempdir_in(self.root.path(RootPath::Staging))?;
         fs_err::set_permissions(dir.path(), mode)?;
         Ok(dir)
     }
@@ -125,7 +115,7 @@ impl RootWriter {
         let manifest = tree::seal(dir)?;
         let digest = manifest.digest();
         accept(digest)?;
-        let home = self.root.dir().join(format!("trees/{digest}"));
+        let home = self.root.own_tree(digest);
         if home.exists() && !manifest.looks_like(&home) {
             self.discard(&home)?;
         }
@@ -145,15 +135,15 @@ impl RootWriter {
 
     /// Notes that the action with this key makes `tree`.
     pub fn remember(&self, key: ActionKey, tree: TreeDigest) -> Result<()> {
-        let link = self.root.dir().join(format!("actions/{key}"));
+        let link = self.root.path(RootPath::Actions).join(key.to_string());
         files::remove(&link)?;
-        Ok(fs_err::os::unix::fs::symlink(format!("../trees/{tree}"), link)?)
+        Ok(fs_err::os::unix::fs::symlink(format!("../{}/{tree}", RootPath::Trees.name()), link)?)
     }
 
     /// Takes a directory out of the root in one step, and then deletes it.
     pub fn discard(&self, dir: &Path) -> Result<()> {
         let name = crate::model::ContentDigest::of(dir.as_os_str().as_encoded_bytes());
-        let doomed: PathBuf = self.root.dir().join(format!("staging/{}", name.short()));
+        let doomed = self.root.path(RootPath::Staging).join(name.short());
         fs_err::rename(dir, &doomed)?;
         files::remove(&doomed)
     }

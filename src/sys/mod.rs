@@ -10,6 +10,7 @@ pub mod http;
 pub mod interrupt;
 pub mod limits;
 pub mod loader;
+pub mod lock;
 pub mod panics;
 pub mod parallel;
 pub mod processes;

@@ -18,6 +18,7 @@ mod pins;
 mod rebuild;
 mod release;
 mod relocation;
+mod roots;
 mod sandbox;
 mod shipped;
 mod slurm;

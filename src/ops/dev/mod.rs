@@ -44,7 +44,16 @@ pub fn start(context: &Context, name: &str, dir: &Path) -> Result<PathBuf> {
         let message = format!("{name} is already built from {}", other.dir.display());
         return Err(refusal(message, format!("run `gpudist dev stop {name}` first")));
     }
+    if let Some(area) = root.area_of(&dir) {
+        let message = format!("{} is gpudist's own", root.path(area).display());
+        return Err(refusal(message, "put the work tree outside the root"));
+    }
+    if root.dir().starts_with(&dir) {
+        let message = format!("the work tree would hold the root, {}", root.dir().display());
+        return Err(refusal(message, "name a new directory"));
+    }
     Git::require()?;
+    root.claim()?;
     let is_vacant =
         std::fs::read_dir(&dir).map_or(!dir.exists(), |mut entries| entries.next().is_none());
     if is_vacant {

@@ -65,7 +65,9 @@ fn releases_stay_until_they_are_forgotten() {
     user.run("gc --forget r3").refused().says("r3 is not installed");
     user.run("gc --forget r1 --dry-run").ok().prints("would forget release r1");
     assert_works(&user, "r1");
+    let mine = user.write("root/releases/r1/notes.json", "mine");
     assert_eq!(removed_prefixes(&user.run("gc --forget r1 --json").ok()), [old]);
+    assert_eq!(user.read(mine), "mine");
     user.run("--release r1 path app").refused();
     assert_works(&user, "r2");
     user.run("checkout r2 out").ok();
@@ -108,18 +110,6 @@ fn it_waits_for_a_running_build_and_keeps_all_that_it_made() {
     assert!(build.wait().unwrap().success() && gc.wait().unwrap().success());
     assert!(said.contains("waiting for process"), "{said}");
     assert_eq!(world.run("verify --json").ok().each("result"), "first=intact second=intact");
-}
-
-#[test]
-fn a_directory_with_files_that_gc_would_take_does_not_become_a_root() {
-    for name in ["downloads", "logs", "slurm", "work"] {
-        let world = World::new();
-        world.script("a", &[], "true");
-        let mine = world.write(format!("root/{name}/job/mine"), "");
-        world.run("build").refused().says(&format!("its `{name}` is in the way"));
-        world.run("gc").ok();
-        assert!(mine.exists());
-    }
 }
 
 #[test]

@@ -1,0 +1,4 @@
+//! What gpudist may do to a root, and what it must leave alone.
+
+mod mounts;
+mod ownership;
