@@ -1,14 +1,15 @@
 //! The history and the last build's trace, on disk.
 
-use std::{io::Write, os::unix::fs::PermissionsExt, path::Path};
+use std::path::Path;
 
-use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use anyhow::{Result, ensure};
+use serde::de::DeserializeOwned;
 
 use crate::{
     config::LimitSettings,
     model::{Diagnostic, Events, Refused},
     schedule::{history::History, trace::Trace},
+    sys::files,
 };
 
 pub const HISTORY: &str = "history.json";
@@ -34,7 +35,7 @@ pub fn load_history(dir: &Path, settings: &LimitSettings, events: &Events) -> Re
 }
 
 pub fn save_history(dir: &Path, history: &History) -> Result<()> {
-    write(dir, HISTORY, history)
+    files::write_json(&dir.join(HISTORY), history)
 }
 
 pub fn load_trace(path: &Path) -> Result<Trace> {
@@ -42,7 +43,7 @@ pub fn load_trace(path: &Path) -> Result<Trace> {
 }
 
 pub fn save_trace(dir: &Path, trace: &Trace) -> Result<()> {
-    write(dir, TRACE, trace)
+    files::write_json(&dir.join(TRACE), trace)
 }
 
 fn read<T: DeserializeOwned>(
@@ -50,35 +51,7 @@ fn read<T: DeserializeOwned>(
     known_format: u32,
     is_plausible: fn(&T) -> bool,
 ) -> Result<T> {
-    #[derive(Deserialize)]
-    struct TraceHeader {
-        format: u32,
-    }
-    let bytes = fs_err::read(path)?;
-    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    let damaged = || format!("{} is damaged, or another kind of file", path.display());
-    let TraceHeader { format } = serde_json::from_slice(json).with_context(damaged)?;
-    if format > known_format {
-        let message = format!(
-            "{} has format {format}, and this gpudist reads up to {known_format}",
-            path.display()
-        );
-        return Err(Diagnostic::error(message).help("use a newer gpudist").refuse().into());
-    }
-    let value = serde_json::from_slice(json).with_context(damaged)?;
-    Some(value).filter(is_plausible).with_context(damaged)
-}
-
-fn write(dir: &Path, name: &str, value: &impl Serialize) -> Result<()> {
-    let path = dir.join(name);
-    let replace = || -> std::io::Result<()> {
-        std::fs::create_dir_all(dir)?;
-        let for_all_but_umask = std::fs::Permissions::from_mode(0o666);
-        let mut staged =
-            tempfile::Builder::new().permissions(for_all_but_umask).tempfile_in(dir)?;
-        staged.write_all(&serde_json::to_vec(value)?)?;
-        staged.persist(&path)?;
-        Ok(())
-    };
-    replace().with_context(|| format!("cannot write {}", path.display()))
+    let value = files::parse_json(path.display(), &fs_err::read(path)?, known_format)?;
+    ensure!(is_plausible(&value), "{} is damaged: its figures are impossible", path.display());
+    Ok(value)
 }

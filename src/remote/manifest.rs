@@ -5,15 +5,19 @@ use std::{
     fmt,
 };
 
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::KeyId;
-use crate::model::{
-    Archs, ByteSize, ContentDigest, Diagnostic, Name, PackageHash, Platform, Record, ReleaseName,
-    Tested, TreeDigest, Version,
+use crate::{
+    model::{
+        Archs, ByteSize, ContentDigest, Name, PackageHash, Platform, Record, ReleaseName, Tested,
+        TreeDigest, Version,
+    },
+    sys::files,
 };
 
-/// The version of manifests and of the pointers to them.
+/// The version of manifests.
 pub const FORMAT: u32 = 1;
 /// A package takes a few KiB, and more for each file of a local source.
 pub(super) const MAX_SIZE: ByteSize = ByteSize::mib(64);
@@ -109,10 +113,10 @@ impl Manifest {
         Ok(bytes)
     }
 
-    pub fn parse(address: &str, bytes: &[u8]) -> Result<Self, Diagnostic> {
-        let manifest: Self = parse_versioned(address, bytes)?;
+    pub fn parse(address: &str, bytes: &[u8]) -> Result<Self> {
+        let manifest: Self = files::parse_json(address, bytes, FORMAT)?;
         match manifest.inconsistency() {
-            Some(cause) => Err(Diagnostic::error(format!("{address} is inconsistent: {cause}"))),
+            Some(cause) => bail!("{address} is inconsistent: {cause}"),
             None => Ok(manifest),
         }
     }
@@ -152,22 +156,4 @@ impl Manifest {
         }
         None
     }
-}
-
-/// Reads JSON that has a `format`, which is looked at first.
-pub(super) fn parse_versioned<T: serde::de::DeserializeOwned>(
-    address: &str,
-    bytes: &[u8],
-) -> Result<T, Diagnostic> {
-    #[derive(Deserialize)]
-    struct ManifestVersion {
-        format: u32,
-    }
-    let damaged = |error| Diagnostic::error(format!("{address} is damaged: {error}"));
-    let ManifestVersion { format } = serde_json::from_slice(bytes).map_err(damaged)?;
-    if format != FORMAT {
-        let message = format!("{address} has format {format}, and this gpudist reads {FORMAT}");
-        return Err(Diagnostic::error(message).help("use a newer gpudist"));
-    }
-    serde_json::from_slice(bytes).map_err(damaged)
 }

@@ -10,16 +10,18 @@ use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    FORMAT, KeyId, Manifest, SigningKey, Subject, Trust, keys, manifest,
+    KeyId, Manifest, SigningKey, Subject, Trust, keys, manifest,
     transport::{Existing, Transport},
 };
 use crate::{
     config::RemoteSettings,
     model::{ByteSize, ContentDigest, Diagnostic, Platform},
+    sys::files,
 };
 
 /// Platforms of one release, or signers of one cached package.
 const MAX_POINTERS: usize = 100;
+const POINTER_FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pointer {
@@ -84,7 +86,7 @@ impl Repository {
             };
             let address = self.transport.address(&path);
             ensure!(pointers.len() < MAX_POINTERS, "{address} is past the limit of {MAX_POINTERS}");
-            let pointer: Pointer = manifest::parse_versioned(&address, &bytes)?;
+            let pointer: Pointer = files::parse_json(&address, &bytes, POINTER_FORMAT)?;
             ensure!(pointer.to_bytes()? == bytes, "{address} is damaged");
             pointers.push(pointer);
         }
@@ -130,8 +132,12 @@ impl Repository {
         let limit = manifest::MAX_SIZE;
         ensure!(bytes.len() as u64 <= limit.0, "the manifest of {subject} is larger than {limit}");
         let digest = ContentDigest::of(&bytes);
-        let ours =
-            Pointer { format: FORMAT, platform: platform.clone(), key: key.id(), manifest: digest };
+        let ours = Pointer {
+            format: POINTER_FORMAT,
+            platform: platform.clone(),
+            key: key.id(),
+            manifest: digest,
+        };
         let path = manifest_path(subject, digest);
         let signature = key.sign(&bytes, &format!("gpudist {subject} for {platform}"))?;
         self.transport.write(&path, &bytes, Existing::Replace)?;

@@ -1,14 +1,19 @@
-//! Writes and removals that leave a file whole or absent.
+//! Writes and removals that leave a file whole or absent, and the reader of versioned files.
 
 use std::{
+    fmt::Display,
     fs::{File, Permissions},
-    io::{self, Write},
+    io::{self, Read},
+    num::NonZeroU32,
     os::{fd::AsRawFd, unix::fs::PermissionsExt},
     path::{Component, Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use tempfile::TempPath;
+
+use crate::model::Diagnostic;
 
 /// Removes a file or a directory, even one that a build left read-only. Absence is no error.
 pub fn remove(path: &Path) -> Result<()> {
@@ -35,17 +40,57 @@ pub fn open_directories(dir: &Path) {
     }
 }
 
-/// Replaces `path` in one step, making its directory if need be.
+/// A complete file or link under a temporary name, from which it moves into place in one step.
+/// It is removed if it is dropped before that.
+pub struct StagedFile(TempPath);
+
+impl StagedFile {
+    /// How the temporary name starts.
+    pub const PREFIX: &str = ".tmp-gpudist-";
+
+    /// Puts `content` on the disk, in `dir`. The umask limits `mode`.
+    pub fn write(dir: &Path, mode: u32, mut content: impl Read) -> io::Result<Self> {
+        let mut names = tempfile::Builder::new();
+        names.prefix(Self::PREFIX).permissions(Permissions::from_mode(mode));
+        let (mut file, path) = names.tempfile_in(dir)?.into_parts();
+        io::copy(&mut content, &mut file)?;
+        file.sync_data()?;
+        Ok(Self(path))
+    }
+
+    pub fn link(dir: &Path, target: &Path) -> io::Result<Self> {
+        let link = |path: &Path| std::os::unix::fs::symlink(target, path);
+        Ok(Self(tempfile::Builder::new().prefix(Self::PREFIX).make_in(dir, link)?.into_temp_path()))
+    }
+
+    /// Takes the place of whatever is at `path`. To outlast a power cut, [`sync`] its directory.
+    pub fn replace(self, path: &Path) -> io::Result<()> {
+        Ok(self.0.persist(path)?)
+    }
+
+    /// As [`Self::replace`], but a file that is at `path` stays.
+    pub fn place_if_absent(self, path: &Path) -> io::Result<()> {
+        match self.0.persist_noclobber(path) {
+            Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => {
+                Err(failure.error)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Replaces `path` in one step and keeps its mode. Its directory is made if need be.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || -> io::Result<()> {
         let dir = path.parent().unwrap_or(Path::new("."));
         std::fs::create_dir_all(dir)?;
-        let mode = path.metadata().map_or(Permissions::from_mode(0o644), |old| old.permissions());
-        let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(dir)?;
-        file.write_all(bytes)?;
-        file.as_file().sync_data()?;
-        file.persist(path)?;
-        Ok(())
+        let old = path.metadata().ok().map(|old| old.permissions());
+        let staged = StagedFile::write(dir, old.as_ref().map_or(0o666, |old| old.mode()), bytes)?;
+        if let Some(old) = old {
+            // The umask must not take a shared file from its group. Some file systems have no modes.
+            let _ = std::fs::set_permissions(&staged.0, old);
+        }
+        staged.replace(path)
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }
@@ -54,22 +99,30 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write_whole(path, &serde_json::to_vec(value)?)
 }
 
-/// Reads a stored JSON object whose `format` is at most `newest`. `None` if the file is absent.
+/// Reads a file with [`parse_json`]. `None` if it is absent.
 pub fn read_json<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<Option<T>> {
+    match fs_err::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        bytes => parse_json(path.display(), &bytes?, newest).map(Some),
+    }
+}
+
+/// Reads a stored JSON object, which messages call `name`, of any `format` from 1 to `newest`.
+/// A newer one is `Refused`, and any other fault is a plain error.
+pub fn parse_json<T: DeserializeOwned>(name: impl Display, bytes: &[u8], newest: u32) -> Result<T> {
     #[derive(Deserialize)]
     struct Versioned {
-        format: u32,
+        format: NonZeroU32,
     }
-    let bytes = match fs_err::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        other => other?,
-    };
-    let damaged = || format!("{} is damaged", path.display());
-    let Versioned { format } = serde_json::from_slice(&bytes).with_context(damaged)?;
-    if format > newest {
-        bail!("{} has format {format}, from a newer gpudist: upgrade to read it", path.display());
+    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let damaged = || format!("{name} is damaged, or another kind of file");
+    let Versioned { format } = serde_json::from_slice(json).with_context(damaged)?;
+    if format.get() > newest {
+        let message = format!("{name} has format {format}, from a newer gpudist");
+        let help = format!("upgrade gpudist: this one reads up to format {newest}");
+        Err(Diagnostic::error(message).help(help).refuse())?;
     }
-    serde_json::from_slice(&bytes).map(Some).with_context(damaged)
+    serde_json::from_slice(json).with_context(damaged)
 }
 
 /// Has the disk begin on `file`, so that a later [`sync`] waits less.

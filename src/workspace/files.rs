@@ -3,7 +3,7 @@
 use std::{
     ffi::OsString,
     fs,
-    io::{self, Read, Write},
+    io::{self, Read},
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
 };
@@ -11,6 +11,7 @@ use std::{
 use crate::{
     model::{ContentDigest, path::normalize},
     spec::{FileContent, FileKind, StackFiles},
+    sys::files::StagedFile,
 };
 
 pub struct DiskFiles;
@@ -73,18 +74,10 @@ impl StackFiles for DiskFiles {
 pub fn write(path: &Path, content: &FileContent) -> io::Result<()> {
     let dir = path.parent().unwrap_or(Path::new("."));
     fs_err::create_dir_all(dir)?;
-    let staged = tempfile::Builder::new().prefix(".gpudist-").make_in(dir, |staged| {
-        if let FileKind::Link { target } = &content.kind {
-            return std::os::unix::fs::symlink(target, staged);
-        }
-        let is_program = content.kind == FileKind::File { executable: true };
-        let mode = if is_program { 0o777 } else { 0o666 };
-        fs::File::options()
-            .write(true)
-            .create_new(true)
-            .mode(mode)
-            .open(staged)?
-            .write_all(&content.bytes)
-    })?;
-    Ok(staged.persist(path)?)
+    let staged = match &content.kind {
+        FileKind::Link { target } => StagedFile::link(dir, target.as_ref()),
+        FileKind::File { executable: true } => StagedFile::write(dir, 0o777, &content.bytes[..]),
+        _ => StagedFile::write(dir, 0o666, &content.bytes[..]),
+    };
+    staged?.replace(path)
 }

@@ -108,7 +108,7 @@ fn newer_formats_are_named() {
     let text = world.read(&record).replacen("\"format\":1", "\"format\":99", 1);
     fs::remove_file(&record).unwrap();
     world.write(&record, text);
-    world.run("plan").failed().says("format 99, from a newer gpudist");
+    world.run("plan").refused().says("format 99, from a newer gpudist");
     world.write("root/format", "99\n");
     world.run("plan").refused().says("format 99, from a newer gpudist");
 }

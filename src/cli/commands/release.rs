@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::push::{Destination, describe};
 use crate::{
     cli::Console,
-    model::ReleaseName,
+    model::{Mark, ReleaseName},
     ops::{
         release,
         release::{Allow, ReleaseRequest},
@@ -24,11 +24,38 @@ pub struct Args {
     destination: Destination,
     /// Release what would be refused
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
-    allow: Vec<Allow>,
+    allow: Vec<AllowArg>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum AllowArg {
+    /// Specs that differ from their commit, or have none
+    Uncommitted,
+    /// Results built from a `dev` work tree
+    Dev,
+    /// Results built without namespaces
+    Unsandboxed,
+    /// Results that `build --keep-dependents` carried over
+    Kept,
+    /// Publishing the `path` sources of a package that is not redistributable
+    LocalSources,
+}
+
+impl From<AllowArg> for Allow {
+    fn from(written: AllowArg) -> Self {
+        match written {
+            AllowArg::Uncommitted => Self::Uncommitted,
+            AllowArg::Dev => Self::Marked(Mark::Dev),
+            AllowArg::Unsandboxed => Self::Marked(Mark::Unsandboxed),
+            AllowArg::Kept => Self::Marked(Mark::Kept),
+            AllowArg::LocalSources => Self::LocalSources,
+        }
+    }
 }
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
     let Args { name, packages, destination: Destination { to, key }, allow } = &args;
+    let allow = &Vec::from_iter(allow.iter().copied().map(Allow::from));
     let released =
         release::release(context, &ReleaseRequest { name, targets: packages, to, key, allow })?;
     console.result(&released, || {

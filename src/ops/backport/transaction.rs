@@ -6,7 +6,7 @@
 use std::{
     ffi::OsString,
     fs::File,
-    io::{self, Write},
+    io::Write,
     os::unix::ffi::OsStringExt,
     path::{Path, PathBuf},
 };
@@ -18,7 +18,7 @@ use crate::{
     backport::Edits,
     model::{Diagnostic, Events},
     spec::{FileContent, FileKind, StackFiles},
-    sys::{child, git::Git, interrupt::Deferred},
+    sys::{child, files::read_json, git::Git, interrupt::Deferred},
     workspace::{files, files::DiskFiles, revision::StackRepository},
 };
 
@@ -55,26 +55,21 @@ impl<'a> Transaction<'a> {
         let lock = fs_err::File::create(git_dir.join("gpudist-backport.lock"))?.into_parts().0;
         lock.lock().context("cannot lock the repository")?;
         let transaction = Self { git: &repository.git, git_dir, _lock: lock };
-        match fs_err::read(transaction.journal_path()) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            read => {
-                let journal = serde_json::from_slice::<Journal>(&read?)
-                    .ok()
-                    .filter(|journal| journal.format == JOURNAL_FORMAT);
-                let unknown = || {
-                    Diagnostic::error("a backport by a newer gpudist was cut short here").help(
-                        format!(
-                            "run that one again, or check `git status` and delete {}",
-                            transaction.journal_path().display()
-                        ),
-                    )
-                };
-                if transaction.undo(&journal.ok_or_else(|| unknown().refuse())?)? {
-                    events.report(Diagnostic::warning(
-                        "an earlier backport was cut short, and is now undone",
-                    ));
-                }
-            }
+        let path = transaction.journal_path();
+        let journal = read_json::<Journal>(&path, JOURNAL_FORMAT).map_err(|error| {
+            let message = format!("an earlier backport was cut short here, and {error:#}");
+            let help = format!(
+                "run that gpudist again, or check `git status` and delete {}",
+                path.display()
+            );
+            Diagnostic::error(message).help(help).refuse()
+        })?;
+        if let Some(journal) = journal
+            && transaction.undo(&journal)?
+        {
+            events.report(Diagnostic::warning(
+                "an earlier backport was cut short, and is now undone",
+            ));
         }
         Ok(transaction)
     }

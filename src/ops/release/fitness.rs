@@ -13,24 +13,18 @@ use crate::{
 };
 
 /// What `release` refuses unless it is told.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Allow {
-    /// Specs that differ from their commit, or have none
     Uncommitted,
-    /// Results built from a `dev` work tree
-    Dev,
-    /// Results built without namespaces
-    Unsandboxed,
-    /// Results that `build --keep-dependents` carried over
-    Kept,
-    /// Publishing the `path` sources of a package that is not redistributable
+    Marked(Mark),
     LocalSources,
 }
 
-const MARKS: [(Mark, Allow, &str); 3] = [
-    (Mark::Dev, Allow::Dev, "run `gpudist dev stop` and build again"),
-    (Mark::Unsandboxed, Allow::Unsandboxed, "build where user namespaces are allowed"),
-    (Mark::Kept, Allow::Kept, "run `gpudist build`"),
+/// Each mark, and how to be rid of it.
+const MARKS: [(Mark, &str); 3] = [
+    (Mark::Dev, "run `gpudist dev stop` and build again"),
+    (Mark::Unsandboxed, "build where user namespaces are allowed"),
+    (Mark::Kept, "run `gpudist build`"),
 ];
 
 /// The packages of the release: the targets, all that they were built with, and the stack's ccache.
@@ -64,7 +58,7 @@ pub fn releasable<'a>(
         let problem = Diagnostic::error(format!("not built yet: {}", listed(absent)));
         problems.push(problem.help(format!("run `gpudist build {}`", words.join(" "))));
     }
-    for (mark, _, fix) in MARKS.iter().filter(|(_, allowance, _)| !allow.contains(allowance)) {
+    for (mark, fix) in MARKS.iter().filter(|(mark, _)| !allow.contains(&Allow::Marked(*mark))) {
         let has_mark = |name: &&_| {
             let installed = selection.installed(crate::model::Name::as_str(name));
             installed.is_some_and(|installed| installed.marks.contains(mark))

@@ -1,9 +1,8 @@
 //! A repository in a directory, which may be on a shared file system.
 
 use std::{
-    fs::{File, Permissions},
-    io::{self, ErrorKind, Seek},
-    os::unix::fs::PermissionsExt,
+    fs::File,
+    io::{ErrorKind, Seek},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -11,6 +10,7 @@ use std::{
 use anyhow::{Result, ensure};
 
 use super::Existing;
+use crate::sys::files::StagedFile;
 
 /// Files are written here, then renamed into place.
 const INCOMING: &str = ".incoming";
@@ -48,21 +48,13 @@ impl DirectoryTransport {
         let target = self.0.join(path);
         let parent = target.parent().unwrap_or(Path::new("."));
         fs_err::create_dir_all(parent)?;
-        // The umask decides who may read it, as for any file.
-        let mut file = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(self.0.join(INCOMING))?;
         content.rewind()?;
-        io::copy(&mut content, file.as_file_mut())?;
-        file.as_file().sync_all()?;
-        let placed = match existing {
-            Existing::Replace => file.persist(&target),
-            Existing::Keep => file.persist_noclobber(&target),
-        };
-        match placed.map_err(|failure| failure.error) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(()),
-            placed => placed?,
-        };
+        // The umask decides who may read it, as for any file.
+        let staged = StagedFile::write(&self.0.join(INCOMING), 0o666, content)?;
+        match existing {
+            Existing::Replace => staged.replace(&target)?,
+            Existing::Keep => staged.place_if_absent(&target)?,
+        }
         Ok(fs_err::File::open(parent)?.sync_all()?)
     }
 }

@@ -68,7 +68,14 @@ fn a_valid_release_under_another_name_or_platform_is_rejected() {
 fn a_newer_format_is_refused_clearly() {
     let world = released();
     world.replace("repo/releases/r1/1", "\"format\":1", "\"format\":2");
-    assert_rejected(&world, "r1", "use a newer gpudist");
+    let user = user_of(&world);
+    user.run("install r1 --from repo --trust key.pub").refused().stderr_is(snapbox::str![[r#"
+error: repo/releases/r1/1 has format 2, from a newer gpudist
+  = help: upgrade gpudist: this one reads up to format 1
+
+
+"#]]);
+    assert_nothing_installed(&user);
 }
 
 /// Signs a changed copy of `r1` as the release `name`, as a faulty publisher might.
@@ -80,7 +87,7 @@ fn publish_changed(world: &World, name: &str, change: impl FnOnce(&mut Value)) {
     let text = manifest.to_string();
     let digest = sha256_of(text.as_bytes());
     let file = world.write(format!("repo/releases/{name}/{digest}.json"), text);
-    world.sh(&format!("minisign -S -s key -m {}", file.display()));
+    world.sh(&format!("minisign -S -c 'signature from gpudist' -s key -m {}", file.display()));
     let old = manifest_file(world, "r1");
     let pointer = world.read("repo/releases/r1/1");
     let pointer = pointer.replace(old.file_stem().unwrap().to_str().unwrap(), &digest);
