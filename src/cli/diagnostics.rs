@@ -1,21 +1,21 @@
-//! Diagnostics as text and as JSON.
+//! Diagnostics as text and as JSON. Whatever they quote, they show no secret of an address.
 
 use std::io::IsTerminal;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use serde_json::{Value, json};
 
-use crate::model::{Diagnostic, Label};
+use crate::model::{Diagnostic, Label, secrets};
 
 pub fn render(problem: &Diagnostic) -> String {
     let level = if problem.is_error() { Level::ERROR } else { Level::WARNING };
-    let mut group = Group::with_title(level.primary_title(&problem.message));
+    let mut group = Group::with_title(level.primary_title(secrets::hide(&problem.message)));
     for (index, Label { place, text }) in problem.labels.iter().enumerate() {
-        let source = place.file.text.as_str();
+        let source = secrets::hide_in_place(&place.file.text);
         let span =
             source.floor_char_boundary(place.span.start)..source.ceil_char_boundary(place.span.end);
         let kind = if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
-        let mark = kind.span(span).label(Some(text.as_str()).filter(|text| !text.is_empty()));
+        let mark = kind.span(span).label(Some(secrets::hide(text)).filter(|text| !text.is_empty()));
         group = group.element(Snippet::source(source).path(&place.file.path).annotation(mark));
     }
     let in_colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
@@ -25,7 +25,7 @@ pub fn render(problem: &Diagnostic) -> String {
     let last_line = problem.labels.iter().map(|label| label.place.line()).max().unwrap_or(1);
     let gutter = " ".repeat(last_line.ilog10() as usize + 2);
     for (kind, note) in &problem.notes {
-        let note = note.trim_end().replace('\n', &format!("\n{gutter}    "));
+        let note = secrets::hide(note.trim_end()).replace('\n', &format!("\n{gutter}    "));
         let space = if note.starts_with('\n') { "" } else { " " };
         text += &format!("{gutter}= {kind}:{space}{note}\n");
     }
@@ -34,11 +34,12 @@ pub fn render(problem: &Diagnostic) -> String {
 
 pub fn to_json(problems: &[Diagnostic]) -> Value {
     let one = |problem: &Diagnostic| {
-        let place = |Label { place, text }: &Label| json!({ "file": place.file.path, "line": place.line(), "label": text });
-        let note = |(kind, text): &(String, String)| json!({ "kind": kind, "text": text });
+        let place = |Label { place, text }: &Label| json!({ "file": place.file.path, "line": place.line(), "label": secrets::hide(text) });
+        let note =
+            |(kind, text): &(String, String)| json!({ "kind": kind, "text": secrets::hide(text) });
         json!({
             "severity": problem.severity,
-            "message": problem.message,
+            "message": secrets::hide(&problem.message),
             "places": problem.labels.iter().map(place).collect::<Value>(),
             "notes": problem.notes.iter().map(note).collect::<Value>(),
         })

@@ -17,7 +17,7 @@ use clap::{CommandFactory, FromArgMatches};
 use self::{arguments::Cli, console::Console};
 use crate::{
     launcher,
-    model::{Diagnostic, Refused},
+    model::{Diagnostic, Refused, secrets},
     slurm::worker,
     sys::panics,
     workspace::Context,
@@ -39,7 +39,8 @@ pub fn main() -> ExitCode {
             FAILED.into()
         });
     }
-    let matches = help::with_grouped_commands(Cli::command()).get_matches_from(arguments);
+    let matches = help::with_grouped_commands(Cli::command()).try_get_matches_from(arguments);
+    let matches = matches.unwrap_or_else(|error| exit_for_usage(&error));
     let Cli { globals, command } = Cli::from_arg_matches(&matches).unwrap_or_else(|it| it.exit());
     let console = Console::new(globals.json);
     exit_on_panic(globals.json);
@@ -47,6 +48,16 @@ pub fn main() -> ExitCode {
     let result = context.and_then(|context| command.run(&context, &console));
     console.end_progress();
     result.unwrap_or_else(|error| fail(&console, error))
+}
+
+/// clap quotes an argument that it does not expect, and that may be an address with a password.
+fn exit_for_usage(error: &clap::Error) -> ! {
+    let shown = secrets::hide(&error.to_string());
+    if error.use_stderr() && shown != error.to_string() {
+        progress::to_stderr(shown.trim_end());
+        std::process::exit(error.exit_code());
+    }
+    error.exit()
 }
 
 fn play_part(entry: &str, arguments: &[OsString]) -> Option<anyhow::Result<ExitCode>> {

@@ -3,6 +3,8 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::model::Address;
+
 /// Where sources come from, and where they are kept.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
@@ -10,15 +12,15 @@ pub struct SourceSettings {
     /// By default `gpudist/sources` in the user's cache directory.
     pub dir: Option<PathBuf>,
     /// Addresses of other source caches, asked first for `sha256/CHECKSUM`.
-    pub mirrors: Vec<String>,
+    pub mirrors: Vec<Address>,
     /// Starts of `url` and `git` addresses, and what to try in their place first.
-    pub rewrite: BTreeMap<String, String>,
+    pub rewrite: BTreeMap<String, Address>,
     /// The address of conda-forge or a mirror of it. With it, no conda client is needed.
-    pub conda_channel: Option<String>,
+    pub conda_channel: Option<Address>,
     /// The conda client. By default the first of micromamba, mamba and conda that is installed.
     pub conda_client: Option<PathBuf>,
     /// The address of a Debian archive. By default the one that this machine's apt uses.
-    pub debian_mirror: Option<String>,
+    pub debian_mirror: Option<Address>,
     /// The keys that sign that archive. By default Debian's, where they are installed.
     pub debian_keyring: Option<PathBuf>,
     /// How often to try again after a failure that may pass. By default 3.
@@ -37,11 +39,12 @@ impl SourceSettings {
     }
 
     /// The addresses to try for `url`: the site's own for it, if any, and then itself.
-    pub fn addresses(&self, url: &str) -> Vec<String> {
+    pub fn addresses(&self, url: &Address) -> Vec<Address> {
         // Of the keys that match, the longest sorts last.
         let own = self.rewrite.iter().rev().find_map(|(start, replacement)| {
-            url.strip_prefix(start).map(|rest| format!("{replacement}{rest}"))
+            let rest = url.expose().strip_prefix(start).or(url.public().strip_prefix(start))?;
+            Some(format!("{}{rest}", replacement.expose()).into())
         });
-        own.into_iter().chain([url.to_owned()]).collect()
+        own.into_iter().chain([url.clone()]).collect()
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! It holds no time and no random serial number, so the same stack gives the same file.
 
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::{
@@ -98,12 +99,12 @@ fn references(source: &Source) -> Vec<Value> {
             let kind = if conda.is_some() { "distribution" } else { "source-distribution" };
             let reference =
                 |url: String| json!({ "type": kind, "url": iri(&url), "hashes": hashes });
-            urls.iter().cloned().chain(named).map(reference).collect()
+            urls.iter().map(|url| url.public().into()).chain(named).map(reference).collect()
         }
         SourceOrigin::Git { urls, commit, .. } => {
             let comment = format!("commit {commit}");
             urls.iter()
-                .map(|url| json!({ "type": "vcs", "url": iri(url), "comment": comment }))
+                .map(|url| json!({ "type": "vcs", "url": iri(url.public()), "comment": comment }))
                 .collect()
         }
         SourceOrigin::Local { path, .. } => {
@@ -129,13 +130,18 @@ fn property(name: &str, value: impl ToString) -> Value {
     json!({ "name": format!("gpudist:{name}"), "value": value.to_string() })
 }
 
+#[rustfmt::skip]
+const NOT_IN_ADDRESSES: &AsciiSet = &CONTROLS
+    .add(b' ').add(b'"').add(b'<').add(b'>').add(b'[').add(b'\\').add(b']').add(b'^').add(b'`')
+    .add(b'{').add(b'|').add(b'}');
+
 /// An address as the schema takes it. That of git's `user@host:path` form becomes an `ssh://` one.
 fn iri(address: &str) -> String {
     let address = match address.split_once(':') {
         Some((host, path)) if host.contains('@') => format!("ssh://{host}/{path}"),
         _ => address.into(),
     };
-    crate::remote::percent_encode(&address, ":/?#@!$&'()*+,;=%")
+    utf8_percent_encode(&address, NOT_IN_ADDRESSES).to_string()
 }
 
 /// The schema takes no null, and empty lists and objects only add noise.

@@ -1,6 +1,7 @@
 //! The vocabulary that every other module shares. Nothing here does I/O.
 
 mod action;
+mod address;
 mod arch;
 mod capacity;
 mod compile;
@@ -15,6 +16,7 @@ pub mod placeholder;
 mod platform;
 mod recipe;
 mod record;
+pub mod secrets;
 mod size;
 mod source;
 mod text;
@@ -22,6 +24,7 @@ mod version;
 mod waiver;
 
 pub use action::{Action, Input};
+pub use address::{Address, Login};
 pub use arch::{Arch, Archs, Ptx, Tested};
 pub use capacity::Capacity;
 pub use compile::{CompileCounts, JobExit};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ContentDigest, Encoder};
+use super::{Address, ContentDigest, Encoder};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Source {
@@ -22,7 +22,7 @@ pub struct Source {
 pub enum SourceOrigin {
     Download(Download),
     Git {
-        urls: Vec<String>,
+        urls: Vec<Address>,
         commit: String,
         submodules: bool,
     },
@@ -33,11 +33,11 @@ pub enum SourceOrigin {
     },
 }
 
-/// One pinned file, and the ways to get it, which are tried in the order of these fields.
+/// One pinned file, and the routes to it, which are tried in the order of these fields.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Download {
     pub sha256: ContentDigest,
-    pub urls: Vec<String>,
+    pub urls: Vec<Address>,
     /// `SUBDIR/FILE` in conda-forge.
     pub conda: Option<String>,
     /// The file name of a wheel or source distribution.
@@ -64,7 +64,8 @@ impl Download {
     /// The name that the file goes by. Its ending says how to unpack it.
     pub fn file_name(&self) -> &str {
         let registry = self.conda.as_ref().or(self.pypi.as_ref()).or(self.debian.as_ref());
-        let mut names = registry.into_iter().chain(&self.urls).map(|address| {
+        let urls = self.urls.iter().map(Address::public);
+        let mut names = registry.map(String::as_str).into_iter().chain(urls).map(|address| {
             let path = address.split(['?', '#']).next().unwrap_or(address);
             path.rsplit('/').next().unwrap_or(path)
         });

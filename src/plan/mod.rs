@@ -24,6 +24,7 @@ mod steps;
 mod tests;
 
 pub use findings::{PlanFindings, Rule, Violation};
+pub use options::{PackageOptions, option_values};
 pub use planned::{Plan, Planned};
 pub use resolution::{Resolution, ResolvedPackages, Tool, resolve_stack};
 pub use rules::ImportedConflict;

@@ -22,7 +22,8 @@ pub fn parse_sets<'a>(
             Ok((package, name, value)) => {
                 _ = values.entry(package).or_default().insert(name.into(), value)
             }
-            Err(problem) => findings.report(problem.note("given as", format!("--set {set}"))),
+            Err(problem) => findings
+                .report(problem.note("given as", format!("--set {}", stack.public_set(set)))),
         }
     }
     values
@@ -59,6 +60,23 @@ pub fn resolve(stack: &Stack, spec: &Spec, sets: Option<&PackageOptions>) -> Pac
         }
     }
     options
+}
+
+/// The values of one package's options under `sets`, secret ones included.
+pub fn option_values(stack: &Stack, spec: &Spec, sets: &[String]) -> PackageOptions {
+    let sets = parse_sets(stack, sets, &mut PlanFindings::default());
+    resolve(stack, spec, sets.get(spec.name.as_str()))
+}
+
+/// `options` as a recipe may hold them, since it is stored and published.
+pub fn public(spec: &Spec, options: &PackageOptions) -> PackageOptions {
+    let public = |(name, value): (&String, &OptionValue)| match value {
+        OptionValue::String(text) => {
+            (name.clone(), OptionValue::String(spec.public_option(name, text)))
+        }
+        _ => (name.clone(), value.clone()),
+    };
+    options.iter().map(public).collect()
 }
 
 pub fn check_overrides(stack: &Stack, spec: &Spec, findings: &mut PlanFindings) {

@@ -59,7 +59,7 @@ impl Renderer<'_> {
                     .and_then(|package| package.redistributable)
                     .unwrap_or(true),
             },
-            options: node.options.clone(),
+            options: super::options::public(node.spec, &node.options),
             resources: written
                 .resources
                 .as_ref()

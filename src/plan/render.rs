@@ -7,7 +7,7 @@ use super::{
     graph::{Graph, Node, NodeId},
 };
 use crate::{
-    model::{Diagnostic, OptionValue, Place, Text},
+    model::{Diagnostic, OptionValue, Place, Text, secrets},
     spec::{
         At, Value,
         template::{Piece, pieces},
@@ -166,6 +166,14 @@ impl<'a> Renderer<'a> {
             }
         }
         self.count(text.encoded().len(), place);
+        if time != UsedAt::Planning && secrets::has_password(text.encoded()) {
+            let problem = Diagnostic::error(
+                "this text has an address with a password, and is stored with the package",
+            );
+            let help =
+                "builds have no network: name the file in a [[source]], or remove the password";
+            self.findings.report(problem.at(place.clone()).help(help));
+        }
         Rendered::One(text)
     }
 

@@ -3,7 +3,7 @@
 use super::render::{Renderer, UsedAt};
 use crate::{
     model::{
-        ContentDigest, Diagnostic, Download, LocalKind, Name, Patch, PatchText, Source,
+        Address, ContentDigest, Diagnostic, Download, LocalKind, Name, Patch, PatchText, Source,
         SourceOrigin,
     },
     spec::{At, LocalSource, OneOrMany, SourceEntry, value_error},
@@ -160,14 +160,14 @@ impl Renderer<'_> {
         written: &At<OneOrMany>,
         is_sound: fn(&str) -> bool,
         help: &str,
-    ) -> Vec<String> {
+    ) -> Vec<Address> {
         let place = self.place(written);
         let render = |url: &String| self.render(url, &place, UsedAt::Planning).text().to_string();
-        let urls: Vec<_> = written.items().iter().map(render).collect();
+        let urls: Vec<_> = written.items().iter().map(render).map(Address::from).collect();
         if urls.is_empty() {
             self.refuse(written, "the list of addresses is empty", help);
         }
-        for url in urls.iter().filter(|url| !is_sound(url)) {
+        for url in urls.iter().filter(|url| !is_sound(url.expose())) {
             self.refuse(written, format!("{url:?} is not an address"), help);
         }
         urls

@@ -1,6 +1,9 @@
 //! Binary caches: one manifest for each package hash and signer.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{
+    Once,
+    atomic::{AtomicBool, Ordering},
+};
 
 use anyhow::Result;
 
@@ -8,7 +11,7 @@ use super::{
     Archive, Manifest, ManifestPackage, Repository, SigningKey, Subject, Trust, Unreachable,
 };
 use crate::{
-    model::{Diagnostic, Events, PackageHash, Platform, Record},
+    model::{Diagnostic, Events, PackageHash, Platform, Record, Severity},
     store::RootWriter,
 };
 
@@ -68,9 +71,15 @@ impl Repository {
 
 /// The caches of one build. One that cannot be reached is warned of once, and then left alone.
 pub struct BinaryCaches {
-    repositories: Vec<(Repository, AtomicBool)>,
+    repositories: Vec<CacheState>,
     trust: Trust,
     events: Events,
+}
+
+struct CacheState {
+    repository: Repository,
+    given_up: AtomicBool,
+    denial_is_reported: Once,
 }
 
 /// A signed entry, ready to download.
@@ -83,13 +92,17 @@ pub struct CacheHit {
 
 impl BinaryCaches {
     pub fn new(repositories: Vec<Repository>, trust: Trust, events: Events) -> Self {
-        let repositories =
-            repositories.into_iter().map(|it| (it, AtomicBool::new(false))).collect();
-        Self { repositories, trust, events }
+        let state = |repository| CacheState {
+            repository,
+            given_up: false.into(),
+            denial_is_reported: Once::new(),
+        };
+        Self { repositories: repositories.into_iter().map(state).collect(), trust, events }
     }
 
     pub fn find(&self, platform: &Platform, hash: PackageHash) -> Result<Option<CacheHit>> {
-        for (cache, (repository, given_up)) in self.repositories.iter().enumerate() {
+        for (cache, state) in self.repositories.iter().enumerate() {
+            let CacheState { repository, given_up, denial_is_reported } = state;
             if given_up.load(Ordering::Relaxed) {
                 continue;
             }
@@ -99,7 +112,12 @@ impl BinaryCaches {
                 {
                     return Ok(Some(CacheHit { record, archive, cache }));
                 }
-                Ok(_) => {}
+                Ok(_) => {
+                    if let Some(denial) = repository.denial() {
+                        let warning = Diagnostic { severity: Severity::Warning, ..denial };
+                        denial_is_reported.call_once(|| self.events.report(warning));
+                    }
+                }
                 Err(error) if !error.is::<Unreachable>() => return Err(error),
                 Err(_) if given_up.swap(true, Ordering::Relaxed) => {}
                 Err(error) => {
@@ -116,7 +134,7 @@ impl BinaryCaches {
         if writer.root().tree(tree).is_some() {
             return Ok(());
         }
-        let repository = &self.repositories[hit.cache].0;
+        let repository = &self.repositories[hit.cache].repository;
         match repository.download(name, (&hit.archive, tree), writer, &self.events) {
             Err(error) if error.is::<Unreachable>() => {
                 self.warn(format!("{name} cannot be downloaded"), &error);

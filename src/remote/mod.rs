@@ -23,4 +23,4 @@ pub use installed::InstalledRelease;
 pub use keys::{KeyId, PASSWORD_VARIABLE, SigningKey, Trust, public_path};
 pub use manifest::{Archive, FORMAT, Manifest, ManifestPackage, ManifestStack, Subject};
 pub use repository::{Repository, Signed};
-pub use transport::{Unreachable, percent_encode};
+pub use transport::Unreachable;

@@ -76,6 +76,11 @@ impl Repository {
         self.transport.address("")
     }
 
+    /// Why what seemed to be missing may be there all the same.
+    pub fn denial(&self) -> Option<Diagnostic> {
+        self.transport.denial()
+    }
+
     /// All that is published as `subject`, unverified.
     pub fn pointers(&self, subject: &Subject) -> Result<Vec<Pointer>> {
         let mut pointers = Vec::new();

@@ -1,4 +1,4 @@
-//! Gets one pinned file, by each way in turn until one gives the right bytes.
+//! Gets one pinned file, by each route in turn until one gives the right bytes.
 
 use std::{
     fmt,
@@ -13,14 +13,14 @@ use fs_err::File;
 
 use super::{Fetcher, cache, not_cached_while_offline, registry, unobtainable};
 use crate::{
-    model::{ByteSize, ContentDigest, Diagnostic, Download, Event},
+    model::{Address, ByteSize, ContentDigest, Diagnostic, Download, Event},
     sys::http,
 };
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
 enum DownloadRoute<'a> {
-    Url(String),
+    Url(Address),
     Conda(&'a str),
     Pypi(&'a str),
     Debian(&'a str),
@@ -29,7 +29,7 @@ enum DownloadRoute<'a> {
 impl fmt::Display for DownloadRoute<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Url(url) => f.write_str(&http::redact(url)),
+            Self::Url(url) => url.fmt(f),
             Self::Conda(file) => write!(f, "conda {file}"),
             Self::Pypi(file) => write!(f, "pypi {file}"),
             Self::Debian(file) => write!(f, "debian {file}"),
@@ -47,7 +47,7 @@ impl Fetcher {
         let claim = self.cache.claim(&pin.to_string(), waiting)?;
         let file = match self.cache.open(pin, name, &self.events)? {
             Some(file) => file,
-            None => self.transfer(name, || self.try_ways(download, Some(pin), &claim.dir))?.0,
+            None => self.transfer(name, || self.try_routes(download, Some(pin), &claim.dir))?.0,
         };
         claim.finish();
         Ok(file)
@@ -59,7 +59,7 @@ impl Fetcher {
         let claim = self.cache.claim(&format!("new-{}", ContentDigest::of(name)), || ())?;
         // With no checksum, nothing would notice a bad resumption.
         cache::clear(&claim.dir)?;
-        let fetched = self.transfer(name, || self.try_ways(download, None, &claim.dir));
+        let fetched = self.transfer(name, || self.try_routes(download, None, &claim.dir));
         claim.finish();
         Ok(fetched?.1)
     }
@@ -82,58 +82,57 @@ impl Fetcher {
         self.events.send(Event::Transferring { file: name.into(), done, total });
     }
 
-    fn ways<'a>(
+    fn routes<'a>(
         &self,
         download: &'a Download,
         pin: Option<&ContentDigest>,
     ) -> Vec<DownloadRoute<'a>> {
-        let under = |base: &str, path: &str| {
-            DownloadRoute::Url(format!("{}/{path}", base.trim_end_matches('/')))
-        };
-        let mut ways = Vec::new();
+        let under = |base: &Address, path: &str| DownloadRoute::Url(base.join(path));
+        let mut routes = Vec::new();
         if let Some(pin) = pin {
-            ways.extend(self.settings.mirrors.iter().map(|it| under(it, &format!("sha256/{pin}"))));
+            routes
+                .extend(self.settings.mirrors.iter().map(|it| under(it, &format!("sha256/{pin}"))));
         }
-        ways.extend(
+        routes.extend(
             download
                 .urls
                 .iter()
                 .flat_map(|url| self.settings.addresses(url))
                 .map(DownloadRoute::Url),
         );
-        ways.extend(download.conda.as_deref().map(|file| match &self.settings.conda_channel {
+        routes.extend(download.conda.as_deref().map(|file| match &self.settings.conda_channel {
             Some(channel) => under(channel, file),
             None => DownloadRoute::Conda(file),
         }));
-        ways.extend(download.pypi.as_deref().map(DownloadRoute::Pypi));
-        ways.extend(download.debian.as_deref().map(DownloadRoute::Debian));
+        routes.extend(download.pypi.as_deref().map(DownloadRoute::Pypi));
+        routes.extend(download.debian.as_deref().map(DownloadRoute::Debian));
         if self.offline {
-            ways.retain(
-                |way| matches!(way, DownloadRoute::Url(url) if http::file_path(url).is_some()),
+            routes.retain(
+                |route| matches!(route, DownloadRoute::Url(url) if http::file_path(url.public()).is_some()),
             );
         }
-        ways
+        routes
     }
 
-    fn try_ways(
+    fn try_routes(
         &self,
         download: &Download,
         pin: Option<&ContentDigest>,
         dir: &Path,
     ) -> Result<(File, ContentDigest)> {
         let name = download.file_name();
-        let ways = self.ways(download, pin);
-        if ways.is_empty() && self.offline {
+        let routes = self.routes(download, pin);
+        if routes.is_empty() && self.offline {
             return Err(not_cached_while_offline(name));
         }
         let mut failures = Vec::new();
         let mut wrong = Vec::new();
-        for way in ways {
-            match (self.try_way(&way, name, pin, dir), pin) {
+        for route in routes {
+            match (self.try_route(&route, name, pin, dir), pin) {
                 (Ok((path, found)), Some(pin)) if found != *pin => {
                     let size = ByteSize(fs_err::metadata(&path)?.len());
                     fs_err::remove_file(path)?;
-                    wrong.push(format!("{found} ({size} from {way})"));
+                    wrong.push(format!("{found} ({size} from {route})"));
                 }
                 (Ok((path, found)), _) => {
                     for other in wrong {
@@ -142,7 +141,7 @@ impl Fetcher {
                     }
                     return Ok((self.cache.insert(&path, &found)?, found));
                 }
-                (Err(error), _) => failures.push((way.to_string(), error)),
+                (Err(error), _) => failures.push((route.to_string(), error)),
             }
         }
         Err(match pin {
@@ -154,16 +153,16 @@ impl Fetcher {
         .into())
     }
 
-    fn try_way(
+    fn try_route(
         &self,
-        way: &DownloadRoute<'_>,
+        route: &DownloadRoute<'_>,
         name: &str,
         pin: Option<&ContentDigest>,
         dir: &Path,
     ) -> Result<(PathBuf, ContentDigest)> {
         let scratch = dir.join("client");
         cache::clear(&scratch)?;
-        let path = match way {
+        let path = match route {
             DownloadRoute::Url(url) => return self.try_url(url, name, pin, dir),
             DownloadRoute::Conda(file) => {
                 self.watch(name, &scratch, || self.conda.fetch(&self.settings, file, &scratch))
@@ -181,7 +180,7 @@ impl Fetcher {
 
     fn try_url(
         &self,
-        url: &str,
+        url: &Address,
         name: &str,
         pin: Option<&ContentDigest>,
         dir: &Path,
@@ -194,7 +193,7 @@ impl Fetcher {
         loop {
             let is_resumed = file.metadata()?.len() > 0;
             let mut shown = Instant::now();
-            self.http().download(url, &mut file, |done, total| {
+            self.http().download(url, &mut file, u64::MAX, |done, total| {
                 if shown.elapsed() >= PROGRESS_INTERVAL {
                     shown = Instant::now();
                     self.progress(name, done, total);
@@ -238,8 +237,8 @@ fn wrong_checksum(
     for found in wrong {
         diagnostic = diagnostic.note("found", found);
     }
-    for (way, error) in failures {
-        diagnostic = diagnostic.note("tried", format!("{way}: {error:#}"));
+    for (route, error) in failures {
+        diagnostic = diagnostic.note("tried", format!("{route}: {error:#}"));
     }
     diagnostic
         .help("find out why the file differs; if it is the right one, put its sha256 in the spec")

@@ -20,22 +20,29 @@ use super::{
     not_cached_while_offline, unobtainable,
 };
 use crate::{
-    model::{ContentDigest, Diagnostic},
+    model::{Address, ContentDigest, Diagnostic},
     sys::{
         child,
         git::{EntryKind, Git, Objects, TreeEntry},
-        http,
+        retry::{Retry, retry},
     },
 };
 
 const MAX_SUBMODULE_DEPTH: usize = 16;
 
-/// What git says of a network failure that may pass.
-const PASSING_FAILURES: [&str; 6] =
-    ["RPC failed", "early EOF", "timed out", "Connection reset", "error: 5", "too slow"];
+/// What git says of a network failure that may pass. Its exit status is the same for every failure.
+const PASSING_FAILURES: [&str; 7] = [
+    "RPC failed",
+    "early EOF",
+    "timed out",
+    "Connection reset",
+    "error: 429",
+    "error: 5",
+    "too slow",
+];
 
 struct GitCommit {
-    urls: Vec<String>,
+    urls: Vec<Address>,
     commit: String,
     /// Where its files go in the tar file.
     path: PathBuf,
@@ -45,7 +52,7 @@ struct GitCommit {
 impl Fetcher {
     pub(super) fn fetch_commit(
         &self,
-        urls: &[String],
+        urls: &[Address],
         commit: &str,
         submodules: bool,
     ) -> Result<File> {
@@ -71,7 +78,13 @@ impl Fetcher {
         file
     }
 
-    fn pack(&self, urls: &[String], commit: &str, submodules: bool, dir: &Path) -> Result<PathBuf> {
+    fn pack(
+        &self,
+        urls: &[Address],
+        commit: &str,
+        submodules: bool,
+        dir: &Path,
+    ) -> Result<PathBuf> {
         let packed = dir.join("files.tar.zst");
         let mut tar = Builder::new(zstd::Encoder::new(File::create(&packed)?, 1)?);
         let git = Git::at(dir.join("repository"));
@@ -92,7 +105,7 @@ impl Fetcher {
                     );
                     // Git, too, leaves one empty that .gitmodules does not list.
                     if let Some(address) = submodule_address(&git, &wanted.commit, &entry.path) {
-                        let urls = vec![resolve(url, &address)];
+                        let urls = vec![resolve(url.expose(), &address).into()];
                         queue.push(GitCommit {
                             urls,
                             commit: entry.id,
@@ -108,7 +121,7 @@ impl Fetcher {
     }
 
     /// Makes `git` a repository that holds the commit, and says which address had it.
-    fn clone_commit<'a>(&self, git: &Git, wanted: &'a GitCommit) -> Result<&'a str> {
+    fn clone_commit<'a>(&self, git: &Git, wanted: &'a GitCommit) -> Result<&'a Address> {
         let name = label(&wanted.urls, &wanted.commit);
         let mut failures = Vec::new();
         for url in &wanted.urls {
@@ -117,9 +130,10 @@ impl Fetcher {
                     continue;
                 }
                 Git::require()?;
-                match self.retrying(|| self.clone_from(git, &address, &wanted.commit)) {
+                let attempt = || self.clone_from(git, &address, &wanted.commit).map_err(for_retry);
+                match retry(self.settings.retries(), attempt) {
                     Ok(()) => return Ok(url),
-                    Err(error) => failures.push((http::redact(&address), error)),
+                    Err(error) => failures.push((address.to_string(), error)),
                 }
             }
         }
@@ -129,28 +143,18 @@ impl Fetcher {
         Err(unobtainable(&name, &failures, "check the address and the network").into())
     }
 
-    fn retrying(&self, attempt: impl Fn() -> Result<()>) -> Result<()> {
-        for failures in 0..self.settings.retries() {
-            match attempt() {
-                Err(error) if PASSING_FAILURES.iter().any(|it| error.to_string().contains(it)) => {
-                    http::pause(failures)
-                }
-                done => return done,
-            }
-        }
-        attempt()
-    }
-
-    fn clone_from(&self, git: &Git, address: &str, commit: &str) -> Result<()> {
+    fn clone_from(&self, git: &Git, address: &Address, commit: &str) -> Result<()> {
         cache::clear(git.dir())?;
-        let format = (commit.len() == 64).then_some("--object-format=sha256");
-        git.bytes(["init", "--quiet", "--bare", "--template="].into_iter().chain(format))?;
+        // The default differs between versions of git, and old ones lack `--object-format`.
+        let mut init = git.command();
+        init.env("GIT_DEFAULT_HASH", if commit.len() == 64 { "sha256" } else { "sha1" });
+        child::output(init.args(["init", "--quiet", "--bare", "--template="]))?;
         let fetch = |option: &str, refspec: &str| {
-            let mut command = git.command();
+            let (mut command, remote) = git.command_for(address);
             command.env("GIT_HTTP_LOW_SPEED_LIMIT", "1");
             command.env("GIT_HTTP_LOW_SPEED_TIME", self.settings.timeout().as_secs().to_string());
             command.args(["-c", "gc.auto=0", "-c", "maintenance.auto=false", "fetch", "--quiet"]);
-            child::output(command.args(["--no-tags", option, "--", address, refspec]))
+            child::output(command.args(["--no-tags", option, "--", &remote, refspec]))
         };
         // Not every server hands out a commit by its id.
         if fetch("--depth=1", commit).is_err() {
@@ -166,22 +170,29 @@ impl Fetcher {
     }
 
     /// The tags of the first of `urls` that answers, each with its commit.
-    pub fn tags(&self, urls: &[String]) -> Result<BTreeMap<String, String>> {
+    pub fn tags(&self, urls: &[Address]) -> Result<BTreeMap<String, String>> {
         Git::require()?;
         let mut failures = Vec::new();
         for address in urls.iter().flat_map(|url| self.settings.addresses(url)) {
             if self.offline && !is_local(&address) {
-                failures.push((http::redact(&address), anyhow::anyhow!("--offline forbids it")));
+                failures.push((address.to_string(), anyhow::anyhow!("--offline forbids it")));
                 continue;
             }
-            match Git::at("/").text(["ls-remote", "--tags", "--", &address]) {
-                Ok(listing) => return Ok(parse_tags(&listing)),
-                Err(error) => failures.push((http::redact(&address), error)),
+            let (mut command, remote) = Git::at("/").command_for(&address);
+            match child::output(command.args(["ls-remote", "--tags", "--", &remote])) {
+                Ok(listing) => return Ok(parse_tags(&String::from_utf8_lossy(&listing))),
+                Err(error) => failures.push((address.to_string(), error)),
             }
         }
         Err(unobtainable("the repository's tags", &failures, "check the address and the network")
             .into())
     }
+}
+
+fn for_retry(error: anyhow::Error) -> (anyhow::Error, Retry) {
+    let said = error.to_string();
+    let may_pass = PASSING_FAILURES.iter().any(|words| said.contains(words));
+    (error, if may_pass { Retry::Soon } else { Retry::Never })
 }
 
 fn parse_tags(listing: &str) -> BTreeMap<String, String> {
@@ -245,8 +256,8 @@ fn resolve(parent: &str, address: &str) -> String {
     base + rest
 }
 
-fn is_local(address: &str) -> bool {
-    address.starts_with('/') || address.starts_with("file://")
+fn is_local(address: &Address) -> bool {
+    address.public().starts_with('/') || address.public().starts_with("file://")
 }
 
 pub fn is_commit_id(text: &str) -> bool {
@@ -254,8 +265,8 @@ pub fn is_commit_id(text: &str) -> bool {
 }
 
 /// `onnx@0123456789ab`
-fn label(urls: &[String], commit: &str) -> String {
-    let url = urls.first().map_or("", |url| url.trim_end_matches('/'));
+fn label(urls: &[Address], commit: &str) -> String {
+    let url = urls.first().map_or("", |url| url.public().trim_end_matches('/'));
     let name = url.rsplit(['/', ':']).next().unwrap_or(url).trim_end_matches(".git");
     format!("{name}@{commit:.12}")
 }

@@ -98,13 +98,13 @@ fn not_cached_while_offline(what: &str) -> anyhow::Error {
     .into()
 }
 
-/// One error for all the ways to get `what` that failed.
+/// One error for all the routes to `what` that failed.
 fn unobtainable(what: &str, failures: &[(String, anyhow::Error)], help: &str) -> Diagnostic {
     let mut diagnostic = Diagnostic::error(format!("cannot fetch {what}"));
     let mut advice = Vec::new();
-    for (way, error) in failures {
+    for (route, error) in failures {
         let cause = Diagnostic::from_error(error);
-        diagnostic = diagnostic.note("tried", format!("{way}: {cause}"));
+        diagnostic = diagnostic.note("tried", format!("{route}: {cause}"));
         advice.extend(cause.notes);
     }
     if advice.is_empty() {

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use toml_edit::{Item, Table, Value};
 
 use super::edit;
-use crate::model::FieldChange;
+use crate::model::{FieldChange, secrets};
 
 /// The lists of tables whose entries have an identity, and the keys that give it.
 const KEYED_LISTS: [(&str, &[&str]); 6] = [
@@ -116,7 +116,7 @@ fn collect_changes(old: &Json, new: &Json, path: &str, found: &mut Vec<FieldChan
             collect_changes(&old[key], &new[key], &child_path(path, key), found);
         }
     } else {
-        let shown = |value: &Json| (!value.is_null()).then(|| show(value));
+        let shown = |value: &Json| (!value.is_null()).then(|| secrets::hide(&show(value)));
         found.push(FieldChange { field: path.into(), old: shown(old), new: shown(new) });
     }
 }

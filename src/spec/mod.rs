@@ -13,6 +13,7 @@ pub mod meaning;
 mod package;
 mod parse;
 mod repair;
+mod secrets;
 mod settings;
 mod stack;
 mod stack_file;

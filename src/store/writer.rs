@@ -32,12 +32,11 @@ impl Root {
             let holder = holder.lines().next().unwrap_or("another gpudist");
             events.note(format!("waiting for {holder}, which is writing to {}", dir.display()));
         })?;
-        let command: Vec<_> = std::env::args_os().skip(1).collect();
-        let command = command.join(" ".as_ref());
+        let command = crate::model::secrets::hide_arguments(std::env::args_os().skip(1));
         let (pid, host) = (std::process::id(), host::name());
         // On a full disk `gc` must still get the lock.
         let _ = lock.set_len(0);
-        let _ = writeln!(lock, "process {pid} on {host} (gpudist {})", command.display());
+        let _ = writeln!(lock, "process {pid} on {host} (gpudist {command})");
         for needed in [RootPath::Staging, RootPath::Trees, RootPath::Actions] {
             fs_err::create_dir_all(self.path(needed))?;
         }

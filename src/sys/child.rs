@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result};
 use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
 
-use crate::model::Diagnostic;
+use crate::model::{Diagnostic, secrets};
 
 /// How many of a failed program's last lines an error quotes.
 const QUOTED_LINES: usize = 12;
@@ -46,5 +46,5 @@ fn last_words(output: &Output) -> String {
     let said = if output.stderr.trim_ascii().is_empty() { &output.stdout } else { &output.stderr };
     let said = String::from_utf8_lossy(said);
     let lines: Vec<_> = said.lines().filter(|line| !line.trim().is_empty()).collect();
-    lines[lines.len().saturating_sub(QUOTED_LINES)..].join("\n")
+    secrets::hide(&lines[lines.len().saturating_sub(QUOTED_LINES)..].join("\n"))
 }

@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 
 use super::{child, host};
-use crate::model::Diagnostic;
+use crate::model::{Address, Diagnostic, Login};
 
 /// A hook that runs gpudist sets these, and they would point every command at its repository.
 const REPOSITORY_VARIABLES: [&str; 7] = [
@@ -69,6 +69,33 @@ impl Git {
         }
         command.env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C").arg("-C").arg(&self.dir);
         command
+    }
+
+    /// As [`Self::command`], and what to call `address` in its arguments. Every user of a machine
+    /// can read those, so a login for a web server goes through the environment.
+    pub fn command_for(&self, address: &Address) -> (Command, String) {
+        let mut command = self.command();
+        let (bare, login) = address.split_login();
+        let Some(Login { user, password }) = login.filter(|_| bare.public().starts_with("http"))
+        else {
+            return (command, address.expose().into());
+        };
+        let server = bare.public().split('/').take(3).collect::<Vec<_>>().join("/");
+        // This is how git hands `-c` settings to its own children, in every version.
+        let mut settings = std::env::var("GIT_CONFIG_PARAMETERS").unwrap_or_default();
+        let mut set = |setting: String| {
+            let space = if settings.is_empty() { "" } else { " " };
+            settings += &format!("{space}'{}'", setting.replace('\'', r"'\''"));
+        };
+        if password.is_some() {
+            // The user's own helpers would answer first, and would store the password.
+            set("credential.helper=".into());
+        }
+        set(format!("credential.{server}.username={}", String::from_utf8_lossy(&user)));
+        set(format!(r#"credential.{server}.helper=!printf 'password=%s\n' "$GPUDIST_PASSWORD" #"#));
+        command.env("GIT_CONFIG_PARAMETERS", settings);
+        command.env("GPUDIST_PASSWORD", OsString::from_vec(password.unwrap_or_default()));
+        (command, bare.expose().into())
     }
 
     /// What git prints. If it fails, the error quotes it.

@@ -14,4 +14,5 @@ pub mod lock;
 pub mod panics;
 pub mod parallel;
 pub mod processes;
+pub mod retry;
 pub mod sandbox;

@@ -54,6 +54,7 @@ pub const FOR_TESTS: &[Tool] = &[
         name: "gpg",
         from: Registry::Debian { packages: &["gpg", "gpg-agent"], file: "/usr/bin/gpg-agent" },
     },
+    Tool { name: "curl", from: Registry::Debian { packages: &["curl"], file: "/usr/bin/curl" } },
     Tool { name: "bzip2", from: Registry::Debian { packages: &["bzip2"], file: "/usr/bin/bzip2" } },
     Tool { name: "xz", from: Registry::Debian { packages: &["xz-utils"], file: "/usr/bin/xz" } },
     Tool { name: "python", from: Registry::Conda(&["python=3.11", "pip", "setuptools"]) },

@@ -19,5 +19,6 @@ pub fn run(args: Args, _: &Context, console: &Console) -> Result<ExitCode> {
         let (secret, public) = (key.secret.display(), key.public.display());
         format!("made key {}: keep {secret} secret, and give {public} to your users", key.id)
     })?;
+    console.report(&key.warning);
     Ok(ExitCode::SUCCESS)
 }

@@ -78,6 +78,7 @@ pub fn bump(context: &Context, options: &BumpOptions<'_>) -> Result<Bumped> {
         stack,
         spec,
         recipe: old,
+        options: plan::option_values(stack, spec, everything.sets),
         new: options.version,
         fetcher,
         refresh: options.refresh,

@@ -5,7 +5,8 @@ use serde::Serialize;
 
 use super::spelling::{respell, usual_tags};
 use crate::{
-    model::{ContentDigest, Diagnostic, Download, Recipe, Version},
+    model::{Address, ContentDigest, Diagnostic, Download, Recipe, Version},
+    plan::PackageOptions,
     source::Fetcher,
     spec::{
         At, SourceEntry, Spec, Stack,
@@ -27,6 +28,8 @@ pub struct Repin<'a> {
     pub spec: &'a Spec,
     /// At the old version.
     pub recipe: &'a Recipe,
+    /// With the secret values that the recipe lacks.
+    pub options: PackageOptions,
     pub new: &'a Version,
     pub fetcher: &'a Fetcher,
     /// Whether to pin every download, moved or not.
@@ -58,8 +61,7 @@ impl Repin<'_> {
 
     fn fill(&self, text: &str, version: &Version) -> String {
         let value = |name: &str| {
-            let option =
-                || Some(self.recipe.options.get(name.strip_prefix("options.")?)?.to_string());
+            let option = || Some(self.options.get(name.strip_prefix("options.")?)?.to_string());
             let of_other = || {
                 let other = self.stack.spec(&name[..name.find(".version")?])?;
                 let version =
@@ -111,6 +113,7 @@ impl Repin<'_> {
         }
         for address in stale.iter().filter(|_| has_moved) {
             addresses.iter_mut().for_each(|list| list.retain(|other| other != address));
+            let address = Address::from(address.as_str());
             let message = format!("{address} does not name the version, and may be the old file");
             let warning = Diagnostic::warning(message).at(self.spec.place(entry.span()));
             self.warnings.push(warning.help("change that address, or remove it"));
@@ -118,6 +121,7 @@ impl Repin<'_> {
 
         let [urls, mut conda, mut pypi, mut debian] = addresses;
         let (conda, pypi, debian) = (conda.pop(), pypi.pop(), debian.pop());
+        let urls = urls.into_iter().map(Address::from).collect();
         let download = Download { sha256: ContentDigest([0; 32]), urls, conda, pypi, debian };
         let pin = self.fetcher.pin(&download).map_err(|error| self.placed(&error, entry))?;
         self.record(index, "sha256", download.file_name().into(), pin.to_string());
@@ -152,7 +156,7 @@ impl Repin<'_> {
             return Ok(());
         }
         let urls = entry.git.iter().flat_map(|urls| urls.items());
-        let urls: Vec<_> = urls.map(|url| self.fill(url, self.new)).collect();
+        let urls: Vec<_> = urls.map(|url| self.fill(url, self.new).into()).collect();
         let tags = self.fetcher.tags(&urls).map_err(|error| self.placed(&error, entry))?;
         let is_pinned =
             |id: &str| entry.commit.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(id));

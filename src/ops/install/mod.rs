@@ -56,6 +56,7 @@ impl PublishedRelease<'_> {
         let subject = Subject::Release(self.name.clone());
         let pointers = repository.pointers(&subject)?;
         if pointers.is_empty() {
+            repository.denial().map_or(Ok(()), Err)?;
             let problem = Diagnostic::error(format!("{} has no {subject}", repository.address()));
             bail!(problem.help("check the name; --from is the address above `releases/`"));
         }

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use crate::model::{ContentDigest, Diagnostic, Download, Refused, Version};
+use crate::model::{Address, ContentDigest, Diagnostic, Download, Refused, Version};
 
-pub enum Address {
+pub enum NewSource {
     /// `key` is that of `[[source]]`: `url`, `conda`, `pypi` or `debian`.
     File {
         key: &'static str,
@@ -13,7 +13,7 @@ pub enum Address {
     Git(String),
 }
 
-impl Address {
+impl NewSource {
     pub fn parse(text: &str) -> Result<Self, Refused> {
         let file = |key, address: &str| Ok(Self::File { key, address: address.into() });
         for key in ["conda", "pypi", "debian"] {
@@ -37,7 +37,7 @@ impl Address {
             Ok(path) if path.is_dir() => Err(Diagnostic::error(format!("{text:?} is a directory"))
                 .help("write its spec by hand, with a [[source]] whose `path` leads there from the spec")
                 .refuse()),
-            _ => Err(Diagnostic::error(format!("{text:?} is not an address or a file"))
+            _ => Err(Diagnostic::error(format!("{:?} is not an address or a file", Address::from(text)))
                 .help("give an https:// address, git+URL, conda:SUBDIR/FILE, pypi:FILE or debian:SUITE/FILE")
                 .refuse()),
         }
@@ -49,7 +49,7 @@ pub fn download(key: &str, address: &str) -> Download {
     let under = |wanted| (key == wanted).then(|| address.to_owned());
     Download {
         sha256: ContentDigest([0; 32]),
-        urls: under("url").into_iter().collect(),
+        urls: under("url").into_iter().map(Address::from).collect(),
         conda: under("conda"),
         pypi: under("pypi"),
         debian: under("debian"),

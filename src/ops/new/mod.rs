@@ -21,7 +21,7 @@ use crate::{
     sys::files,
     workspace::{Context, draft},
 };
-use address::Address;
+use address::NewSource;
 use project::Project;
 
 pub struct NewOptions<'a> {
@@ -65,9 +65,9 @@ pub fn new(context: &Context, options: &NewOptions<'_>) -> Result<WrittenSpec> {
     if path.symlink_metadata().is_ok() {
         bail!(taken());
     }
-    let mut found = match Address::parse(options.address)? {
-        Address::File { key, address } => pin_file(key, &address, options, fetcher)?,
-        Address::Git(url) => pin_tag(url, options, fetcher)?,
+    let mut found = match NewSource::parse(options.address)? {
+        NewSource::File { key, address } => pin_file(key, &address, options, fetcher)?,
+        NewSource::Git(url) => pin_tag(url, options, fetcher)?,
     };
 
     let src = tempfile::tempdir()?;
@@ -132,7 +132,7 @@ fn pin_file(
 
 /// The tag of the version asked for, or else of the newest release.
 fn pin_tag(url: String, options: &NewOptions<'_>, fetcher: &Fetcher) -> Result<PinnedSource> {
-    let urls = vec![url];
+    let urls = vec![url.as_str().into()];
     let tags = fetcher.tags(&urls)?;
     let commit_of = |version: &Version| {
         usual_tags(options.name.as_str(), version).iter().find_map(|tag| tags.get(tag)).cloned()
@@ -150,7 +150,7 @@ fn pin_tag(url: String, options: &NewOptions<'_>, fetcher: &Fetcher) -> Result<P
             .help("check the version, or write the spec with `git` and `commit` yourself")
     })?;
     let keys = vec![
-        ("git", literal(&urls[0]).into()),
+        ("git", literal(&url).into()),
         ("commit", commit.as_str().into()),
         ("submodules", true.into()),
     ];

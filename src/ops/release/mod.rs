@@ -1,6 +1,7 @@
 //! `release`: publishes a built stack under a name that never changes its meaning.
 
 mod fitness;
+mod secrets;
 mod specs;
 
 use std::path::Path;
@@ -60,6 +61,7 @@ pub fn release(context: &Context, request: &ReleaseRequest<'_>) -> Result<Releas
         let warning = Diagnostic::warning(format!("a checkout will not find {}", file.display()));
         context.events.report(warning.help("name it by a relative path that crosses no link"));
     }
+    let sets = secrets::check_copy(context, &stack, plan, &specs, copy.path())?;
     let tree = tree::TreeListing::scan(copy.path())?.digest();
 
     repository.prepare_to_publish()?;
@@ -87,7 +89,7 @@ pub fn release(context: &Context, request: &ReleaseRequest<'_>) -> Result<Releas
 
     let added = records.iter().map(|record| publisher.add(record.clone()));
     let (packages, published): (Vec<remote::ManifestPackage>, _) = added.collect::<Result<_>>()?;
-    let sets = context.options.sets.iter().map(|set| format!("--set={set}"));
+    let sets = sets.iter().map(|set| format!("--set={set}"));
     let archs = context.options.archs.iter().map(|archs| format!("--archs={archs}"));
     let is_held = |name: &_| records.iter().any(|record| record.recipe.name == *name);
     let manifest = Manifest {

@@ -28,6 +28,8 @@ pub struct ReleasedSpecs {
     /// Each with whether it is copied as a link, should it be one.
     files: BTreeMap<PathBuf, bool>,
     local_directories: Vec<PathBuf>,
+    /// The text to publish for each file that has a secret in an address.
+    without_secrets: BTreeMap<PathBuf, String>,
 }
 
 /// How the specs stand to git.
@@ -56,7 +58,14 @@ impl ReleasedSpecs {
         for path in files.keys().chain(&local_directories) {
             while !path.starts_with(&top) && top.pop() {}
         }
-        Self { top, dir, files, local_directories }
+        let without_secrets = stack.files_without_secrets().into_iter();
+        let without_secrets = without_secrets.map(|(file, text)| (absolute(&file), text)).collect();
+        Self { top, dir, files, local_directories, without_secrets }
+    }
+
+    /// The files of a copy that differ from the originals, by lacking their secrets.
+    pub fn redacted(&self) -> Vec<String> {
+        self.without_secrets.keys().map(|file| self.relative(file).display().to_string()).collect()
     }
 
     fn relative(&self, path: &Path) -> PathBuf {
@@ -79,6 +88,8 @@ impl ReleasedSpecs {
             fs_err::create_dir_all(to.parent().unwrap_or(copy))?;
             if as_link && file.is_symlink() {
                 fs_err::os::unix::fs::symlink(fs_err::read_link(file)?, to)?;
+            } else if let Some(text) = self.without_secrets.get(file) {
+                io::copy(&mut text.as_bytes(), &mut archive::create_file(&to, false)?)?;
             } else {
                 let mut from = fs_err::File::open(file)?;
                 let executable = from.metadata()?.permissions().mode() & 0o100 != 0;

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use super::Existing;
+use super::existing::Existing;
 use crate::sys::files::StagedFile;
 
 /// Files are written here, then renamed into place.
@@ -36,7 +36,8 @@ impl DirectoryTransport {
         fs_err::create_dir_all(&incoming)?;
         for entry in fs_err::read_dir(incoming)?.flatten() {
             let age = entry.metadata().ok().and_then(|file| file.modified().ok()?.elapsed().ok());
-            if age.is_some_and(|age| age > ABANDONED_AFTER) {
+            let is_ours = entry.file_name().as_encoded_bytes().starts_with(b".tmp");
+            if is_ours && age.is_some_and(|age| age > ABANDONED_AFTER) {
                 // Another publisher may own it, or be removing it too.
                 let _ = fs_err::remove_file(entry.path());
             }

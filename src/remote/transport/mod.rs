@@ -1,6 +1,7 @@
 //! Files of a repository by their paths, wherever it is.
 
 mod directory;
+mod existing;
 mod sigv4;
 mod web;
 
@@ -10,15 +11,18 @@ use std::{
     io::{Read, Write},
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::{
     config::RemoteSettings,
-    model::{ByteSize, Diagnostic, Refused},
-    sys::http,
+    model::{Address, ByteSize, Diagnostic, Refused},
+    sys::http::{self, HttpError},
 };
 use directory::DirectoryTransport;
+pub use existing::Existing;
 use web::HttpTransport;
+
+const SET_S3_CREDENTIALS: &str = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
 
 /// A file could not be read. This says nothing against what the repository holds.
 #[derive(Debug)]
@@ -31,13 +35,6 @@ impl fmt::Display for Unreachable {
 }
 
 impl std::error::Error for Unreachable {}
-
-/// What a write does with a file that is there already. Neither is an error.
-#[derive(Clone, Copy)]
-pub enum Existing {
-    Keep,
-    Replace,
-}
 
 pub struct Transport {
     /// As the user wrote it, without any password.
@@ -52,37 +49,51 @@ enum RepositoryAddress {
 
 impl Transport {
     pub fn new(url: &str, settings: &RemoteSettings) -> Result<Self, Refused> {
-        let shown = http::redact(url.trim_end_matches('/'));
+        let address = Address::from(url);
         let refuse = |message: String| {
             let help = "give a directory, or a file:///, https://, http:// or s3://BUCKET address";
             Diagnostic::error(message).help(help).refuse()
+        };
+        let web = |made: Result<HttpTransport, HttpError>| match made {
+            Ok(web) => Ok(RepositoryAddress::Web(web.into())),
+            Err(error) => Err(refuse(error.to_string())),
         };
         let is_mistyped = url
             .split_once(':')
             .is_some_and(|(it, _)| ["file", "http", "https", "s3"].contains(&it));
         let place = match (url.split_once("://"), http::file_path(url)) {
             (_, Some(path)) => RepositoryAddress::Directory(DirectoryTransport(path)),
-            (None, _) if !url.is_empty() && !is_mistyped => {
+            (None, _) if !url.is_empty() && !is_mistyped && !address.has_secret() => {
                 RepositoryAddress::Directory(DirectoryTransport(url.into()))
             }
-            (Some(("http" | "https", _)), _) => {
-                RepositoryAddress::Web(HttpTransport::plain(url).into())
+            (Some(("http" | "https", _)), _) => web(HttpTransport::plain(address.clone()))?,
+            (Some(("s3", _)), _) if address.has_secret() => {
+                let problem = Diagnostic::error(format!("{address} has credentials in it"));
+                return Err(problem.help(SET_S3_CREDENTIALS).refuse());
             }
             (Some(("s3", bucket)), _) if bucket.starts_with(|c| c != '/') => {
-                RepositoryAddress::Web(HttpTransport::s3(bucket, settings).into())
+                web(HttpTransport::s3(bucket, settings))?
             }
-            _ => return Err(refuse(format!("{:?} is not an address", http::redact(url)))),
+            _ => return Err(refuse(format!("{address:?} is not an address"))),
         };
-        if let RepositoryAddress::Web(web) = &place
-            && let Some(fault) = web.fault()
-        {
-            return Err(refuse(fault));
-        }
-        Ok(Self { shown, place })
+        Ok(Self { shown: address.to_string().trim_end_matches('/').into(), place })
     }
 
     pub fn address(&self, path: &str) -> String {
-        if path.is_empty() { self.shown.clone() } else { format!("{}/{path}", self.shown) }
+        let (base, query) = self.shown.split_at(self.shown.find('?').unwrap_or(self.shown.len()));
+        if path.is_empty() { self.shown.clone() } else { format!("{base}/{path}{query}") }
+    }
+
+    /// Why the files that seemed to be missing may be there all the same.
+    pub fn denial(&self) -> Option<Diagnostic> {
+        let RepositoryAddress::Web(web) = &self.place else { return None };
+        let help = match (web.is_s3, &web.credentials) {
+            (true, Some(_)) => "check that the key in AWS_ACCESS_KEY_ID may read the bucket".into(),
+            (true, None) => format!("if the bucket is private, {SET_S3_CREDENTIALS}"),
+            (false, _) => format!("if the bucket is private, use s3:// and {SET_S3_CREDENTIALS}"),
+        };
+        let message = format!("{} has answered every request with HTTP 403", self.shown);
+        web.denies_all().then(|| Diagnostic::error(message).help(help))
     }
 
     pub fn is_local(&self) -> bool {
@@ -159,9 +170,11 @@ impl Transport {
                 "publish to the directory that it serves, or to s3://",
             ),
             RepositoryAddress::Web(web) if web.credentials.is_none() => {
-                ("there are no credentials", "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+                ("there are no credentials", SET_S3_CREDENTIALS)
             }
-            RepositoryAddress::Web(_) => return Ok(()),
+            RepositoryAddress::Web(web) => {
+                return web.prepare().with_context(|| format!("cannot write to {}", self.shown));
+            }
         };
         bail!(
             Diagnostic::error(format!("cannot publish to {}: {cause}", self.shown))
@@ -184,13 +197,4 @@ impl Transport {
         };
         written.map_err(|error| error.context(format!("cannot write {}", self.address(path))))
     }
-}
-
-/// Escapes all but letters, digits, `-._~` and the characters of `kept`.
-pub fn percent_encode(text: &str, kept: &str) -> String {
-    let escaped = |byte: u8| match char::from(byte) {
-        c if c.is_ascii_alphanumeric() || "-._~".contains(c) || kept.contains(c) => c.to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    text.bytes().map(escaped).collect()
 }

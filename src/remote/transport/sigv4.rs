@@ -3,11 +3,14 @@
 use std::time::SystemTime;
 
 use hmac::{Hmac, KeyInit, Mac};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::Sha256;
 
-use super::percent_encode;
 use crate::model::ContentDigest;
 
+/// What a signed address must have escaped.
+pub const RESERVED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// A slow download must still be able to resume from the same address.
 const VALID_SECONDS: u32 = 24 * 60 * 60;
 
@@ -36,7 +39,7 @@ impl Credentials {
             ("SignedHeaders", Some("host".into())),
         ];
         let pair = |(name, value): (&str, Option<String>)| {
-            Some(format!("X-Amz-{name}={}", percent_encode(&value?, "")))
+            Some(format!("X-Amz-{name}={}", utf8_percent_encode(&value?, RESERVED)))
         };
         let query = parameters.into_iter().filter_map(pair).collect::<Vec<_>>().join("&");
         let request = format!("{method}\n{path}\n{query}\nhost:{host}\n\nhost\nUNSIGNED-PAYLOAD");

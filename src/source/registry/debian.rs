@@ -64,10 +64,15 @@ fn sources_entry(
     cpu: Option<&str>,
     is_pinned: bool,
 ) -> Result<String> {
-    let mirror = settings.debian_mirror.clone().or_else(host_mirror).ok_or_else(|| {
-        Diagnostic::error("this machine's apt names no Debian archive")
-            .help("set `debian-mirror` under [sources] in the site config")
-    })?;
+    let mirror = settings
+        .debian_mirror
+        .as_ref()
+        .map(|it| it.expose().into())
+        .or_else(host_mirror)
+        .ok_or_else(|| {
+            Diagnostic::error("this machine's apt names no Debian archive")
+                .help("set `debian-mirror` under [sources] in the site config")
+        })?;
     let installed = || Some(PathBuf::from(DEBIAN_KEYRING)).filter(|path| path.exists());
     let trust = match settings.debian_keyring.clone().or_else(installed) {
         Some(keyring) => format!("signed-by={}", escape(&keyring.to_string_lossy())),

@@ -3,8 +3,10 @@
 mod archives;
 mod downloads;
 mod git;
+mod http;
 mod patches;
 mod registries;
+mod secrets;
 pub mod server;
 
 use crate::support::World;
