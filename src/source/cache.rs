@@ -9,7 +9,7 @@
 
 use std::{
     collections::HashSet,
-    fs::{Permissions, TryLockError},
+    fs::Permissions,
     io::{self, Seek},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
@@ -19,7 +19,10 @@ use std::{
 use anyhow::{Context, Result};
 use fs_err::File;
 
-use crate::model::{ContentDigest, Diagnostic, Events};
+use crate::{
+    model::{ContentDigest, Diagnostic, Events},
+    sys::lock,
+};
 
 pub struct SourceCache {
     dir: PathBuf,
@@ -125,17 +128,10 @@ impl SourceCache {
     }
 
     fn claim_in(&self, area: &str, key: &str, on_wait: impl FnOnce()) -> Result<EntryLock> {
-        let claim = || -> io::Result<EntryLock> {
+        let claim = || -> Result<EntryLock> {
             let locks = self.dir.join("locks");
             fs_err::create_dir_all(&locks)?;
-            let lock = File::create(locks.join(key))?.into_parts().0;
-            match lock.try_lock() {
-                Err(TryLockError::WouldBlock) => {
-                    on_wait();
-                    lock.lock()?;
-                }
-                other => other?,
-            }
+            let lock = lock::exclusive(&locks.join(key), on_wait)?;
             let dir = std::path::absolute(self.dir.join(area).join(key))?;
             fs_err::create_dir_all(&dir)?;
             Ok(EntryLock { dir, _lock: lock })

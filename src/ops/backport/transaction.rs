@@ -4,6 +4,7 @@
 //! once; after a kill or a power cut, the next backport does.
 
 use std::{
+    collections::BTreeSet,
     ffi::OsString,
     fs::File,
     io::Write,
@@ -18,7 +19,13 @@ use crate::{
     backport::Edits,
     model::{Diagnostic, Events},
     spec::{FileContent, FileKind, StackFiles},
-    sys::{child, files::read_json, git::Git, interrupt::Deferred},
+    sys::{
+        child,
+        files::{read_json, sync},
+        git::Git,
+        interrupt::Deferred,
+        lock,
+    },
     workspace::{files, files::DiskFiles, revision::StackRepository},
 };
 
@@ -52,8 +59,8 @@ impl<'a> Transaction<'a> {
         let mut git_dir = repository.git.bytes(["rev-parse", "--absolute-git-dir"])?;
         git_dir.pop();
         let git_dir = PathBuf::from(OsString::from_vec(git_dir));
-        let lock = fs_err::File::create(git_dir.join("gpudist-backport.lock"))?.into_parts().0;
-        lock.lock().context("cannot lock the repository")?;
+        let waiting = || events.note("waiting for another backport in this repository");
+        let lock = lock::exclusive(&git_dir.join("gpudist-backport.lock"), waiting)?;
         let transaction = Self { git: &repository.git, git_dir, _lock: lock };
         let path = transaction.journal_path();
         let journal = read_json::<Journal>(&path, JOURNAL_FORMAT).map_err(|error| {
@@ -111,12 +118,12 @@ impl<'a> Transaction<'a> {
             &self.journal_path(),
             &FileContent { kind: FileKind::File { executable: false }, bytes },
         )?;
-        File::open(self.journal_path())?.sync_all()?;
+        sync(std::slice::from_ref(&self.git_dir))?;
         if let Err(error) = self.write(&journal, message, &signals) {
             self.undo(&journal).context("cannot restore the work tree: run the backport again")?;
             return Err(error.context("the backport is undone"));
         }
-        fs_err::remove_file(self.journal_path())?;
+        self.drop_journal()?;
         message.map(|_| self.head()).transpose()
     }
 
@@ -126,11 +133,26 @@ impl<'a> Transaction<'a> {
         for file in deleted.into_iter().chain(written) {
             self.put(&file.path, file.after.as_ref())?;
         }
+        // Once there is a commit, nothing is undone, so the files must be on the disk before it.
+        self.sync_edits(journal)?;
         ensure!(!signals.has_arrived(), "it was interrupted");
         let Some(message) = message else { return Ok(()) };
         self.git_on(journal, &["add", "--force"])?;
         ensure!(!signals.has_arrived(), "it was interrupted");
         self.git_on(journal, &["commit", "--quiet", "--only", "--message", message])
+    }
+
+    /// A file's data is synced as it is written. This does the same for the names.
+    fn sync_edits(&self, journal: &Journal) -> Result<()> {
+        let above = journal.files.iter().flat_map(|file| file.path.ancestors().skip(1));
+        let dirs: BTreeSet<_> = above.filter(|dir| dir.starts_with(self.git.dir())).collect();
+        sync(&dirs.into_iter().filter(|dir| dir.is_dir()).map(PathBuf::from).collect::<Vec<_>>())
+    }
+
+    /// A journal that came back after a power cut would undo a backport that had succeeded.
+    fn drop_journal(&self) -> Result<()> {
+        fs_err::remove_file(self.journal_path())?;
+        sync(std::slice::from_ref(&self.git_dir))
     }
 
     /// Runs git with the journal's files as its paths.
@@ -143,6 +165,7 @@ impl<'a> Transaction<'a> {
         }
         let mut command = self.git.command();
         command
+            .args(["-c", "core.fsync=all"])
             .args(arguments)
             .args(["--pathspec-file-nul", "--pathspec-from-file"])
             .arg(list.path());
@@ -160,11 +183,12 @@ impl<'a> Transaction<'a> {
                     self.put(&file.path, file.before.as_ref())?;
                 }
             }
+            self.sync_edits(journal)?;
             if journal.commits {
                 self.git_on(journal, &["reset", "--quiet"])?;
             }
         }
-        fs_err::remove_file(self.journal_path())?;
+        self.drop_journal()?;
         Ok(is_pending)
     }
 

@@ -62,3 +62,27 @@ fn an_interruption_leaves_the_work_tree_as_it_was() {
     w.run("backport a --from master --commit").ok().says("cut short, and is now undone");
     assert_eq!(w.sh("git diff master; git status --porcelain"), "");
 }
+
+#[test]
+fn every_edit_is_on_the_disk_before_the_journal_goes() {
+    crate::support::needs(&["strace"]);
+    let w = &repository();
+    package(w, "a", "1", "");
+    cut(w);
+    package(w, "a", "2", &(source(w, "a", "old") + &patch(w, "a", "fix.patch", "old", "new")));
+    switch(w, "release");
+    w.sh("strace -y -o home/calls -e trace=/sync,/^rename,/^unlink $GPUDIST backport a --from master");
+    let calls = w.read("home/calls");
+    let (before, after) = calls.rsplit_once("gpudist-backport.json").unwrap();
+    let (journalled, _) = before.split_once("gpudist-backport.json").unwrap();
+    let syncs = |calls: &str, dir: &str| {
+        let descriptor = format!("<{}{dir}>)", w.dir.display());
+        calls.lines().any(|call| call.starts_with("fsync(") && call.contains(&descriptor))
+    };
+    let (writing, written) = before[journalled.len()..].rsplit_once("\nrename").unwrap();
+    assert_eq!(writing.matches("\nfdatasync(").count(), 3, "{calls}");
+    for dir in ["", "/specs", "/specs/a", "/patches", "/patches/a"] {
+        assert!(syncs(written, dir), "{dir}: {calls}");
+    }
+    assert!(syncs(writing, "/.git") && syncs(after, "/.git"), "{calls}");
+}
