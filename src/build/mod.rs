@@ -107,11 +107,7 @@ pub fn build_selection(
     let states = needs::states(selection, &policy)?;
     needs::check_ahead(selection, &states, context.machine.cpu())?;
     // A root that holds everything may be read-only, as an installed release often is.
-    let is_read_only = || {
-        rustix::fs::access(selection.root.dir(), rustix::fs::Access::WRITE_OK)
-            == Err(rustix::io::Errno::ACCESS)
-    };
-    if is_done(&states) && (is_noted(selection)? || is_read_only()) {
+    if is_done(&states) && (selection.is_noted()? || selection.root.is_read_only()) {
         return Ok(report(selection, &as_found(&states), CompileCounts::default()));
     }
     let writer = selection.root.lock(&context.events)?;
@@ -120,13 +116,14 @@ pub fn build_selection(
     let (outcomes, compiles) = if is_done(&states) {
         (as_found(&states), CompileCounts::default())
     } else {
+        selection.note_started(&writer)?;
         let isolation = match states.contains(&Some(PackageState::Build)) {
             true => detected.into_inner().unwrap_or_else(detect)?,
             false => Isolation::Namespaces,
         };
         work(context, selection, &writer, &states, isolation, options)?
     };
-    if let Err(error) = note(selection, &writer) {
+    if let Err(error) = selection.note_built(&writer) {
         context.events.warn(&error);
     }
     Ok(report(selection, &outcomes, compiles))
@@ -228,35 +225,6 @@ fn with_built_dependents(context: &Context, targets: &[String]) -> Result<Select
     }
     selection.plan.targets = wanted.into_iter().collect();
     Ok(selection)
-}
-
-/// The installed packages that are on a `dev` tree, or those that are not.
-fn in_use(selection: &Selection, on_dev: bool) -> impl Iterator<Item = (Name, PackageHash)> {
-    let names = selection.plan.packages().iter().map(|package| &package.recipe.name);
-    let names = names.filter(move |name| selection.on_dev.contains(*name) == on_dev);
-    names.filter_map(|name| Some((name.clone(), selection.installed(name.as_str())?.hash)))
-}
-
-fn is_noted(selection: &Selection) -> Result<bool> {
-    let Some(dir) = &selection.stack_dir else { return Ok(true) };
-    let known = selection.root.known_stack(dir, &selection.plan.platform)?;
-    let known = known.map(|known| known.packages).unwrap_or_default();
-    Ok(in_use(selection, false).all(|(name, hash)| known.get(&name) == Some(&hash)))
-}
-
-fn note(selection: &Selection, writer: &RootWriter) -> Result<()> {
-    let Some(dir) = &selection.stack_dir else { return Ok(()) };
-    // Read again: `dev stop` may have run while this build waited for the lock.
-    for mut tree in
-        selection.root.dev_trees()?.into_iter().filter(|tree| selection.dev_trees.contains(tree))
-    {
-        let before = tree.packages.clone();
-        tree.packages.extend(in_use(selection, true));
-        if tree.packages != before {
-            selection.root.save_dev_tree(&tree)?;
-        }
-    }
-    writer.note_stack(dir, &selection.plan.platform, in_use(selection, false))
 }
 
 fn report(

@@ -12,7 +12,7 @@ use anyhow::Result;
 
 use self::modulefile::Module;
 use crate::{
-    model::{Encoder, Name, PackageHash},
+    model::{Diagnostic, Encoder, Name, PackageHash},
     plan::Planned,
     store::environment::{Environment, PrefixContents},
     sys::files,
@@ -73,15 +73,20 @@ pub fn modules(
         needs: module_names(&selection, &plan.targets),
         environment: Environment::default(),
     });
-    let write = |module: Module| {
-        let (file, text) = match dialect {
-            ModuleDialect::Lua => (dir.join(format!("{}.lua", module.name)), module.lua()),
-            ModuleDialect::Tcl => (dir.join(&module.name), module.tcl()),
-        };
+    let render = |module: &Module| match dialect {
+        ModuleDialect::Lua => (dir.join(format!("{}.lua", module.name)), module.lua()),
+        ModuleDialect::Tcl => (dir.join(&module.name), module.tcl()),
+    };
+    let rendered: Vec<_> = modules.iter().map(render).collect();
+    if let Some((file, _)) = rendered.iter().find(|(file, _)| modulefile::is_foreign(file)) {
+        let message = format!("{} exists, and gpudist did not write it", file.display());
+        Err(Diagnostic::error(message).help("move it, or give -o another directory").refuse())?;
+    }
+    let write = |(module, (file, text)): (Module, (PathBuf, String))| {
         files::write_whole(&file, text.as_bytes())?;
         Ok((module.name, file))
     };
-    modules.into_iter().map(write).collect()
+    modules.into_iter().zip(rendered).map(write).collect()
 }
 
 /// With the hash, so that two releases can share a directory of modules.

@@ -1,8 +1,16 @@
 //! Modulefiles: Lua for Lmod, and Tcl for Environment Modules.
 
-use std::fmt::Write;
+use std::{fmt::Write, path::Path};
 
 use crate::store::environment::Environment;
+
+const CREDIT: &str = "Written by gpudist.";
+
+/// Whether something other than one of our modulefiles is at `path`.
+pub fn is_foreign(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+        && !std::fs::read_to_string(path).is_ok_and(|text| text.contains(CREDIT))
+}
 
 /// What loading one module does.
 pub struct Module {
@@ -16,8 +24,7 @@ pub struct Module {
 
 impl Module {
     pub fn lua(&self) -> String {
-        let mut file =
-            format!("-- Written by gpudist.\nwhatis({})\n", lua_string(&self.description));
+        let mut file = format!("-- {CREDIT}\nwhatis({})\n", lua_string(&self.description));
         for module in &self.needs {
             let _ = writeln!(file, "depends_on({})", lua_string(module));
         }
@@ -28,10 +35,8 @@ impl Module {
     }
 
     pub fn tcl(&self) -> String {
-        let mut file = format!(
-            "#%Module\n# Written by gpudist.\nmodule-whatis {}\n",
-            tcl_string(&self.description)
-        );
+        let mut file =
+            format!("#%Module\n# {CREDIT}\nmodule-whatis {}\n", tcl_string(&self.description));
         for module in &self.needs {
             let _ = writeln!(file, "module load {}", tcl_string(module));
         }

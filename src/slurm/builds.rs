@@ -21,7 +21,7 @@ use crate::{
     grants::{GrantServer, files as saved},
     model::{Diagnostic, Event, Events, LocalKind, Name, PatchText, Recipe, SourceOrigin},
     schedule::cluster::{Allocation, Interruption},
-    store::RootWriter,
+    store::{RootPath, RootWriter, build_dir},
     sys::files,
 };
 
@@ -146,11 +146,12 @@ impl BuildSubmission<'_> {
         if let Ok(trace) = saved::load_trace(&job.state_dir().join(saved::TRACE)) {
             scheduler.add_trace(trace);
         }
-        let kept = writer.root().dir().join("work");
-        files::remove(&kept.join(self.package().as_str()))?;
+        let kept = writer.root().path(RootPath::Work).join(self.package().as_str());
+        build_dir::remove(&kept)?;
         if job.work().exists() {
+            build_dir::make_room(&kept)?;
             fs_err::create_dir_all(&kept)?;
-            fs_err::rename(job.work(), kept.join(self.package().as_str()))?;
+            fs_err::rename(job.work(), kept)?;
         }
         Ok(())
     }

@@ -18,6 +18,7 @@ use crate::{
     config::SlurmSettings,
     model::{ByteSize, Diagnostic, Events, Name},
     schedule::cluster::Allocation,
+    store::RootPath,
     sys::{child, files, interrupt},
 };
 
@@ -107,10 +108,8 @@ impl SlurmQueue {
     /// Every job that has a directory here.
     pub fn jobs(&self) -> Vec<JobDirectory> {
         let entries = std::fs::read_dir(&self.dir).into_iter().flatten().flatten();
-        entries
-            .map(|entry| JobDirectory { dir: entry.path() })
-            .filter(|job| job.dir.is_dir())
-            .collect()
+        let dirs = entries.map(|entry| entry.path()).filter(|dir| RootPath::Slurm.is_ours(dir));
+        dirs.map(|dir| JobDirectory { dir }).collect()
     }
 
     /// An empty job. The random end of its name is what makes it ours.

@@ -18,7 +18,7 @@ use crate::{
     model::{CompileCounts, Diagnostic, Event, Events, Host, Recipe},
     schedule::trace::AttemptOutcome,
     source::Fetcher,
-    store::Root,
+    store::{Root, RootPath},
     sys::{files, host, host::HostPrograms, limits, sandbox},
     testing::{LocalRunner, TestRunner},
 };
@@ -96,7 +96,7 @@ fn build(job: &JobDirectory, order: BuildWork, scratch: &Path) -> Result<JobResu
     scheduler.finish()?;
     let BuiltTree { tree, compiles } = made;
 
-    let work = own.join("work").join(recipe.name.as_str());
+    let work = RootPath::Work.under(&own).join(recipe.name.as_str());
     if work.exists()
         && let Err(error) = copy_dir(&work, &job.work())
     {

@@ -28,7 +28,7 @@ macro_rules! root_paths {
             }
 
             /// Whether gpudist made `child`, which is directly in this directory.
-            fn is_ours(self, child: &Path) -> bool {
+            pub fn is_ours(self, child: &Path) -> bool {
                 match self { $(Self::$variant => $is_ours(child),)* }
             }
 

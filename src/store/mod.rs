@@ -1,6 +1,7 @@
 //! A root on disk: trees, prefixes and their relocation. `layout.rs` has the table of its paths.
 
 pub mod build_dir;
+mod change_times;
 mod dev;
 pub mod environment;
 pub mod gc;
@@ -16,5 +17,4 @@ mod writer;
 pub use dev::DevTree;
 pub use layout::RootPath;
 pub use root::{Installed, Root};
-pub use stacks::KnownStack;
 pub use writer::RootWriter;

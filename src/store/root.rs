@@ -1,7 +1,7 @@
 //! Reading a root. Nothing here takes a lock or writes.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
@@ -44,12 +44,32 @@ pub struct Installed {
     pub tree: TreeDigest,
     pub action: ActionKey,
     pub marks: BTreeSet<Mark>,
+    /// The other prefixes whose paths are written in its files. 0.1.0 did not record them.
+    #[serde(default)]
+    pub named_prefixes: BTreeMap<Name, PathBuf>,
 }
 
 impl Installed {
-    fn read(dir: PathBuf, prefix: PathBuf) -> Result<Option<Self>> {
+    pub(super) fn read(dir: PathBuf, prefix: PathBuf) -> Result<Option<Self>> {
         let found = files::read_json::<Self>(&dir.join(RECORD), Record::FORMAT)?;
         Ok(found.map(|found| Self { prefix, dir, ..found }))
+    }
+
+    /// The prefix that is missing, if `prefix` or one that it names in turn is. `checked` remembers
+    /// those that were found whole.
+    pub fn missing_from(prefix: &Path, checked: &mut BTreeSet<PathBuf>) -> Option<PathBuf> {
+        let mut pending = vec![prefix.to_owned()];
+        let mut visited = BTreeSet::new();
+        while let Some(prefix) = pending.pop() {
+            if !checked.contains(&prefix) && visited.insert(prefix.clone()) {
+                let Ok(Some(found)) = Self::read(prefix.clone(), prefix.clone()) else {
+                    return Some(prefix);
+                };
+                pending.extend(found.named_prefixes.into_values());
+            }
+        }
+        checked.append(&mut visited);
+        None
     }
 
     pub fn record(&self) -> Result<Record> {
@@ -151,6 +171,25 @@ impl Root {
     /// Where its files are written.
     pub fn prefix_dir(&self, platform: &Platform, recipe: &Recipe, hash: PackageHash) -> PathBuf {
         self.dir.join(relative_prefix(platform, recipe, hash))
+    }
+
+    /// The record's package as it will be once it is installed in this root.
+    pub fn as_installed(&self, platform: &Platform, record: &Record) -> Installed {
+        let Record { hash, tree, action, ref recipe, ref marks, .. } = *record;
+        Installed {
+            prefix: self.prefix(platform, recipe, hash),
+            dir: self.prefix_dir(platform, recipe, hash),
+            hash,
+            tree,
+            action,
+            marks: marks.clone(),
+            named_prefixes: BTreeMap::new(),
+        }
+    }
+
+    /// Whether the prefix is in this root itself. An upstream root may lie inside this one.
+    pub fn owns(&self, installed: &Installed) -> bool {
+        installed.dir.ancestors().nth(4) == Some(self.dir())
     }
 
     /// Refuses a root in which the longest of `prefixes` cannot take the place of a placeholder.

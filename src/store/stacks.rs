@@ -21,6 +21,10 @@ pub struct KnownStack {
     pub dir: PathBuf,
     pub platform: Platform,
     pub packages: BTreeMap<Name, PackageHash>,
+    /// What builds set out to make and have not been seen to finish. One that was killed cannot
+    /// say how far it came.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub started: BTreeMap<Name, PackageHash>,
 }
 
 impl KnownStack {
@@ -44,12 +48,12 @@ impl Root {
 }
 
 impl RootWriter {
-    /// Notes that the stack in `dir` now uses these hashes. Its other packages keep theirs.
+    /// Changes what is noted of the stack in `dir`, which is known from then on.
     pub fn note_stack(
         &self,
         dir: &Path,
         platform: &Platform,
-        packages: impl IntoIterator<Item = (Name, PackageHash)>,
+        change: impl FnOnce(&mut KnownStack),
     ) -> Result<()> {
         let before = self.root().known_stack(dir, platform)?;
         let mut stack = before.clone().unwrap_or_else(|| KnownStack {
@@ -57,8 +61,9 @@ impl RootWriter {
             dir: dir.into(),
             platform: platform.clone(),
             packages: BTreeMap::new(),
+            started: BTreeMap::new(),
         });
-        stack.packages.extend(packages);
+        change(&mut stack);
         if before.as_ref() == Some(&stack) {
             return Ok(());
         }

@@ -1,17 +1,15 @@
 //! Compares lists of files: a prefix with what was installed, or one tree with another.
 
-use std::{collections::BTreeSet, fmt};
+use std::{collections::BTreeSet, fmt, path::Path};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde::Serialize;
 
 use super::{
     Installed, Root,
-    install::Relocated,
-    layout::RELOCATED,
+    layout::{self, METADATA, RECORD, RELOCATED},
     tree::{ListedFile, TreeListing},
 };
-use crate::sys::files;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -21,6 +19,8 @@ pub enum Difference {
     Changed,
     /// Only the executable bit differs.
     Mode,
+    /// Added, and named as Python names the bytecode of an installed module. It is no damage.
+    Bytecode,
 }
 
 impl fmt::Display for Difference {
@@ -30,6 +30,7 @@ impl fmt::Display for Difference {
             Self::Added => "added",
             Self::Changed => "changed",
             Self::Mode => "mode",
+            Self::Bytecode => "bytecode",
         })
     }
 }
@@ -52,16 +53,36 @@ pub fn compare(expected: &TreeListing, found: &TreeListing) -> Vec<(String, Diff
 impl Root {
     /// How a prefix differs from what was installed there.
     pub fn check_prefix(&self, installed: &Installed) -> Result<Vec<(String, Difference)>> {
-        let mut expected = self.manifest(installed.tree)?;
-        if expected.digest() != installed.tree {
-            bail!("the stored tree {} has been changed", installed.tree.short());
+        let (expected, found) = (self.listing_of(installed)?, TreeListing::scan(&installed.dir)?);
+        let mut differences = compare(&expected, &found);
+        for (path, difference) in &mut differences {
+            if *difference == Difference::Added && is_bytecode(path, &expected, &found) {
+                *difference = Difference::Bytecode;
+            }
         }
-        let relocated = files::read_json::<Relocated>(&installed.dir.join(RELOCATED), 1)?;
-        expected.entries.extend(relocated.unwrap_or_default().entries);
-        let mut differences = compare(&expected, &TreeListing::scan(&installed.dir)?);
-        // Python leaves these wherever it may write.
-        differences
-            .retain(|(path, how)| *how != Difference::Added || !path.contains("__pycache__"));
+        for file in layout::children(&installed.dir.join(METADATA))? {
+            let path = file.strip_prefix(&installed.dir)?.to_string_lossy();
+            if ![RECORD, RELOCATED].contains(&&*path) {
+                differences.push((path.into(), Difference::Added));
+            }
+        }
         Ok(differences)
+    }
+}
+
+/// Whether `path` is a directory `__pycache__`, or `__pycache__/M.TAG.pyc` beside an installed `M.py`.
+fn is_bytecode(path: &str, expected: &TreeListing, found: &TreeListing) -> bool {
+    const CACHE: &str = "__pycache__";
+    let module = || {
+        let (cache, name) = (Path::new(path).parent()?, Path::new(path).file_name()?.to_str()?);
+        let (module, _tag) = name.strip_suffix(".pyc")?.split_once('.')?;
+        cache.ends_with(CACHE).then(|| cache.with_file_name(format!("{module}.py")))
+    };
+    match found.entries.get(path) {
+        Some(ListedFile::Dir) => Path::new(path).ends_with(CACHE),
+        Some(ListedFile::File { .. }) => {
+            module().is_some_and(|it| expected.entries.contains_key(&*it.to_string_lossy()))
+        }
+        _ => false,
     }
 }

@@ -9,6 +9,7 @@ pub mod release;
 pub mod remote;
 pub mod revision;
 mod selection;
+mod usage;
 pub mod work_tree;
 
 pub use context::Context;

@@ -33,6 +33,8 @@ pub struct Selection {
     pub signed: BTreeMap<Name, TreeDigest>,
     /// In the plan's order.
     installed: Vec<Option<Installed>>,
+    /// For each package that has a prefix which cannot work: the prefix that it names and is gone.
+    lost: BTreeMap<Name, PathBuf>,
 }
 
 impl Context {
@@ -49,9 +51,9 @@ impl Context {
 
 impl Selection {
     pub fn new(plan: Plan, root: Root) -> Result<Self> {
-        let (dev_trees, on_dev, signed, installed) = Default::default();
+        let (dev_trees, on_dev, signed, installed, lost) = Default::default();
         let mut selection =
-            Self { plan, root, stack_dir: None, dev_trees, on_dev, signed, installed };
+            Self { plan, root, stack_dir: None, dev_trees, on_dev, signed, installed, lost };
         selection.refresh()?;
         Ok(selection)
     }
@@ -80,7 +82,30 @@ impl Selection {
             false => self.root.find(platform, &package.recipe, package.hash),
         };
         self.installed = self.plan.packages().iter().map(find).collect::<Result<_>>()?;
+        self.drop_stranded();
         Ok(())
+    }
+
+    /// A package counts as absent if it names a prefix that is gone and will not be made again at
+    /// that path, as when an upstream root has dropped it. Installing it again mends it.
+    fn drop_stranded(&mut self) {
+        self.lost.clear();
+        let mut checked = BTreeSet::new();
+        for (position, package) in self.plan.packages().iter().enumerate() {
+            let named = self.installed[position].iter().flat_map(|it| &it.named_prefixes);
+            let lost = named
+                .filter(|(name, prefix)| self.prefix_of(name.as_str()).as_ref() != Some(prefix))
+                .find_map(|(_, prefix)| Installed::missing_from(prefix, &mut checked));
+            if let Some(lost) = lost {
+                self.lost.insert(package.recipe.name.clone(), lost);
+                self.installed[position] = None;
+            }
+        }
+    }
+
+    /// Why a package whose prefix is there does not count as installed.
+    pub fn lost_prefix(&self, name: &Name) -> Option<&Path> {
+        self.lost.get(name).map(PathBuf::as_path)
     }
 
     /// The package that a command of one package was given.
@@ -101,9 +126,15 @@ impl Selection {
     pub fn require(&self, name: &Name) -> Result<&Installed> {
         let missing = || {
             let root = self.root.dir().display();
-            let problem = Diagnostic::error(format!("{name} is not installed in {root}"));
+            let problem = Diagnostic::error(match self.lost_prefix(name) {
+                Some(lost) => format!("{name} needs {}, which is gone", lost.display()),
+                None => format!("{name} is not installed in {root}"),
+            });
             let problem = match self.signed.contains_key(name) {
                 true => problem.help("run `gpudist install` again for this release"),
+                false if self.lost.contains_key(name) => {
+                    problem.help(format!("`gpudist build {name}` mends it"))
+                }
                 false => problem
                     .help("if you built it with --set, --archs or --upstream, give the same here")
                     .help(format!(
@@ -137,9 +168,9 @@ impl Selection {
         let prefix_of = |name: &str| self.prefix_of(name).unwrap_or_default().display().to_string();
         let mut environment = Environment::default();
         for Planned { recipe, .. } in self.plan.run_closure(names) {
-            let offers = PrefixContents::of(&self.require(&recipe.name)?.dir);
-            environment.add(&recipe.name, &offers, &recipe.env, &prefix_of);
-            environment.add_run_path(&prefix_of(recipe.name.as_str()), &offers);
+            let contents = PrefixContents::of(&self.require(&recipe.name)?.dir);
+            environment.add(&recipe.name, &contents, &recipe.env, &prefix_of);
+            environment.add_run_path(&prefix_of(recipe.name.as_str()), &contents);
         }
         Ok(environment)
     }
@@ -158,12 +189,12 @@ impl Selection {
     /// These packages and all that they need to run. The order is in action keys, so it must not
     /// depend on what else is planned: depth first, by name.
     pub fn inputs(&self, to_run: &BTreeSet<Name>, to_build: &BTreeSet<Name>) -> Result<Vec<Input>> {
-        let (mut inputs, mut seen) = (Vec::new(), BTreeSet::new());
+        let (mut inputs, mut visited) = (Vec::new(), BTreeSet::new());
         for (names, at_run_time) in [(to_run, true), (to_build, false)] {
             let mut pending: Vec<_> = names.iter().rev().map(|name| (name, false)).collect();
-            while let Some((name, needs_are_in)) = pending.pop() {
+            while let Some((name, is_expanded)) = pending.pop() {
                 let Some(Planned { recipe, .. }) = self.plan.get(name.as_str()) else { continue };
-                if needs_are_in {
+                if is_expanded {
                     let Recipe { env, toolchain, .. } = &**recipe;
                     let (name, tree) = (name.clone(), self.require(name)?.tree);
                     inputs.push(Input {
@@ -173,7 +204,7 @@ impl Selection {
                         env: env.clone(),
                         toolchain: toolchain.clone(),
                     });
-                } else if seen.insert(name) {
+                } else if visited.insert(name) {
                     pending.push((name, true));
                     pending.extend(recipe.dependencies.iter().rev().map(|name| (name, false)));
                 }

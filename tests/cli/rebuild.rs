@@ -76,6 +76,41 @@ fn verify_names_damage_and_repairs_it() {
 }
 
 #[test]
+fn verify_names_every_added_file_and_only_bytecode_is_no_damage() {
+    let world = World::new();
+    world.script("a", &[], "mkdir $PREFIX/lib; touch $PREFIX/lib/m.py");
+    world.build("");
+    let add = |path: &str| world.write(world.prefix("a").join(path), "");
+    add("lib/__pycache__/m.cpython-311.pyc");
+    world.run("verify").ok().stdout_is(snapbox::str![[r#"
+a: intact
+  Python's bytecode adds 2 paths, which --json names
+
+"#]]);
+    let added =
+        ["lib/lib__pycache__.so", "lib/m.pyc", ".gpudist/x", "x/__pycache__/m.cpython-3.pyc"];
+    added.into_iter().for_each(|path| _ = add(path));
+    for name in ["m.so", "m.pyc", "other.cpython-311.pyc", "in/m.cpython-311.pyc"] {
+        add(&format!("lib/__pycache__/{name}"));
+    }
+    world.run("verify").failed().stdout_is(snapbox::str![[r#"
+a: damaged; `gpudist verify --repair` makes it again
+  added lib/__pycache__/in
+  added lib/__pycache__/in/m.cpython-311.pyc
+  added lib/__pycache__/m.pyc
+  added lib/__pycache__/m.so
+  added lib/__pycache__/other.cpython-311.pyc
+  added lib/lib__pycache__.so
+  added lib/m.pyc
+  added x
+  added x/__pycache__/m.cpython-3.pyc
+  added .gpudist/x
+  Python's bytecode adds 3 paths, which --json names
+
+"#]]);
+}
+
+#[test]
 fn a_tree_that_was_edited_through_its_prefix_is_not_reused() {
     let world = chain();
     world.sh("cd $($GPUDIST path top); chmod +w file; echo two > file; rm -r $PWD");

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::{
-    cli::{Console, status},
+    cli::{Console, status, table::counted},
     ops::{
         verify,
         verify::{PackageVerification, VerifyStatus},
@@ -57,12 +57,17 @@ fn describe(verdict: &PackageVerification, damaged: &str) -> String {
         VerifyStatus::Failed => "could not be verified",
     };
     let mut text = format!("{}: {finding}\n", verdict.name);
-    for file in verdict.files.iter().take(FILES_SHOWN) {
+    let (bytecode, files): (Vec<_>, Vec<_>) = verdict.files.iter().partition(|it| it.is_bytecode());
+    for file in files.iter().take(FILES_SHOWN) {
         let cause = file.cause.as_ref().map_or(String::new(), |cause| format!(": likely {cause}"));
         let _ = writeln!(text, "  {} {}{cause}", file.difference, file.path);
     }
-    if verdict.files.len() > FILES_SHOWN {
-        let _ = writeln!(text, "  and {} more", verdict.files.len() - FILES_SHOWN);
+    if files.len() > FILES_SHOWN {
+        let _ = writeln!(text, "  and {} more", files.len() - FILES_SHOWN);
+    }
+    if !bytecode.is_empty() {
+        let count = counted(bytecode.len(), "path");
+        let _ = writeln!(text, "  Python's bytecode adds {count}, which --json names");
     }
     text
 }

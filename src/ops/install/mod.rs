@@ -99,7 +99,7 @@ pub fn install(
     let mut selection = Selection::new(plan_of(manifest, &root, &[])?, root.clone())?;
     for ManifestPackage { record, .. } in &new {
         if let Some(position) = selection.plan.position(record.recipe.name.as_str()) {
-            selection.set_installed(position, as_it_will_be(&root, &manifest.platform, record));
+            selection.set_installed(position, root.as_installed(&manifest.platform, record));
         }
     }
     context.events.send(Event::Planned { packages: new.len() });
@@ -222,12 +222,14 @@ fn check_other_releases(root: &Root, name: &ReleaseName, manifest: &Manifest) ->
 
 /// The packages without a prefix. One that was built here, with other bytes, gives way.
 fn absent<'a>(root: &Root, manifest: &'a Manifest) -> Result<Vec<&'a ManifestPackage>> {
+    let selection = Selection::new(plan_of(manifest, root, &[])?, root.clone())?;
     let mut absent = Vec::new();
     for package @ ManifestPackage { record, .. } in &manifest.packages {
         let found = root.find(&manifest.platform, &record.recipe, record.hash)?;
         let serves =
             |found: Installed| found.tree == record.tree && found.marks.is_subset(&record.marks);
-        if !found.is_some_and(serves) || root.tree(record.tree).is_none() {
+        let is_stranded = selection.lost_prefix(&record.recipe.name).is_some();
+        if is_stranded || !found.is_some_and(serves) || root.tree(record.tree).is_none() {
             absent.push(package);
         }
     }
@@ -240,13 +242,6 @@ fn outcome(root: &Root, package: &ManifestPackage) -> PackageOutcome {
         (None, Some(_)) => PackageOutcome::Downloaded,
         (None, None) => PackageOutcome::Built,
     }
-}
-
-fn as_it_will_be(root: &Root, platform: &Platform, record: &Record) -> Installed {
-    let Record { hash, tree, action, ref recipe, ref marks, .. } = *record;
-    let (prefix, dir) =
-        (root.prefix(platform, recipe, hash), root.prefix_dir(platform, recipe, hash));
-    Installed { prefix, dir, hash, tree, action, marks: marks.clone() }
 }
 
 fn download(

@@ -50,6 +50,12 @@ pub struct DifferingFile {
     pub cause: Option<String>,
 }
 
+impl DifferingFile {
+    pub fn is_bytecode(&self) -> bool {
+        self.difference == Difference::Bytecode
+    }
+}
+
 impl PackageVerification {
     pub fn passed(&self) -> bool {
         matches!(self.result, VerifyStatus::Intact | VerifyStatus::Reproduced)
@@ -68,9 +74,14 @@ pub fn verify(context: &Context, selection: &Selection) -> Vec<PackageVerificati
             _ => selection.root.check_prefix(installed),
         };
         let (result, files) = match selection.installed(name.as_str()).map(check_prefix) {
+            None if let Some(lost) = selection.lost_prefix(&name) => {
+                (VerifyStatus::Damaged, vec![(lost.display().to_string(), Difference::Missing)])
+            }
             None if needed.contains(&package.hash) => (VerifyStatus::NotInstalled, Vec::new()),
             None => return None,
-            Some(Ok(found)) if found.is_empty() => (VerifyStatus::Intact, found),
+            Some(Ok(found)) if found.iter().all(|(_, it)| *it == Difference::Bytecode) => {
+                (VerifyStatus::Intact, found)
+            }
             Some(Ok(found)) => (VerifyStatus::Damaged, found),
             Some(Err(error)) => {
                 context.events.report(Diagnostic::of_package(&name, &error));
@@ -90,20 +101,18 @@ pub fn verify(context: &Context, selection: &Selection) -> Vec<PackageVerificati
 /// Removes what is damaged, and builds it again. Returns the verdicts after that.
 pub fn repair(context: &Context, selection: &mut Selection) -> Result<Vec<PackageVerification>> {
     let writer = selection.root.lock(&context.events)?;
-    let is_ours = |dir: &std::path::Path| dir.starts_with(writer.root().dir());
+    selection.refresh()?;
+    let root = writer.root();
     for verdict in verify(context, selection).iter().filter(|verdict| !verdict.passed()) {
-        let Some(Installed { dir, tree, .. }) = selection.installed(verdict.name.as_str()) else {
-            continue;
-        };
-        let is_changed = |dir: &std::path::PathBuf| {
-            !TreeListing::scan(dir).is_ok_and(|found| found.digest() == *tree)
-        };
-        let stored = selection.root.tree(*tree).filter(is_changed);
-        stored
-            .iter()
-            .chain([dir])
-            .filter(|dir| is_ours(dir))
-            .try_for_each(|dir| writer.discard(dir))?;
+        let Some(installed) = selection.installed(verdict.name.as_str()) else { continue };
+        let tree = root.own_tree(installed.tree);
+        let is_intact = || TreeListing::scan(&tree).is_ok_and(|it| it.digest() == installed.tree);
+        if tree.exists() && !is_intact() {
+            writer.discard(&tree)?;
+        }
+        if root.owns(installed) {
+            writer.discard(&installed.dir)?;
+        }
     }
     drop(writer);
     selection.refresh()?;
@@ -173,8 +182,8 @@ fn differing_files(
     let explain = |(path, difference): (String, Difference)| {
         let cause = match difference {
             Difference::Changed => cause::likely(&dirs.0.join(&path), &dirs.1.join(&path)),
-            Difference::Added | Difference::Missing => "its name or its presence varies".into(),
             Difference::Mode => "its executable bit varies".into(),
+            _ => "its name or its presence varies".into(),
         };
         DifferingFile { path, difference, cause: Some(cause) }
     };

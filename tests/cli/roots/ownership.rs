@@ -95,3 +95,14 @@ fn a_build_directory_without_a_marker_is_known_by_what_0_1_0_wrote() {
     world.run("gc").ok();
     assert_eq!(world.sh("ls -A root/work"), "");
 }
+
+#[test]
+fn a_modulefile_of_the_users_is_not_replaced() {
+    let world = with_package();
+    world.build("");
+    world.run("export tcl").ok();
+    let files = world.run("export tcl --json").ok().json()["files"].clone();
+    let mine = world.write(files[1].as_str().unwrap(), "#%Module\n");
+    world.run("export tcl").refused().says("gpudist did not write it");
+    assert_eq!(world.read(mine), "#%Module\n");
+}
