@@ -8,6 +8,7 @@ use std::{
 use anyhow::Result;
 
 use super::{
+    dev_sources::DevSources,
     diagnose::FailedStep,
     host_tools::{self, HostTools},
     isolation::Isolation,
@@ -29,6 +30,8 @@ pub(super) struct PackageBuild<'a> {
     pub tools: Arc<HostTools>,
     /// Dependencies before dependents.
     pub inputs: Vec<(&'a Input, Arc<PrefixContents>)>,
+    /// What stands in the place of `src`. A shell gets a `dev` work tree itself, not its copy.
+    pub mounted_source: Option<PathBuf>,
 }
 
 impl<'a> PackageBuild<'a> {
@@ -42,6 +45,7 @@ impl<'a> PackageBuild<'a> {
             layout: shared.layout(task)?,
             tools: shared.tools(&host_tools::wanted(recipe))?,
             inputs: inputs.collect::<Result<_>>()?,
+            mounted_source: None,
         })
     }
 
@@ -50,7 +54,15 @@ impl<'a> PackageBuild<'a> {
     }
 
     pub fn source_dir(&self) -> PathBuf {
-        self.task.work_tree.clone().unwrap_or_else(|| self.layout.dir.join("src"))
+        self.layout.dir.join("src")
+    }
+
+    pub fn dev_sources(&self) -> Option<DevSources<'_>> {
+        Some(DevSources {
+            work_tree: self.task.work_tree.as_deref()?,
+            build_dir: &self.layout.dir,
+            tool_is_exact: systems::of_recipe(self.recipe).configuration_cache().is_some(),
+        })
     }
 
     pub fn toolchain(&self) -> Option<(&Input, &Toolchain)> {

@@ -61,6 +61,6 @@ impl<'a> PackageBuilder<'a> {
 
     /// Runs `command`, or else bash, in the task's build, and returns its exit code.
     pub fn shell(&self, task: &Task, command: &[String]) -> Result<u8> {
-        shell::run(&PackageBuild::new(&self.0, task)?, command)
+        shell::run(PackageBuild::new(&self.0, task)?, command)
     }
 }

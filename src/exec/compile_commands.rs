@@ -5,9 +5,14 @@ use std::{collections::BTreeMap, path::Path};
 use anyhow::Result;
 
 use super::build::PackageBuild;
-use crate::{model::Name, store::relocate::Relocation, sys::files};
+use crate::{
+    model::Name,
+    store::{RootPath, relocate::Relocation},
+    sys::files,
+};
 
 /// Gives a `dev` work tree CMake's list of compiles, with the paths that an editor can open.
+/// A list that the project or its user put there stays.
 pub fn export(build: &PackageBuild<'_>) -> Result<()> {
     let PackageBuild { layout, .. } = build;
     let Some(work_tree) = &build.task.work_tree else { return Ok(()) };
@@ -15,6 +20,11 @@ pub fn export(build: &PackageBuild<'_>) -> Result<()> {
         (layout.dir.join("build/compile_commands.json"), work_tree.join("compile_commands.json"));
     let modified = |path: &Path| path.metadata().and_then(|found| found.modified()).ok();
     if modified(&listed) <= modified(&exported) {
+        return Ok(());
+    }
+    let build_dir = format!("/{}/{}/build", RootPath::Dev.name(), build.recipe.name);
+    let is_ours = || std::fs::read_to_string(&exported).is_ok_and(|it| it.contains(&build_dir));
+    if exported.symlink_metadata().is_ok_and(|found| !found.is_file() || !is_ours()) {
         return Ok(());
     }
     let tree_of = |name: &Name| {

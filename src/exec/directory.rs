@@ -2,11 +2,14 @@
 
 use anyhow::Result;
 
-use super::build::PackageBuild;
-use crate::{model::System, source, sys::files};
+use super::{build::PackageBuild, dev_sources::Reusable};
+use crate::{model::System, source, sys::files, systems};
 
 /// Says which action a kept directory was unpacked for.
 const UNPACKED: &str = "unpacked";
+
+/// A `dev` build directory that has this file is not configured again.
+const CONFIGURED: &str = "configured";
 
 fn stamp(build: &PackageBuild<'_>) -> String {
     format!("{} {} {:?}", build.task.action.key(), build.layout.support, build.task.work_tree)
@@ -18,6 +21,34 @@ pub fn is_kept(build: &PackageBuild<'_>) -> bool {
     found.is_ok_and(|found| found == stamp(build))
 }
 
+/// Prepares the directory of an earlier `dev` build for the next. False if that must start afresh.
+pub fn resume(build: &PackageBuild<'_>) -> Result<bool> {
+    let Some(sources) = build.dev_sources().filter(|_| is_kept(build)) else { return Ok(false) };
+    // It stays away until the copy is up to date, so that a kill leads to configuring again.
+    let was_configured = is_configured(build);
+    forget_configured(build)?;
+    let reusable = sources.update()?;
+    if was_configured && reusable == Reusable::All {
+        fs_err::write(build.layout.dir.join(CONFIGURED), "")?;
+    } else if let Some(cache) = systems::of_recipe(build.recipe).configuration_cache() {
+        files::remove(&build.layout.dir.join("build").join(cache))?;
+    }
+    Ok(reusable != Reusable::Nothing)
+}
+
+pub fn forget_configured(build: &PackageBuild<'_>) -> Result<()> {
+    files::remove(&build.layout.dir.join(CONFIGURED))
+}
+
+pub fn is_configured(build: &PackageBuild<'_>) -> bool {
+    build.layout.dir.join(CONFIGURED).exists()
+}
+
+pub fn note_configured(build: &PackageBuild<'_>) -> Result<()> {
+    build.dev_sources().map_or(Ok(()), |sources| sources.note_configured())?;
+    Ok(fs_err::write(build.layout.dir.join(CONFIGURED), "")?)
+}
+
 /// Fills a new directory. A kept one would miss changes, since all mtimes are the same.
 pub fn unpack(build: &PackageBuild<'_>) -> Result<()> {
     let PackageBuild { recipe, layout, .. } = build;
@@ -25,7 +56,9 @@ pub fn unpack(build: &PackageBuild<'_>) -> Result<()> {
         fs_err::create_dir_all(layout.dir.join(dir))?;
     }
     empty_output(build)?;
-    if build.task.work_tree.is_none() && !recipe.sources.is_empty() {
+    if let Some(sources) = build.dev_sources() {
+        sources.copy()?;
+    } else if !recipe.sources.is_empty() {
         let is_unpack = recipe.system == Some(System::Unpack);
         let dir = if is_unpack { build.output() } else { build.source_dir() };
         build.shared.fetcher.stage(recipe, &dir, &layout.prefix(recipe.name.as_str()))?;

@@ -33,7 +33,7 @@ pub fn of(build: &PackageBuild<'_>) -> Result<Vec<Mount>> {
         Mount::Empty { at: layout.parent.clone().into() },
         writable(build.output(), layout.prefix(build.recipe.name.as_str())),
     ];
-    mounts.extend(build.task.work_tree.clone().map(|dir| writable(dir, layout.inside("src"))));
+    mounts.extend(build.mounted_source.clone().map(|dir| writable(dir, layout.inside("src"))));
     if let Some(cache) = &build.task.compile_cache {
         mounts.push(writable(cache.dir.clone(), layout.inside("cache")));
         if let Ccache::Host(ccache) = &cache.ccache {
@@ -52,7 +52,7 @@ pub fn link_in_place(build: &PackageBuild<'_>) -> Result<()> {
     let links = [
         ("gpudist", Some(build.shared.program())),
         ("host", Some(build.tools.dir.clone())),
-        ("src", build.task.work_tree.clone()),
+        ("src", build.mounted_source.clone()),
         ("cache", cache),
     ];
     for (name, target) in links {

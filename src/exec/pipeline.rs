@@ -20,9 +20,6 @@ use crate::{
     systems::{self, StepTool},
 };
 
-/// A `dev` build directory that has this file is not configured again.
-const CONFIGURED: &str = "configured";
-
 fn phase(build: &PackageBuild<'_>, phase: &str, session: Option<&PackageSession>) {
     session.inspect(|session| session.phase(phase));
     let package = build.recipe.name.clone();
@@ -41,7 +38,7 @@ pub fn make(
     }
     let mut log = fs_err::File::create(&task.log)?;
     writeln!(log, "{} {}", recipe.name, recipe.version)?;
-    let resumes = task.work_tree.is_some() && directory::is_kept(build);
+    let resumes = directory::resume(build)?;
     if !resumes {
         store::build_dir::create(&layout.dir)?;
     }
@@ -51,11 +48,13 @@ pub fn make(
     let open =
         |server: &GrantServer| server.open(recipe, &socket, src.as_ref(), build_dir.as_ref());
     let session = server.map(open).transpose()?;
+    build.dev_sources().map_or(Ok(()), |sources| sources.note_unfinished())?;
     let tree = unpack_and_run(build, resumes, session.as_ref(), &mut log).and_then(|()| {
         steps_done();
         phase(build, "audit", session.as_ref());
         finish::store_tree(build)
     });
+    build.dev_sources().map_or(Ok(()), |sources| sources.note_finished())?;
     if let Some(counted) = session.map(PackageSession::finish) {
         (compiles.run, compiles.retried) = (counted.run, counted.retried);
     }
@@ -104,8 +103,8 @@ fn run_step(
     let build = runner.build;
     let PackageBuild { recipe, layout, .. } = build;
     let (name, tool) = (step.kind.name(), systems::tool_of(recipe, step));
-    let (configures, mark) = (step.kind == BuildStepKind::Configure, layout.dir.join(CONFIGURED));
-    if configures && mark.exists() {
+    let configures = step.kind == BuildStepKind::Configure;
+    if configures && directory::is_configured(build) {
         return Ok(());
     }
     phase(build, name, session);
@@ -143,7 +142,7 @@ fn run_step(
     }
     if configures {
         build.report(configured::check(build)?)?;
-        fs_err::write(mark, "")?;
+        directory::note_configured(build)?;
     }
     Ok(())
 }

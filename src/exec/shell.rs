@@ -12,10 +12,17 @@ use crate::{
 };
 
 /// Runs `command`, or else bash, and returns its exit code. Without a kept directory, it unpacks one.
-pub fn run(build: &PackageBuild<'_>, command: &[String]) -> Result<u8> {
+pub fn run(mut build: PackageBuild<'_>, command: &[String]) -> Result<u8> {
+    build.mounted_source = build.task.work_tree.clone();
+    let build = &build;
     if !directory::is_kept(build) {
         build_dir::create(&build.layout.dir)?;
         directory::unpack(build)?;
+    }
+    if let Some(sources) = build.dev_sources() {
+        // The next `dev` build must not depend on what is done here by hand.
+        sources.note_unfinished()?;
+        directory::forget_configured(build)?;
     }
     let mut runner = CommandRunner::prepare(build, None)?;
     let mut steps = Vec::new();

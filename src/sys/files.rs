@@ -95,6 +95,14 @@ pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// As [`write_whole`], and on the disk before anything that is written later.
+pub fn write_durably(path: &Path, bytes: &[u8]) -> Result<()> {
+    write_whole(path, bytes)?;
+    // The directory may be new itself.
+    let dirs = path.ancestors().skip(1).take(2).filter(|dir| File::open(dir).is_ok());
+    sync(&dirs.map(PathBuf::from).collect::<Vec<_>>())
+}
+
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write_whole(path, &serde_json::to_vec(value)?)
 }

@@ -66,6 +66,12 @@ pub trait BuildSystem: Sync {
         StepTool::Other
     }
 
+    /// The file of the build directory without which it configures anew and keeps its objects.
+    /// Only a system that tracks each object's headers and command line may name one.
+    fn configuration_cache(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Where `gpudist shell` starts.
     fn work_dir(&self) -> WorkDir {
         WorkDir::Project

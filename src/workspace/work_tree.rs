@@ -6,7 +6,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{ContentDigest, Diagnostic, Name, Recipe},
+    model::{ContentDigest, Diagnostic, Name, Patch, PatchText, Recipe},
+    source,
     sys::{child, files, git::Git},
 };
 
@@ -19,13 +20,43 @@ pub struct PatchSeries {
     /// The spec's, when the tree was made.
     pub sources: ContentDigest,
     pub patches: Vec<SeriesEntry>,
+    /// What `patches` is to become. An export notes it before it changes the stack, so that after a
+    /// kill its own changes can be told from other people's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exporting: Option<Vec<SeriesEntry>>,
 }
 
 impl PatchSeries {
     pub const FORMAT: u32 = 1;
 
     pub fn has_patches_of(&self, recipe: &Recipe) -> bool {
-        recipe.patches.iter().map(|it| &it.name).eq(self.patches.iter().map(|it| &it.file))
+        are_patches_of(&self.patches, recipe)
+    }
+
+    /// Takes in as much of a killed export as has reached the recipe.
+    pub fn settled(mut self, recipe: &Recipe) -> Self {
+        let Some(new) = self.exporting.take() else { return self };
+        let listed = if are_patches_of(&new, recipe) { &new } else { &self.patches };
+        let settle = |entry: &SeriesEntry| {
+            let text = recipe.patches.iter().find(|it| it.name == entry.file).and_then(text_digest);
+            let written = new.iter().find(|it| it.file == entry.file && it.text == text);
+            let old = || self.patches.iter().find(|it| it.file == entry.file);
+            written.or_else(old).unwrap_or(entry).clone()
+        };
+        self.patches = listed.iter().map(settle).collect();
+        self
+    }
+}
+
+fn are_patches_of(entries: &[SeriesEntry], recipe: &Recipe) -> bool {
+    recipe.patches.iter().map(|it| &it.name).eq(entries.iter().map(|it| &it.file))
+}
+
+/// `None` for a patch that comes with the sources.
+pub fn text_digest(patch: &Patch) -> Option<ContentDigest> {
+    match patch.text {
+        PatchText::File { sha256, .. } => Some(sha256),
+        PatchText::InSource => None,
     }
 }
 
@@ -35,12 +66,15 @@ pub struct SeriesEntry {
     pub file: String,
     pub subject: String,
     pub diff: ContentDigest,
+    /// Of the patch file, when it was last applied or exported. 0.1.0 did not record it.
+    #[serde(default)]
+    pub text: Option<ContentDigest>,
 }
 
 impl SeriesEntry {
     pub fn of(tree: &WorkTree, commit: &str, file: &str) -> Result<Self> {
         let diff = ContentDigest::of(tree.diff(commit, "")?);
-        Ok(Self { file: file.into(), subject: tree.message(commit, "%s")?, diff })
+        Ok(Self { file: file.into(), subject: tree.message(commit, "%s")?, diff, text: None })
     }
 }
 
@@ -52,15 +86,32 @@ impl WorkTree {
     }
 
     pub fn init(dir: &Path) -> Result<Self> {
-        let git = Git::at(dir);
-        git.bytes(["-c", "init.defaultBranch=main", "init", "--quiet"])?;
-        // A patch must hold the bytes that are built, whatever the project's or the user's settings.
-        files::write_whole(
-            &dir.join(".git/info/attributes"),
-            b"* -text -filter -ident -working-tree-encoding\n",
-        )?;
+        Git::at(dir).bytes(["-c", "init.defaultBranch=main", "init", "--quiet"])?;
         files::write_whole(&dir.join(".git/info/exclude"), b"/compile_commands.json\n/.cache/\n")?;
-        Ok(Self(git))
+        Self::without_conversions(dir)
+    }
+
+    /// A patch must hold the bytes that are built, whatever the project's or the user's settings.
+    fn without_conversions(dir: &Path) -> Result<Self> {
+        let attributes = b"* -text -filter -ident -working-tree-encoding\n";
+        files::write_whole(&dir.join(".git/info/attributes"), attributes)?;
+        Ok(Self::at(dir))
+    }
+
+    /// A throwaway tree in the empty `dir`, at one of this tree's commits.
+    pub fn clone_at(&self, commit: &str, dir: &Path) -> Result<Self> {
+        let mut clone = self.0.command();
+        child::output(clone.args(["clone", "--quiet", "--shared", "--no-checkout", "."]).arg(dir))?;
+        let tree = Self::without_conversions(dir)?;
+        tree.0.bytes(["reset", "--quiet", "--hard", commit])?;
+        Ok(tree)
+    }
+
+    pub fn commit_patch(&self, patch: &Patch) -> Result<SeriesEntry> {
+        source::apply_patch(patch, self.0.dir())?;
+        let body = patch.reason.as_deref().unwrap_or("");
+        let commit = self.commit_all(&format!("{}\n\n{body}", patch.name))?;
+        Ok(SeriesEntry { text: text_digest(patch), ..SeriesEntry::of(self, &commit, &patch.name)? })
     }
 
     pub fn commit_all(&self, message: &str) -> Result<String> {
@@ -103,7 +154,7 @@ impl WorkTree {
     }
 
     pub fn save(&self, series: &PatchSeries) -> Result<()> {
-        files::write_json(&self.series_file(), series)
+        files::write_durably(&self.series_file(), &serde_json::to_vec(series)?)
     }
 
     /// Those after `upstream`, oldest first. `None` if it is no ancestor of `HEAD`.
@@ -163,9 +214,11 @@ impl WorkTree {
 
 /// A warning if the spec's sources or patches are no longer those of the work tree in `dir`.
 pub fn drift(recipe: &Recipe, dir: &Path) -> Option<Diagnostic> {
-    let series = WorkTree::at(dir).series().ok()??;
+    let series = WorkTree::at(dir).series().ok()??.settled(recipe);
+    let mut pairs = series.patches.iter().zip(&recipe.patches);
+    let is_edited = pairs.any(|(it, patch)| it.text.is_some() && it.text != text_digest(patch));
     let what = match series.sources == recipe.sources_digest() {
-        true => (!series.has_patches_of(recipe)).then_some("patches")?,
+        true => (is_edited || !series.has_patches_of(recipe)).then_some("patches")?,
         false => "sources",
     };
     let (name, dir) = (&recipe.name, dir.display());

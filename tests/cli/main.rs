@@ -8,6 +8,8 @@ mod build;
 mod compile_cache;
 mod cuda;
 mod dev;
+mod dev_export;
+mod dev_freshness;
 mod environment;
 mod hashes;
 mod help;

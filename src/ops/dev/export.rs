@@ -1,6 +1,12 @@
 //! `dev export`: commits to patch files, and those into the spec.
+//!
+//! Each file is replaced whole, and patches before the spec that names them, so the stack is valid
+//! whenever a kill comes. The next export finishes the job.
 
-use std::path::PathBuf;
+use std::{
+    cell::OnceCell,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -8,12 +14,12 @@ use toml_edit::{Item, Table};
 
 use super::{find, refusal};
 use crate::{
-    model::{Diagnostic, Patch, PatchText},
+    model::{ContentDigest, Diagnostic, Patch, PatchText},
     spec::{edit, meaning},
     sys::files,
     workspace::{
         Context,
-        work_tree::{PatchSeries, SeriesEntry, WorkTree},
+        work_tree::{PatchSeries, SeriesEntry, WorkTree, text_digest},
     },
 };
 
@@ -40,7 +46,7 @@ pub fn export(context: &Context, name: &str) -> Result<Exported> {
             "start a new work tree, and cherry-pick your commits into it",
         )
     };
-    let series = tree.series()?.ok_or_else(|| lost("its list of patches"))?;
+    let series = tree.series()?.ok_or_else(|| lost("its list of patches"))?.settled(recipe);
     let commits = tree
         .commits(&series.upstream)?
         .ok_or_else(|| lost("the commit of the unpatched sources"))?;
@@ -50,6 +56,19 @@ pub fn export(context: &Context, name: &str) -> Result<Exported> {
     {
         return Err(lost("step with the patches that this stack applies"));
     }
+
+    let replayed = OnceCell::new();
+    let require_unchanged = |at: usize| {
+        let (entry, patch) = (&series.patches[at], &applied[at]);
+        let is_unchanged = match (entry.text, text_digest(patch)) {
+            (None, Some(_)) => {
+                let diffs = replayed.get_or_init(|| replay(&tree, &series.upstream, applied));
+                diffs.get(at) == Some(&entry.diff)
+            }
+            (then, now) => then == now,
+        };
+        if is_unchanged { Ok(()) } else { Err(changed_on_both_sides(name, patch, &dev.dir)) }
+    };
 
     let mut exported = Exported { spec: dev.spec.clone(), ..Exported::default() };
     let (mut writes, mut entries) = (Vec::new(), Vec::<SeriesEntry>::new());
@@ -61,22 +80,32 @@ pub fn export(context: &Context, name: &str) -> Result<Exported> {
         };
         if let Some(at) = series.patches.iter().position(is_same) {
             entry.file = series.patches[at].file.clone();
+            entry.text = series.patches[at].text;
             if entry.diff != series.patches[at].diff {
-                let path = file_of(&applied[at])?;
-                writes.push((path.clone(), text_of(&tree, commit, &applied[at].dir)?));
+                let (path, text) =
+                    (file_of(&applied[at])?, text_of(&tree, commit, &applied[at].dir)?);
+                entry.text = Some(ContentDigest::of(Patch::normalize(&text)));
+                if entry.text != text_digest(&applied[at]) {
+                    require_unchanged(at)?;
+                }
+                // A patch that is a link stays one.
+                writes.push((files::resolve(&path)?, text));
                 exported.rewritten.push(path);
             }
         } else if !tree.changed_paths(commit)?.is_empty() {
             let dir = stack.patch_dir(&dev.name);
             let text = text_of(&tree, commit, "")?;
             let is_free = |file: &String| {
-                std::fs::read(dir.join(file)).map_or(true, |found| found == text) && !is_taken(file)
+                let path = dir.join(file);
+                let is_same = || std::fs::read(&path).is_ok_and(|found| found == text);
+                (path.symlink_metadata().is_err() || is_same()) && !is_taken(file)
             };
             let stem = stem_of(&entry.subject);
             let numbered = (2..).map(|number| format!("{stem}-{number}.patch"));
             let mut names = [format!("{stem}.patch")].into_iter().chain(numbered);
             entry.file = names.find(is_free).unwrap_or_default();
-            writes.push((dir.join(&entry.file), text));
+            entry.text = Some(ContentDigest::of(Patch::normalize(&text)));
+            writes.push((files::resolve(&dir.join(&entry.file))?, text));
             exported.added.push(dir.join(&entry.file));
         } else {
             continue;
@@ -86,13 +115,17 @@ pub fn export(context: &Context, name: &str) -> Result<Exported> {
 
     let before = fs_err::read_to_string(&dev.spec)?;
     let text = with_patches(&before, &series.patches, &entries)?;
-    let is_gone = |old: &&SeriesEntry| entries.iter().all(|entry| entry.file != old.file);
-    exported.removed = series.patches.iter().filter(is_gone).map(|old| old.file.clone()).collect();
-    writes.iter().try_for_each(|(path, text)| files::write_whole(path, text))?;
-    if text != before {
-        files::write_whole(&dev.spec, text.as_bytes())?;
+    for (at, old) in series.patches.iter().enumerate() {
+        if entries.iter().all(|entry| entry.file != old.file) {
+            require_unchanged(at)?;
+            exported.removed.push(old.file.clone());
+        }
     }
-    tree.save(&PatchSeries { patches: entries, ..series })?;
+    writes.extend((text != before).then(|| (dev.spec.clone(), text.into_bytes())));
+    let series = PatchSeries { exporting: Some(entries.clone()), ..series };
+    tree.save(&series)?;
+    writes.iter().try_for_each(|(path, text)| files::write_durably(path, text))?;
+    tree.save(&PatchSeries { patches: entries, exporting: None, ..series })?;
     if tree.is_dirty()? {
         let warning = Diagnostic::warning(format!(
             "{} has changes that are not committed",
@@ -103,6 +136,25 @@ pub fn export(context: &Context, name: &str) -> Result<Exported> {
             .report(warning.help("only commits are exported: commit them, and export again"));
     }
     Ok(exported)
+}
+
+/// The digests of the commits that `patches` give today, as far as they apply. For a tree that has
+/// no record of its patch files, that shows which are still the same.
+fn replay(tree: &WorkTree, upstream: &str, patches: &[Patch]) -> Vec<ContentDigest> {
+    let diffs = || -> Result<_> {
+        let scratch = tempfile::tempdir()?;
+        let clone = tree.clone_at(upstream, scratch.path())?;
+        Ok(patches.iter().map_while(|patch| Some(clone.commit_patch(patch).ok()?.diff)).collect())
+    };
+    diffs().unwrap_or_default()
+}
+
+fn changed_on_both_sides(name: &str, patch: &Patch, tree: &Path) -> anyhow::Error {
+    let (patch, tree) = (&patch.name, tree.display());
+    refusal(
+        format!("{patch} has changed in the stack, and so has its commit in {tree}"),
+        format!("run `gpudist dev stop {name}`, start a new tree, and cherry-pick your commits"),
+    )
 }
 
 fn file_of(patch: &Patch) -> Result<PathBuf> {

@@ -17,7 +17,7 @@ use crate::{
     sys::{files, git::Git},
     workspace::{
         Context,
-        work_tree::{PatchSeries, SeriesEntry, WorkTree},
+        work_tree::{PatchSeries, WorkTree},
     },
 };
 
@@ -39,8 +39,8 @@ pub fn start(context: &Context, name: &str, dir: &Path) -> Result<PathBuf> {
             "edit its spec, and build",
         ));
     }
-    if let Some(other) = root.dev_trees()?.iter().find(|tree| tree.name == *name && tree.dir != dir)
-    {
+    let earlier = root.dev_trees()?.into_iter().find(|tree| tree.name == *name);
+    if let Some(other) = earlier.as_ref().filter(|tree| tree.dir != dir) {
         let message = format!("{name} is already built from {}", other.dir.display());
         return Err(refusal(message, format!("run `gpudist dev stop {name}` first")));
     }
@@ -68,7 +68,7 @@ pub fn start(context: &Context, name: &str, dir: &Path) -> Result<PathBuf> {
         name,
         dir: dir.clone(),
         spec,
-        packages: [].into(),
+        packages: earlier.map(|tree| tree.packages).unwrap_or_default(),
     })?;
     Ok(dir)
 }
@@ -82,15 +82,10 @@ fn create(context: &Context, recipe: &Recipe, dir: &Path) -> Result<()> {
     source::fix_times(staged)?;
     let tree = WorkTree::init(staged)?;
     let upstream = tree.commit_all(&format!("{} {}", recipe.name, recipe.version))?;
-    let mut patches = Vec::new();
-    for patch in &recipe.patches {
-        source::apply_patch(patch, staged)?;
-        let body = patch.reason.as_deref().unwrap_or("");
-        let commit = tree.commit_all(&format!("{}\n\n{body}", patch.name))?;
-        patches.push(SeriesEntry::of(&tree, &commit, &patch.name)?);
-    }
+    let patches = recipe.patches.iter().map(|it| tree.commit_patch(it)).collect::<Result<_>>()?;
     let (package, sources) = (recipe.name.clone(), recipe.sources_digest());
-    tree.save(&PatchSeries { format: PatchSeries::FORMAT, package, upstream, sources, patches })?;
+    let format = PatchSeries::FORMAT;
+    tree.save(&PatchSeries { format, package, upstream, sources, patches, exporting: None })?;
     for entry in fs_err::read_dir(staged)? {
         let entry = entry?;
         fs_err::rename(entry.path(), dir.join(entry.file_name()))?;

@@ -84,6 +84,10 @@ impl BuildSystem for Cmake {
         StepTool::Ninja
     }
 
+    fn configuration_cache(&self) -> Option<&'static str> {
+        Some("CMakeCache.txt")
+    }
+
     fn work_dir(&self) -> WorkDir {
         WorkDir::Build
     }

@@ -1,0 +1,332 @@
+//! The copy of a `dev` work tree that builds run on.
+//!
+//! make and ninja go by mtimes, and people's files have any mtime. Projects also write into their
+//! source directory. So a build gets a copy, in which each edit has the present time, and which is
+//! thrown away with all that was built in it when the build tool could overlook a change.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::Metadata,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use anyhow::{Context, Result};
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
+use serde::{Deserialize, Serialize};
+use walkdir::{DirEntry, WalkDir};
+
+use crate::{
+    model::{ContentDigest, EPOCH},
+    sys::{files, git::Git},
+};
+
+const INDEX: &str = "sources.json";
+/// Present while steps run. If it is found later, a killed command may have left half a file.
+const UNFINISHED: &str = "unfinished";
+const NANOSECONDS: i64 = 1_000_000_000;
+/// Some file systems count whole seconds, so a second edit this soon may leave the times as they were.
+const CLOCK_TICK: Duration = Duration::from_secs(2);
+
+pub struct DevSources<'a> {
+    pub work_tree: &'a Path,
+    /// The copy is its `src`.
+    pub build_dir: &'a Path,
+    /// Whether the build tool knows each object's headers and command line, as ninja does.
+    pub tool_is_exact: bool,
+}
+
+/// What an existing build directory is still good for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reusable {
+    All,
+    /// The objects, once the project has been configured again.
+    Objects,
+    Nothing,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SourceIndex {
+    format: u32,
+    /// By [`key_of`].
+    files: BTreeMap<String, CopiedFile>,
+}
+
+impl SourceIndex {
+    const FORMAT: u32 = 1;
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct CopiedFile {
+    original: FileState,
+    /// `None` if the configure step has removed it.
+    copy: Option<FileState>,
+    /// The mtime that the copy was given, in nanoseconds.
+    time: i64,
+    tracked: bool,
+    /// The configure step has changed the copy, and later steps count on that.
+    configured: bool,
+    /// The original changed within [`CLOCK_TICK`] of the copying, so only its bytes can tell.
+    racy: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum FileState {
+    Dir,
+    /// The inode and the ctime. Unlike the mtime, no program can set that back.
+    Link(u64, i64),
+    /// The same, and the size.
+    File(u64, i64, u64),
+}
+
+impl FileState {
+    fn of(found: &Metadata) -> Self {
+        let changed = found.ctime() * NANOSECONDS + found.ctime_nsec();
+        match found.file_type() {
+            kind if kind.is_dir() => Self::Dir,
+            kind if kind.is_symlink() => Self::Link(found.ino(), changed),
+            _ => Self::File(found.ino(), changed, found.size()),
+        }
+    }
+
+    fn at(path: &Path) -> Option<Self> {
+        path.symlink_metadata().ok().as_ref().map(Self::of)
+    }
+
+    fn is_racy(self) -> bool {
+        let Self::File(_, changed, _) = self else { return false };
+        UNIX_EPOCH + Duration::from_nanos(changed.max(0) as u64) + CLOCK_TICK > SystemTime::now()
+    }
+}
+
+/// What a file is to a build, by its name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum FileRole {
+    TranslationUnit,
+    Header,
+    BuildDescription,
+    Other,
+}
+
+impl FileRole {
+    fn of(path: &Path) -> Self {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        let is_among = |words: &str, word: &str| words.split(' ').any(|it| it == word);
+        let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
+        let first_part = stem.split('.').next().unwrap_or(stem);
+        if is_among("c cc cpp cxx c++ cu s f for f77 f90 f95 f03 f08 pyx", extension) {
+            Self::TranslationUnit
+        } else if is_among("h hh hpp hxx h++ cuh inc inl ipp tpp tcc icc def pxd pxi", extension) {
+            Self::Header
+        } else if is_among("cmake mk mak make in am ac m4 sh toml cfg ninja", extension)
+            || is_among("cmakelists makefile gnumakefile make meson", first_part)
+            || is_among("configure setup version", first_part)
+        {
+            Self::BuildDescription
+        } else {
+            Self::Other
+        }
+    }
+}
+
+/// What editors, git and builds by hand leave in a work tree. It is copied only if git tracks it.
+fn is_by_product(entry: &DirEntry) -> bool {
+    let name = entry.file_name().to_string_lossy();
+    if entry.file_type().is_dir() {
+        let marks = ["CMakeCache.txt", "pyvenv.cfg", "CACHEDIR.TAG"];
+        return [".git", ".cache", ".idea", ".vscode", "__pycache__"].contains(&&*name)
+            || marks.iter().any(|mark| entry.path().join(mark).exists());
+    }
+    let endings = ["~", "#", ".swp", ".swo", ".orig", ".rej", ".bak", ".o", ".lo", ".gch"];
+    endings.iter().any(|ending| name.ends_with(ending))
+        || name.starts_with(".#")
+        || [".git", "compile_commands.json", "tags", "TAGS"].contains(&&*name)
+}
+
+/// JSON's keys are text, and a name need not be.
+fn key_of(relative: &Path) -> String {
+    relative.as_os_str().as_bytes().escape_ascii().to_string()
+}
+
+fn set_time(path: &Path, nanoseconds: i64) -> Result<()> {
+    let time = Timespec { tv_sec: nanoseconds / NANOSECONDS, tv_nsec: nanoseconds % NANOSECONDS };
+    let times = Timestamps { last_access: time, last_modification: time };
+    rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)
+        .with_context(|| format!("cannot set the time of {}", path.display()))
+}
+
+fn have_same_content(first: &Path, second: &Path) -> Result<bool> {
+    let content = |path: &Path| -> Result<_> {
+        let file = fs_err::File::open(path)?;
+        Ok((file.metadata()?.mode() & 0o100, ContentDigest::of_reader(file)?))
+    };
+    Ok(content(first)? == content(second)?)
+}
+
+impl DevSources<'_> {
+    fn copy_of(&self, relative: &Path) -> PathBuf {
+        self.build_dir.join("src").join(relative)
+    }
+
+    /// The work tree's files, each directory before what it holds.
+    fn list(&self, is_tracked: impl Fn(&Path) -> bool) -> Result<Vec<(PathBuf, FileState)>> {
+        let relative = |entry: &DirEntry| -> PathBuf {
+            entry.path().strip_prefix(self.work_tree).unwrap_or(entry.path()).into()
+        };
+        let is_wanted = |entry: &DirEntry| {
+            let kind = entry.file_type();
+            (kind.is_file() || kind.is_dir() || kind.is_symlink())
+                && (is_tracked(&relative(entry)) || !is_by_product(entry))
+        };
+        let entries = WalkDir::new(self.work_tree).min_depth(1).into_iter().filter_entry(is_wanted);
+        let describe = |entry: DirEntry| {
+            Ok((relative(&entry), FileState::of(&fs_err::symlink_metadata(entry.path())?)))
+        };
+        entries.map(|entry| describe(entry?)).collect()
+    }
+
+    /// Copies one entry anew. Without a `time` it gets the file system's present one.
+    fn put(&self, relative: &Path, file: &mut CopiedFile, time: Option<i64>) -> Result<()> {
+        let (from, to) = (self.work_tree.join(relative), self.copy_of(relative));
+        files::remove(&to)?;
+        file.racy = file.original.is_racy();
+        match file.original {
+            FileState::Dir => fs_err::create_dir(&to)?,
+            FileState::Link(..) => fs_err::os::unix::fs::symlink(fs_err::read_link(from)?, &to)?,
+            FileState::File(..) => _ = fs_err::copy(from, &to)?,
+        }
+        time.map_or(Ok(()), |time| set_time(&to, time))?;
+        let made = fs_err::symlink_metadata(&to)?;
+        file.copy = Some(FileState::of(&made));
+        file.time = made.mtime() * NANOSECONDS + made.mtime_nsec();
+        Ok(())
+    }
+
+    fn load(&self) -> Result<Option<SourceIndex>> {
+        files::read_json(&self.build_dir.join(INDEX), SourceIndex::FORMAT)
+    }
+
+    /// Not synced: without a whole index, the build only starts afresh.
+    fn save(&self, index: &SourceIndex) -> Result<()> {
+        Ok(fs_err::write(self.build_dir.join(INDEX), serde_json::to_vec(index)?)?)
+    }
+
+    /// Fills the empty `src` of a new build directory.
+    pub fn copy(&self) -> Result<()> {
+        let listed = Git::at(self.work_tree).bytes(["ls-files", "-z"])?;
+        let paths = listed.split(|&byte| byte == 0).map(std::ffi::OsStr::from_bytes);
+        let tracked: BTreeSet<_> = paths.flat_map(|path| Path::new(path).ancestors()).collect();
+        let mut index = SourceIndex { format: SourceIndex::FORMAT, files: BTreeMap::new() };
+        for (path, original) in self.list(|path| tracked.contains(path))? {
+            let tracked = tracked.contains(&*path);
+            // Tracked files have a clean build's time. The rest may be left from a build by hand,
+            // so each is older than whatever it could have been made from.
+            let age = match FileRole::of(&path) {
+                _ if tracked => 0,
+                FileRole::TranslationUnit | FileRole::Header => 1,
+                _ => 2,
+            };
+            let time = (EPOCH as i64 - age) * NANOSECONDS;
+            let (configured, racy) = (false, false);
+            let mut file = CopiedFile { original, copy: None, time, tracked, configured, racy };
+            self.put(&path, &mut file, Some(time))?;
+            index.files.insert(key_of(&path), file);
+        }
+        self.save(&index)
+    }
+
+    /// Brings the copy of an earlier build up to date, unless nothing of that build can be trusted.
+    pub fn update(&self) -> Result<Reusable> {
+        let was_cut_short = self.build_dir.join(UNFINISHED).exists() && !self.tool_is_exact;
+        // A shell without a sandbox puts a link to the work tree there.
+        let has_copy = FileState::at(&self.build_dir.join("src")) == Some(FileState::Dir);
+        let Some(mut index) = self.load().ok().flatten().filter(|_| has_copy && !was_cut_short)
+        else {
+            return Ok(Reusable::Nothing);
+        };
+        let is_tracked = |path: &Path| index.files.get(&key_of(path)).is_some_and(|it| it.tracked);
+        let listed = self.list(is_tracked)?;
+        // A new file may hide a header or match a pattern, and no build tool notices either.
+        if listed.len() != index.files.len() {
+            return Ok(Reusable::Nothing);
+        }
+
+        // Each of these is a path, and the time to give its new copy.
+        let mut to_copy = Vec::new();
+        let (mut edited_roles, mut index_changed) = (Vec::new(), false);
+        for (path, original) in &listed {
+            let Some(file) = index.files.get_mut(&key_of(path)) else {
+                return Ok(Reusable::Nothing);
+            };
+            let (before, copy) = (*file, self.copy_of(path));
+            let (is_touched, is_intact) =
+                (*original != file.original, FileState::at(&copy) == file.copy);
+            let is_plain =
+                matches!((original, file.original), (FileState::File(..), FileState::File(..)));
+            let is_overwritten = file.configured || (!is_intact && !file.tracked);
+            if is_touched && (!is_plain || is_overwritten) {
+                return Ok(Reusable::Nothing);
+            }
+            (file.original, file.racy) = (*original, file.racy && original.is_racy());
+            let is_edited = match (is_touched || before.racy) && is_intact && !file.configured {
+                true => !have_same_content(&self.work_tree.join(path), &copy)?,
+                false => is_touched,
+            };
+            if is_edited || is_touched {
+                to_copy.push((path, None));
+                edited_roles.extend(is_edited.then(|| FileRole::of(path)));
+            } else if !is_intact && !file.configured {
+                // A step changed or removed it, and will expect the original again.
+                to_copy.push((path, Some(file.time)));
+            }
+            index_changed |= *file != before;
+        }
+
+        let is_described_anew = edited_roles.contains(&FileRole::BuildDescription);
+        if is_described_anew && !self.tool_is_exact {
+            return Ok(Reusable::Nothing);
+        }
+        // Many Makefiles do not list headers. The compile cache finds the units that have changed.
+        if edited_roles.contains(&FileRole::Header) && !self.tool_is_exact {
+            let is_unit = |(path, state): &&(PathBuf, FileState)| {
+                matches!(state, FileState::File(..))
+                    && FileRole::of(path) == FileRole::TranslationUnit
+                    && !index.files[&key_of(path)].configured
+            };
+            to_copy.extend(listed.iter().filter(is_unit).map(|(path, _)| (path, None)));
+        }
+        if index_changed || !to_copy.is_empty() {
+            files::remove(&self.build_dir.join(INDEX))?;
+            for (path, time) in to_copy {
+                if let Some(file) = index.files.get_mut(&key_of(path)) {
+                    self.put(path, file, time)?;
+                }
+            }
+            self.save(&index)?;
+        }
+        Ok(if is_described_anew { Reusable::Objects } else { Reusable::All })
+    }
+
+    /// Takes the configure step's changes to the copy as lasting, since that step runs only once.
+    pub fn note_configured(&self) -> Result<()> {
+        let Some(mut index) = self.load()? else { return Ok(()) };
+        let is_tracked = |path: &Path| index.files.get(&key_of(path)).is_some_and(|it| it.tracked);
+        for (path, _) in self.list(is_tracked)? {
+            if let Some(file) = index.files.get_mut(&key_of(&path)) {
+                let copy = FileState::at(&self.copy_of(&path));
+                file.configured |= copy != file.copy;
+                file.copy = copy;
+            }
+        }
+        self.save(&index)
+    }
+
+    pub fn note_unfinished(&self) -> Result<()> {
+        Ok(fs_err::write(self.build_dir.join(UNFINISHED), "")?)
+    }
+
+    pub fn note_finished(&self) -> Result<()> {
+        files::remove(&self.build_dir.join(UNFINISHED))
+    }
+}
