@@ -20,7 +20,7 @@ use crate::{
     exec::{Ccache, CompileCache, Isolation, PackageBuilder},
     grants::GrantServer,
     model::{
-        ByteSize, CompileCounts, Event, Host, Mark, Name, PackageHash, PackageOutcome, TreeDigest,
+        ByteSize, CompileCounts, Event, Mark, Name, PackageHash, PackageOutcome, TreeDigest,
         Version,
     },
     plan::Planned,
@@ -105,7 +105,7 @@ pub fn build_selection(
     };
 
     let states = needs::states(selection, &policy)?;
-    needs::check_ahead(selection, &states, context.machine.cpu())?;
+    needs::check_ahead(selection, &states, &context.machine)?;
     // A root that holds everything may be read-only, as an installed release often is.
     if is_done(&states) && (selection.is_noted()? || selection.root.is_read_only()) {
         return Ok(report(selection, &as_found(&states), CompileCounts::default()));
@@ -189,7 +189,7 @@ fn work(
     Ok(done)
 }
 
-/// The stack's ccache if that is installed, or the host's if the stack has none.
+/// The stack's ccache if that is installed, or the host's if the stack uses the host's compiler.
 pub(super) fn compile_cache(
     context: &Context,
     selection: &Selection,
@@ -198,7 +198,7 @@ pub(super) fn compile_cache(
         Some(name) => {
             selection.inputs(&[name.clone()].into(), &BTreeSet::new()).ok().map(Ccache::Package)
         }
-        None => host::find("ccache").map(Ccache::Host),
+        None => host::find("ccache").filter(|_| selection.plan.host_toolchain).map(Ccache::Host),
     };
     let Some(ccache) = ccache else { return Ok(None) };
     let settings = &context.site.compile_cache;

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::{
     exec::host_tools,
-    model::{Diagnostic, Mark, Name, Platform, Record, Refused},
+    model::{Diagnostic, Host, Mark, Name, Platform, Record, Refused, Severity, UnmetNeed},
     plan::Planned,
     store::RootWriter,
     sys::host,
@@ -103,7 +103,7 @@ pub fn states_after_downloads(
 pub fn check_ahead(
     selection: &Selection,
     states: &[Option<PackageState>],
-    cpu: &str,
+    machine: &dyn Host,
 ) -> Result<(), Refused> {
     let packages = || selection.plan.packages().iter().zip(states);
     let in_state = |wanted| {
@@ -129,6 +129,10 @@ pub fn check_ahead(
             lacking.into_iter().filter_map(|(tool, problem)| named.insert(tool).then_some(problem)),
         );
     }
+    let to_build = in_state(PackageState::Build).map(|package| &*package.recipe);
+    let unmet = UnmetNeed::all(to_build, machine);
+    problems.extend(unmet.iter().map(|need| need.diagnostic(Severity::Error)));
+    let cpu = machine.cpu();
     if let Some(foreign) = in_state(PackageState::Build).find(|package| package.recipe.cpu != cpu) {
         let (platform, wanted) = (&selection.plan.platform, &foreign.recipe.cpu);
         let message = format!("the platform {platform} is for {wanted}, and this machine is {cpu}");

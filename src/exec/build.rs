@@ -22,6 +22,9 @@ use crate::{
     systems,
 };
 
+/// The one directory in a base's tree.
+pub(super) const BASE_DIR: &str = "usr";
+
 pub(super) struct PackageBuild<'a> {
     pub shared: &'a SharedResources<'a>,
     pub task: &'a Task,
@@ -37,13 +40,23 @@ pub(super) struct PackageBuild<'a> {
 impl<'a> PackageBuild<'a> {
     pub fn new(shared: &'a SharedResources<'a>, task: &'a Task) -> Result<Self> {
         let recipe = &task.action.recipe;
-        let inputs = task.action.inputs.iter().map(|input| Ok((input, shared.contents(input)?)));
+        let inputs = task.action.inputs.iter().map(|input| {
+            Ok((input, shared.contents(&input.name, input.tree, input.site.as_ref())?))
+        });
+        let (layout, mut wanted) = (shared.layout(task)?, host_tools::wanted(recipe));
+        if let Some((name, tree)) = recipe.base.as_ref().zip(task.action.base) {
+            shared.contents(name, tree, None)?;
+            if layout.isolation == Isolation::None {
+                let usr = shared.writer.root().require_tree(tree)?.join(BASE_DIR);
+                wanted.extend(host_tools::in_place_of_base(&usr)?);
+            }
+        }
         Ok(Self {
             shared,
             task,
             recipe,
-            layout: shared.layout(task)?,
-            tools: shared.tools(&host_tools::wanted(recipe))?,
+            layout,
+            tools: shared.tools(&wanted)?,
             inputs: inputs.collect::<Result<_>>()?,
             mounted_source: None,
         })
@@ -51,6 +64,21 @@ impl<'a> PackageBuild<'a> {
 
     pub fn output(&self) -> PathBuf {
         self.layout.output(self.recipe.name.as_str())
+    }
+
+    /// For a closed build: the directory that it sees as /usr. A base's own steps run on itself.
+    pub fn base_dir(&self) -> Result<Option<PathBuf>> {
+        let tree = match self.task.action.base {
+            _ if self.layout.isolation == Isolation::None => None,
+            Some(tree) => Some(self.shared.writer.root().require_tree(tree)?),
+            None => self.recipe.as_base.as_ref().map(|_| self.output()),
+        };
+        Ok(tree.map(|tree| tree.join(BASE_DIR)))
+    }
+
+    /// Where an input's files are on the disk.
+    pub fn input_dir(&self, name: &Name) -> PathBuf {
+        self.shared.writer.root().input_dir(&self.task.action, name)
     }
 
     pub fn source_dir(&self) -> PathBuf {
@@ -74,7 +102,7 @@ impl<'a> PackageBuild<'a> {
     /// The `cuda` package, if this build compiles and that has nvcc.
     pub fn cuda(&self) -> Option<&Input> {
         let cuda = self.task.action.input("cuda").filter(|_| self.recipe.compiler.is_some())?;
-        self.shared.writer.root().tree(cuda.tree)?.join("bin/nvcc").symlink_metadata().ok()?;
+        self.input_dir(&cuda.name).join("bin/nvcc").symlink_metadata().ok()?;
         Some(cuda)
     }
 

@@ -1,13 +1,16 @@
 //! Has the build system judge what its configure step left.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::{build::PackageBuild, diagnose::STEP_MARK};
 use crate::{
-    finish::runpath::closure::{is_of_compiler, is_of_driver, is_of_glibc},
-    model::{Diagnostic, placeholder},
+    model::{
+        Diagnostic,
+        libraries::{is_of_compiler, is_of_driver, is_of_glibc},
+        placeholder,
+    },
     systems::{self, ConfiguredBuild},
 };
 
@@ -17,10 +20,14 @@ pub fn check(build: &PackageBuild<'_>) -> Result<Vec<Diagnostic>> {
     let log = read(&build.task.log)?;
     let printed: String =
         log.split_inclusive('\n').filter(|line| !line.starts_with(STEP_MARK)).collect();
+    let given = build.layout.sites.values().map(PathBuf::from);
+    let site_dirs: Vec<_> = given.clone().chain(given.flat_map(|it| it.canonicalize())).collect();
     let is_on_host = |text: &str| {
         let path = Path::new(text);
         // Without namespaces, the build and its dependencies lie in the root, which may be in /opt.
-        let is_ours = text.contains(placeholder::FILLER) || path.starts_with(&build.layout.dir);
+        let is_ours = text.contains(placeholder::FILLER)
+            || path.starts_with(&build.layout.dir)
+            || site_dirs.iter().any(|dir| path.starts_with(dir));
         !is_ours && SYSTEM_DIRS.iter().any(|dir| path.starts_with(dir))
     };
     systems::of_recipe(build.recipe).check_configured(&ConfiguredBuild {

@@ -2,7 +2,10 @@
 
 use anyhow::Result;
 
-use super::{build::PackageBuild, dev_sources::Reusable};
+use super::{
+    build::{BASE_DIR, PackageBuild},
+    dev_sources::Reusable,
+};
 use crate::{model::System, source, sys::files, systems};
 
 /// Says which action a kept directory was unpacked for.
@@ -59,13 +62,22 @@ pub fn unpack(build: &PackageBuild<'_>) -> Result<()> {
     if let Some(sources) = build.dev_sources() {
         sources.copy()?;
     } else if !recipe.sources.is_empty() {
-        let is_unpack = recipe.system == Some(System::Unpack);
-        let dir = if is_unpack { build.output() } else { build.source_dir() };
-        build.shared.fetcher.stage(recipe, &dir, &layout.prefix(recipe.name.as_str()))?;
+        let prefix = layout.prefix(recipe.name.as_str());
+        let (dir, prefix) = match recipe.system {
+            _ if recipe.as_base.is_some() => (build.output().join(BASE_DIR), "/usr".into()),
+            Some(System::Unpack) => (build.output(), prefix),
+            _ => (build.source_dir(), prefix),
+        };
+        fs_err::create_dir_all(&dir)?;
+        build.shared.fetcher.stage(recipe, &dir, &prefix)?;
         for patch in &recipe.patches {
             source::apply_patch(patch, &dir)?;
         }
         source::fix_times(&dir)?;
+    }
+    if let Some(site) = &recipe.site {
+        // The tree changes with the directory, so the keys of its dependents do.
+        fs_err::write(build.output().join("site"), format!("{site}\n"))?;
     }
     Ok(fs_err::write(layout.dir.join(UNPACKED), stamp(build))?)
 }

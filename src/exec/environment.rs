@@ -35,7 +35,7 @@ pub fn variables(
         given.add(&input.name, contents, &input.env, &|name| layout.prefix(name));
     }
     // Two names that differ by case share a variable. It is the direct dependency's.
-    for name in recipe.all_dependencies() {
+    for name in recipe.all_dependencies().filter(|name| Some(*name) != recipe.base.as_ref()) {
         given.set.insert(name.root_variable(), layout.prefix(name.as_str()));
     }
     let prefix = layout.prefix(recipe.name.as_str());
@@ -59,6 +59,8 @@ pub fn variables(
         ("LC_ALL", "C"),
         ("TZ", "UTC"),
         ("SOURCE_DATE_EPOCH", &EPOCH.to_string()),
+        // Without namespaces too, no build can ask which GPU this machine has.
+        ("CUDA_VISIBLE_DEVICES", ""),
         ("PYTHONHASHSEED", "0"),
         ("PYTHONDONTWRITEBYTECODE", "1"),
         // In place of the host's directories.

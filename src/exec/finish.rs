@@ -5,10 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
-use super::{build::PackageBuild, diagnose, isolation::Isolation};
+use super::{
+    build::{BASE_DIR, PackageBuild},
+    diagnose,
+    isolation::Isolation,
+};
 use crate::{
     finish::{audit, runpath, shebang, static_library},
-    model::{Name, TreeDigest, placeholder},
+    model::{Base, Diagnostic, Name, TreeDigest, placeholder},
     store::relocate::Relocation,
     sys::files,
 };
@@ -24,6 +28,9 @@ pub fn store_tree(build: &PackageBuild<'_>) -> Result<TreeDigest> {
     if build.layout.isolation == Isolation::None {
         make_canonical(build, &tree)?;
     }
+    if let Some(base) = &build.recipe.as_base {
+        check_base(build, base)?;
+    }
     shebang::mend_all(&tree)?;
     if build.recipe.compiler.is_some() {
         static_library::unstamp_all(&tree)?;
@@ -38,6 +45,18 @@ pub fn store_tree(build: &PackageBuild<'_>) -> Result<TreeDigest> {
     }
     build.report(findings)?;
     build.shared.writer.add_tree(&tree)
+}
+
+/// Planning trusts a base to have these programs.
+fn check_base(build: &PackageBuild<'_>, base: &Base) -> Result<()> {
+    let bin = build.output().join(BASE_DIR).join("bin");
+    let lacking: Vec<_> =
+        base.all_programs().filter(|name| bin.join(name).symlink_metadata().is_err()).collect();
+    if lacking.is_empty() {
+        return Ok(());
+    }
+    let message = format!("the base {} lacks {}", build.recipe.name, lacking.join(", "));
+    Err(Diagnostic::error(message).help("add sources that put them in its `bin`"))?
 }
 
 /// Without namespaces: writes the paths that a sandboxed build would have seen.

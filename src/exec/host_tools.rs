@@ -2,30 +2,25 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    io::{BufRead, BufReader, Read},
     path::{Path, PathBuf},
 };
 
 use anyhow::Result;
 
 use crate::{
-    model::{Compiler, Diagnostic, Recipe},
+    model::{BASIC_PROGRAMS, Compiler, Diagnostic, Recipe, path::normalize},
     sys::{host, sandbox::Mount},
     systems,
 };
 
-/// POSIX's utilities, and the few others that configure scripts take for granted. They come from
-/// the system's directories, whatever the user's `PATH` holds.
-pub const BASICS: &str = "[ awk base64 basename bash bzip2 cat chgrp chmod chown cksum cmp comm cp csplit \
-    cut date dd df diff dirname du echo egrep env expand expr false fgrep file find fmt fold getconf \
-    grep gunzip gzip head hostname id install join kill ln ls m4 make md5sum mkdir mkfifo mktemp mv \
-    nice nl nohup nproc od paste patch printenv printf ps pwd readlink realpath rm rmdir sed seq sh \
-    sha1sum sha256sum sha512sum sleep sort split stat sync tac tail tar tee test timeout touch tr \
-    true truncate tsort tty uname unexpand uniq unlink wc which whoami xargs xz yes zcat";
-/// What comes with the host's compiler.
+/// What comes with a compiler.
+#[rustfmt::skip]
 pub(super) const BINUTILS: [&str; 11] = [
     "ar", "as", "ld", "ld.bfd", "ld.gold", "nm", "objcopy", "objdump", "ranlib", "readelf", "strip",
 ];
+/// These can read LTO objects. CMake's interprocedural optimisation looks for them by the compiler.
+pub(super) const LTO_TOOLS: [&str; 5] =
+    ["gcc-ar", "gcc-nm", "gcc-ranlib", "llvm-ar", "llvm-ranlib"];
 
 /// A directory of links to host programs, and what a sandbox needs for them to run.
 #[derive(Debug)]
@@ -38,9 +33,17 @@ pub(super) struct HostTools {
 
 /// The programs beyond the basics that `recipe` may run.
 pub(super) fn wanted(recipe: &Recipe) -> BTreeSet<String> {
-    let with_compiler = BINUTILS.iter().filter(|_| recipe.compiler == Some(Compiler::Host));
+    let with_compiler =
+        BINUTILS.iter().chain(&LTO_TOOLS).filter(|_| recipe.compiler == Some(Compiler::Host));
     let named = recipe.host_tools.iter().chain(recipe.host_programs.keys());
     named.cloned().chain(with_compiler.map(|tool| tool.to_string())).collect()
+}
+
+/// Without namespaces, a closed build gets the host's copies of the programs in the base at `usr`.
+pub(super) fn in_place_of_base(usr: &Path) -> Result<Vec<String>> {
+    let names = fs_err::read_dir(usr.join("bin"))?.flatten();
+    let names = names.filter_map(|entry| entry.file_name().into_string().ok());
+    Ok(names.filter(|name| !BASIC_PROGRAMS.split_whitespace().any(|it| it == name)).collect())
 }
 
 /// What stops `recipe` from being built here, each with the name of the program.
@@ -70,7 +73,7 @@ impl HostTools {
     pub fn link(dir: PathBuf, wanted: &BTreeSet<String>) -> Result<Self> {
         let found: BTreeMap<_, _> =
             wanted.iter().filter_map(|name| Some((name.clone(), host::find(name)?))).collect();
-        let basics = BASICS.split_whitespace().filter(|name| !found.contains_key(*name));
+        let basics = BASIC_PROGRAMS.split_whitespace().filter(|name| !found.contains_key(*name));
         let basics = basics.filter_map(|name| {
             let usual = ["/usr/bin", "/bin"].map(|dir| Path::new(dir).join(name));
             Some((
@@ -100,9 +103,12 @@ pub(super) fn add_mounts_for(program: &Path, mounts: &mut Vec<Mount>) {
     if is_system(program) && is_system(&real) {
         return;
     }
-    let interpreter = interpreter_of(&real);
+    let interpreter = host::interpreter_of(&real);
     let real_interpreter = interpreter.as_ref().and_then(|path| path.canonicalize().ok());
-    for path in [Some(program.into()), Some(real), interpreter, real_interpreter].iter().flatten() {
+    // Each link on the way must show too. Linux follows 40 at most.
+    let next = |link: &PathBuf| Some(normalize(&link.with_file_name(link.read_link().ok()?)));
+    let links = std::iter::successors(Some(program.to_owned()), next).take(40);
+    for path in &Vec::from_iter(links.chain([real]).chain(interpreter).chain(real_interpreter)) {
         let Some(dir) = path.parent().filter(|_| !is_system(path)) else { continue };
         let is_shared = |dir: &Path| {
             dir.components().count() < 3 || std::env::home_dir().as_deref() == Some(dir)
@@ -119,9 +125,4 @@ pub(super) fn add_mounts_for(program: &Path, mounts: &mut Vec<Mount>) {
             mounts.push(Mount::ReadOnly { from, at: at.into() });
         }
     }
-}
-
-fn interpreter_of(script: &Path) -> Option<PathBuf> {
-    let line = BufReader::new(std::fs::File::open(script).ok()?.take(256)).lines().next()?.ok()?;
-    Some(line.strip_prefix("#!")?.split_whitespace().next()?.into())
 }

@@ -18,24 +18,26 @@ pub enum Isolation {
 impl Isolation {
     /// Tries namespaces, unless the site has turned them off.
     pub fn detect(choice: SandboxChoice, events: &Events) -> Result<Self> {
-        let why = match choice {
-            SandboxChoice::Off => "the config turns the sandbox off".into(),
+        let (why, cure) = match choice {
+            SandboxChoice::Off => ("the config turns the sandbox off".into(), None),
             _ => match sandbox::denial(&tempfile::tempdir()?.path().canonicalize()?)? {
-                Some(denial) => format!("namespaces are denied here ({denial})"),
+                Some(denial) => {
+                    (format!("namespaces are denied here ({denial})"), Some(denial.cure))
+                }
                 None => return Ok(Self::Namespaces),
             },
         };
-        let help = "allow user namespaces; in Docker, `--security-opt seccomp=unconfined \
-                    --security-opt apparmor=unconfined` does";
+        let with_cure = |problem| cure.iter().fold(problem, Diagnostic::help);
         if choice == SandboxChoice::Require {
             let problem = Diagnostic::error(format!("the config requires the sandbox, but {why}"));
-            Err(problem.help(help).refuse())?;
+            Err(with_cure(problem).refuse())?;
         }
-        let warning = Diagnostic::warning(format!("building without a sandbox: {why}")).note(
-            "note",
-            "results are marked `unsandboxed`, and `release` refuses them unless told",
-        );
-        events.report(if choice == SandboxChoice::Off { warning } else { warning.help(help) });
+        events.report(with_cure(
+            Diagnostic::warning(format!("building without a sandbox: {why}")).note(
+                "note",
+                "results are marked `unsandboxed`, and `release` refuses them unless told",
+            ),
+        ));
         Ok(Self::None)
     }
 }

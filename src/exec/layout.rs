@@ -1,6 +1,7 @@
 //! Where a build's files are: as the build sees them, and on the disk.
 
 use std::{
+    collections::BTreeMap,
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
 };
@@ -22,6 +23,8 @@ pub(super) struct BuildLayout {
     pub support: String,
     /// The directory of the placeholders, as the build sees it.
     pub parent: String,
+    /// The directory of each input that is a site package.
+    pub sites: BTreeMap<String, String>,
     pub isolation: Isolation,
     pub capacity: Capacity,
     /// How many commands ninja or make offers at once.
@@ -33,7 +36,12 @@ impl BuildLayout {
         format!("{}/{path}", self.support)
     }
 
+    /// Where the build sees a package.
     pub fn prefix(&self, name: &str) -> String {
+        self.sites.get(name).cloned().unwrap_or_else(|| self.placeholder(name))
+    }
+
+    pub fn placeholder(&self, name: &str) -> String {
         format!("{}{}", self.parent, placeholder::tail(name))
     }
 
@@ -41,7 +49,7 @@ impl BuildLayout {
     pub fn output(&self, name: &str) -> PathBuf {
         match self.isolation {
             Isolation::Namespaces => self.dir.join("prefix"),
-            Isolation::None => self.prefix(name).into(),
+            Isolation::None => self.placeholder(name).into(),
         }
     }
 

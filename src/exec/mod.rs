@@ -16,6 +16,8 @@ pub mod host_tools;
 mod isolation;
 mod layout;
 mod mounts;
+mod native;
+mod own_program;
 mod pipeline;
 mod probe;
 mod runner;

@@ -1,11 +1,14 @@
 //! Puts a build's inputs in its reach: by mounts in a sandbox, and by links and copies without one.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use fs_err::os::unix::fs::symlink;
 
-use super::{build::PackageBuild, host_tools, task::Ccache};
+use super::{build::PackageBuild, host_tools, own_program::RUNTIME_DIR, task::Ccache};
 use crate::{
     model::Input,
     sys::{files, sandbox::Mount},
@@ -28,11 +31,19 @@ pub fn of(build: &PackageBuild<'_>) -> Result<Vec<Mount>> {
     let mut host = build.tools.mounts.clone();
     let mut mounts = vec![
         writable(layout.dir.clone(), layout.support.clone()),
-        read_only(build.shared.program(), layout.inside("gpudist")),
-        read_only(build.tools.dir.clone(), layout.inside("host")),
         Mount::Empty { at: layout.parent.clone().into() },
         writable(build.output(), layout.prefix(build.recipe.name.as_str())),
     ];
+    if let Some(usr) = build.base_dir()? {
+        let program = build.shared.closed_program(&build.recipe.cpu)?;
+        host = vec![Mount::Base { usr }];
+        mounts.push(read_only(program.with_file_name(""), RUNTIME_DIR.into()));
+        mounts.push(read_only(program, layout.inside("gpudist")));
+        link(build, "host", "/usr/bin".as_ref())?;
+    } else {
+        mounts.push(read_only(build.shared.program(), layout.inside("gpudist")));
+        mounts.push(read_only(build.tools.dir.clone(), layout.inside("host")));
+    }
     mounts.extend(build.mounted_source.clone().map(|dir| writable(dir, layout.inside("src"))));
     if let Some(cache) = &build.task.compile_cache {
         mounts.push(writable(cache.dir.clone(), layout.inside("cache")));
@@ -41,8 +52,19 @@ pub fn of(build: &PackageBuild<'_>) -> Result<Vec<Mount>> {
         }
     }
     for input in packages(build) {
-        let tree = build.shared.writer.root().require_tree(input.tree)?;
-        mounts.push(read_only(tree, layout.prefix(input.name.as_str())));
+        let dir = match &input.site {
+            Some(site) => {
+                // Its own files may name it by its real path.
+                let real = fs_err::canonicalize(&site.path)?;
+                let places = BTreeSet::from([real.clone(), PathBuf::from(&site.path)]);
+                host.extend(
+                    places.into_iter().map(|at| Mount::ReadOnly { from: real.clone(), at }),
+                );
+                real
+            }
+            None => build.shared.writer.root().require_tree(input.tree)?,
+        };
+        mounts.push(read_only(dir, layout.placeholder(input.name.as_str())));
     }
     Ok([vec![writable(layout.dir.join("tmp"), "/tmp".into())], host, mounts].concat())
 }
@@ -57,9 +79,13 @@ pub fn link_in_place(build: &PackageBuild<'_>) -> Result<()> {
     ];
     for (name, target) in links {
         if let Some(target) = target {
-            files::remove(&build.layout.dir.join(name))?;
-            symlink(target, build.layout.dir.join(name))?;
+            link(build, name, &target)?;
         }
     }
     packages(build).try_for_each(|input| build.shared.place(&build.layout, input))
+}
+
+fn link(build: &PackageBuild<'_>, name: &str, target: &Path) -> Result<()> {
+    files::remove(&build.layout.dir.join(name))?;
+    Ok(symlink(target, build.layout.dir.join(name))?)
 }

@@ -8,7 +8,7 @@ use super::{
     build::PackageBuild,
     compile_commands, configured,
     diagnose::{self, STEP_MARK},
-    directory, finish, probe,
+    directory, finish, native, probe,
     runner::CommandRunner,
     task::CompileCache,
 };
@@ -55,6 +55,7 @@ pub fn make(
         finish::store_tree(build)
     });
     build.dev_sources().map_or(Ok(()), |sources| sources.note_finished())?;
+    native::warning(build).into_iter().for_each(|warning| build.shared.events.report(warning));
     if let Some(counted) = session.map(PackageSession::finish) {
         (compiles.run, compiles.retried) = (counted.run, counted.retried);
     }

@@ -14,11 +14,15 @@ use super::{
     host_tools::HostTools,
     isolation::Isolation,
     layout::{self, BuildLayout},
+    own_program,
     task::Task,
 };
 use crate::{
     launcher::shadow::is_header,
-    model::{ContentDigest, Diagnostic, Encoder, Events, Input, Name, TreeDigest, placeholder},
+    model::{
+        ContentDigest, Diagnostic, Encoder, Events, Input, Name, SiteDirectory, TreeDigest,
+        placeholder,
+    },
     schedule::Capacity,
     source::Fetcher,
     store::{
@@ -37,6 +41,8 @@ pub(super) struct SharedResources<'a> {
     program: PathBuf,
     /// Without namespaces: the root, as builds see it.
     plain_root: String,
+    /// For closed builds, by CPU: a copy of `program`, in the directory of its own libraries.
+    closed_program: Memo<String, PathBuf>,
     tools: Memo<BTreeSet<String>, Arc<HostTools>>,
     contents: Memo<TreeDigest, Arc<PrefixContents>>,
     headers: Memo<TreeDigest, ContentDigest>,
@@ -85,6 +91,7 @@ impl<'a> SharedResources<'a> {
             scratch,
             program,
             plain_root,
+            closed_program: Memo::new(),
             tools: Memo::new(),
             contents: Memo::new(),
             headers: Memo::new(),
@@ -94,6 +101,11 @@ impl<'a> SharedResources<'a> {
 
     pub fn program(&self) -> PathBuf {
         self.program.clone()
+    }
+
+    pub fn closed_program(&self, cpu: &String) -> Result<PathBuf> {
+        let dir = self.scratch.path().join("runtime");
+        self.closed_program.get(cpu, || own_program::copy_with_runtime(&self.program, &dir, cpu))
     }
 
     pub fn layout(&self, task: &Task) -> Result<BuildLayout> {
@@ -113,10 +125,12 @@ impl<'a> SharedResources<'a> {
             ),
         };
         let dir = self.writer.root().dir().join(relative);
+        let site = |it: &Input| Some((it.name.to_string(), it.site.as_ref()?.path.clone()));
         Ok(BuildLayout {
             dir,
             support,
             parent,
+            sites: task.action.inputs.iter().filter_map(site).collect(),
             isolation: self.isolation,
             capacity: self.capacity,
             queue: self.capacity.queue(),
@@ -131,11 +145,16 @@ impl<'a> SharedResources<'a> {
     }
 
     /// Fails if the tree was edited through its prefix, since no key would cover that.
-    pub fn contents(&self, Input { name, tree, .. }: &Input) -> Result<Arc<PrefixContents>> {
-        self.contents.get(tree, || {
+    pub fn contents(
+        &self,
+        name: &Name,
+        tree: TreeDigest,
+        site: Option<&SiteDirectory>,
+    ) -> Result<Arc<PrefixContents>> {
+        self.contents.get(&tree, || {
             let root = self.writer.root();
-            let dir = root.require_tree(*tree)?;
-            if !root.is_pristine(*tree) {
+            let dir = root.require_tree(tree)?;
+            if !root.is_pristine(tree) {
                 let problem = Diagnostic::error(format!(
                     "the files of {name} have changed since it was built"
                 ));
@@ -143,7 +162,7 @@ impl<'a> SharedResources<'a> {
                     "`gpudist verify {name}` names them, and `--repair` builds it again"
                 )))?;
             }
-            Ok(Arc::new(PrefixContents::of(&dir)))
+            Ok(Arc::new(PrefixContents::of(site.map_or(&dir, |site| site.path.as_ref()))))
         })
     }
 
@@ -165,8 +184,14 @@ impl<'a> SharedResources<'a> {
     pub fn place(&self, layout: &BuildLayout, input: &Input) -> Result<()> {
         let mut placed = self.placed.lock().unwrap_or_else(PoisonError::into_inner);
         if placed.get(&input.name) != Some(&input.tree) {
-            let dir = layout.prefix(input.name.as_str());
+            let dir = layout.placeholder(input.name.as_str());
             files::remove(Path::new(&dir))?;
+            if let Some(site) = &input.site {
+                fs_err::create_dir_all(&layout.parent)?;
+                fs_err::os::unix::fs::symlink(&site.path, dir)?;
+                placed.insert(input.name.clone(), input.tree);
+                return Ok(());
+            }
             fs_err::create_dir_all(&dir)?;
             let prefix_of = |name: &Name| Some(layout.prefix(name.as_str()));
             let relocation = Relocation { parent: placeholder::parent(), prefix_of: &prefix_of };

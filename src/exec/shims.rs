@@ -5,9 +5,14 @@ use std::{io::Write, path::Path};
 use anyhow::Result;
 use walkdir::WalkDir;
 
-use super::{build::PackageBuild, host_tools::BINUTILS, isolation::Isolation, task::Ccache};
+use super::{
+    build::PackageBuild,
+    host_tools::{BINUTILS, LTO_TOOLS},
+    isolation::Isolation,
+    task::Ccache,
+};
 use crate::{
-    launcher::{cache::CacheSettings, shadow::is_header, shim::Shim},
+    launcher::{cache::CacheSettings, portable::Portability, shadow::is_header, shim::Shim},
     model::{ContentDigest, Encoder, placeholder},
     sys::files,
     systems,
@@ -35,6 +40,12 @@ pub fn write(build: &PackageBuild<'_>, grants: Option<&str>) -> Result<()> {
         debug_arguments: Vec::new(),
         link_arguments,
         run_path_arguments: run_path_arguments(build),
+        portable: Portability {
+            package: recipe.name.to_string(),
+            cpu_level: recipe.cpu_level,
+            gpu_archs: recipe.archs.as_ref().map(|archs| archs.nvcc()).unwrap_or_default(),
+            support: layout.support.clone(),
+        },
         grants: grants.map(String::from),
         cache: cache_settings(build)?,
     };
@@ -45,9 +56,13 @@ pub fn write(build: &PackageBuild<'_>, grants: Option<&str>) -> Result<()> {
         shim.debug_arguments.push(map("debug", &layout.inside("src"), &real.to_string_lossy()));
     }
     for (names, compiler) in build.compilers() {
+        // A project that calls the compiler by its own name gets the shim too.
+        let own_name =
+            compiler.rsplit('/').next().filter(|it| !names.contains(it)).map(String::from);
         shim.compiler = Some(compiler);
         write_program(&bin.join(names[0]), &shim.script()?)?;
-        for alias in &names[1..] {
+        let own_name = own_name.as_deref().filter(|name| !bin.join(name).is_symlink());
+        for alias in names[1..].iter().copied().chain(own_name) {
             fs_err::os::unix::fs::symlink(names[0], bin.join(alias))?;
         }
     }
@@ -71,8 +86,10 @@ fn link_binutils(build: &PackageBuild<'_>, bin: &Path) -> Result<()> {
     let Some((input, toolchain)) = build.toolchain() else { return Ok(()) };
     let of_cc = &toolchain.cc[..toolchain.cc.rfind(['-', '/']).map_or(0, |at| at + 1)];
     let start = toolchain.binutils.as_deref().unwrap_or(of_cc);
-    let tree = build.shared.writer.root().require_tree(input.tree)?;
-    for program in BINUTILS {
+    let tree = build.input_dir(&input.name);
+    let programs =
+        BINUTILS.map(|it| (start, it)).into_iter().chain(LTO_TOOLS.map(|it| (of_cc, it)));
+    for (start, program) in programs {
         let path = format!("{start}{program}");
         if tree.join(&path).symlink_metadata().is_ok() {
             let target = format!("{}/{path}", build.layout.prefix(input.name.as_str()));
@@ -103,6 +120,10 @@ fn search_arguments(build: &PackageBuild<'_>) -> (Vec<String>, Vec<String>) {
         // Last, so that they stand in for the driver's libraries alone.
         let stubs = format!("{}/lib64/stubs", build.layout.prefix("cuda"));
         links.extend([format!("-L{stubs}"), format!("-Wl,-rpath-link,{stubs}")]);
+    }
+    if !build.layout.sites.is_empty() {
+        // A site's libraries need others of the host, and often its newer glibc.
+        links.push("-Wl,--allow-shlib-undefined".into());
     }
     (includes, links)
 }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anyhow::Result;
 
-use crate::{plan::Planned, store::environment::PrefixContents, workspace::Selection};
+use crate::{plan::Planned, workspace::Selection};
 
 pub fn toolchain_file(selection: &Selection) -> Result<String> {
     let plan = &selection.plan;
@@ -35,7 +35,7 @@ pub fn toolchain_file(selection: &Selection) -> Result<String> {
     }
     let mut libraries = Vec::new();
     for package in packages.iter().rev() {
-        let offers = PrefixContents::of(&selection.require(&package.recipe.name)?.dir);
+        let offers = selection.contents(&package.recipe.name)?;
         let runtime = package.recipe.toolchain.iter().flat_map(|toolchain| &toolchain.runtime);
         let inner = offers.libraries.iter().copied().chain(runtime.map(String::as_str));
         libraries.extend(inner.map(|dir| path(package, dir)));

@@ -14,7 +14,7 @@ use self::modulefile::Module;
 use crate::{
     model::{Diagnostic, Encoder, Name, PackageHash},
     plan::Planned,
-    store::environment::{Environment, PrefixContents},
+    store::environment::Environment,
     sys::files,
     workspace::{Context, Selection},
 };
@@ -107,7 +107,7 @@ fn module_names<'a>(
 
 fn module_of(selection: &Selection, package: &Planned) -> Option<Module> {
     let recipe = &package.recipe;
-    let contents = PrefixContents::of(&selection.installed(recipe.name.as_str())?.dir);
+    let contents = selection.contents(&recipe.name).ok()?;
     let prefix_of =
         |name: &str| selection.prefix_of(name).unwrap_or_default().display().to_string();
     let mut environment = Environment::default();

@@ -8,6 +8,7 @@ pub mod compiler;
 pub mod granted;
 pub mod invocation;
 mod killed;
+pub mod portable;
 pub mod protocol;
 pub mod shadow;
 pub mod shim;

@@ -17,6 +17,7 @@ use super::{
     cache::CacheSettings,
     compiler, granted,
     invocation::{Invocation, InvocationKind},
+    portable::Portability,
     protocol,
 };
 
@@ -40,6 +41,7 @@ pub struct Shim {
     pub link_arguments: Vec<String>,
     /// Appended to every link whose result loads libraries.
     pub run_path_arguments: Vec<String>,
+    pub portable: Portability,
     /// The grant server's socket. There is none in `gpudist shell`.
     pub grants: Option<String>,
     pub cache: Option<CacheSettings>,
@@ -93,6 +95,7 @@ pub fn main(arguments: &[OsString]) -> Result<ExitCode> {
         shim.compiler.iter().map(OsString::from).chain(arguments.iter().cloned()).collect();
     anyhow::ensure!(!command.is_empty(), "a launcher needs a compiler to run");
     let invocation = Invocation::parse(&command);
+    shim.portable.apply(&mut command, &invocation)?;
     shim.complete(&mut command, &invocation);
     let has_grant = std::env::var_os(protocol::GRANTED_VARIABLE).is_some();
     if has_grant || invocation.kind == InvocationKind::Other {

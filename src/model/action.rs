@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ActionKey, Encoder, Env, Name, Recipe, Toolchain, TreeDigest, Version};
+use super::{ActionKey, Encoder, Env, Name, Recipe, SiteDirectory, Toolchain, TreeDigest, Version};
 
 /// All that an executor needs to make one tree.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -10,6 +10,9 @@ pub struct Action {
     pub recipe: Arc<Recipe>,
     /// Every package that the build sees, dependencies before dependents.
     pub inputs: Vec<Input>,
+    /// The tree of the recipe's base, which is not among the inputs.
+    #[serde(default)]
+    pub base: Option<TreeDigest>,
     /// The newest glibc that the result may need. It only judges the tree, so the key leaves it out.
     pub glibc: Option<Version>,
     /// Whether the stack's toolchain is the host's, whose runtime libraries the result may then need.
@@ -25,6 +28,9 @@ pub struct Input {
     pub at_run_time: bool,
     pub env: Env,
     pub toolchain: Option<Toolchain>,
+    /// For a site package: where its files are. Its tree only names them and their content.
+    #[serde(default)]
+    pub site: Option<SiteDirectory>,
 }
 
 impl Action {
@@ -37,6 +43,9 @@ impl Action {
                 add(key, value);
             }
         });
+        if let Some(base) = self.base {
+            add("base tree", &base.to_string());
+        }
         for input in &self.inputs {
             add(if input.at_run_time { "run input" } else { "build input" }, input.name.as_str());
             add("tree", &input.tree.to_string());

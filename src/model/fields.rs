@@ -46,6 +46,7 @@ impl Recipe {
             name,
             version,
             cpu,
+            cpu_level,
             system,
             dependencies,
             build_dependencies,
@@ -59,7 +60,11 @@ impl Recipe {
             compiler,
             archs,
             host_tools,
+            host_tool_digests,
             host_programs,
+            base,
+            as_base,
+            site,
             toolchain,
             env,
             about: _,
@@ -72,6 +77,9 @@ impl Recipe {
         visit("name", name.as_str());
         visit("version", version.as_str());
         visit("cpu", cpu);
+        if let Some(level) = cpu_level {
+            visit("cpu-level", &level.to_string());
+        }
         if let Some(system) = system {
             visit("build.system", &system.to_string());
         }
@@ -118,6 +126,18 @@ impl Recipe {
         for (program, digest) in host_programs {
             let digest = digest.map_or("absent".into(), |digest| format!("sha256:{digest}"));
             visit(&format!("host.{program}"), &digest);
+        }
+        for (tool, digest) in host_tool_digests {
+            visit(&format!("host-tools.{tool}"), &format!("sha256:{digest}"));
+        }
+        if let Some(base) = base {
+            visit("base", base.as_str());
+        }
+        if let Some(base) = as_base {
+            visit("base.programs", &words(base.programs.iter().map(String::as_str)));
+        }
+        if let Some(site) = site {
+            visit("site", &site.to_string());
         }
         if let Some(toolchain) = toolchain {
             toolchain.walk(visit);

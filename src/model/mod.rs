@@ -3,19 +3,23 @@
 mod action;
 mod address;
 mod arch;
+mod base;
 mod capacity;
 mod compile;
+mod cpu_level;
 mod diagnostic;
 mod digest;
 mod event;
 mod fields;
 mod host;
+pub mod libraries;
 mod name;
 pub mod path;
 pub mod placeholder;
 mod platform;
 mod recipe;
 mod record;
+mod requirements;
 pub mod secrets;
 mod size;
 mod source;
@@ -26,20 +30,23 @@ mod waiver;
 pub use action::{Action, Input};
 pub use address::{Address, Login};
 pub use arch::{Arch, Archs, Ptx, Tested};
+pub use base::{BASIC_PROGRAMS, Base};
 pub use capacity::Capacity;
 pub use compile::{CompileCounts, JobExit};
+pub use cpu_level::CpuLevel;
 pub use diagnostic::{Diagnostic, Label, Place, Refused, Severity, SourceFile, suggest};
 pub use digest::{ActionKey, ContentDigest, Encoder, PackageHash, TreeDigest};
 pub use event::{Event, Events, PackageOutcome};
 pub use fields::FieldChange;
-pub use host::{Host, HostProgram};
+pub use host::{DirectoryContent, Host, HostProgram};
 pub use name::{Name, ReleaseName};
 pub use platform::Platform;
 pub use recipe::{
     About, Advice, Better, BuildStepKind, Compiler, Env, Metric, OptionValue, Recipe, Resources,
-    Step, System, Test, Toolchain, WorkDir,
+    SiteDirectory, Step, System, Test, Toolchain, WorkDir,
 };
 pub use record::{Mark, Record};
+pub use requirements::UnmetNeed;
 pub use size::ByteSize;
 pub use source::{Download, LocalFile, LocalKind, Patch, PatchText, Source, SourceOrigin};
 pub use text::{Text, Variable};

@@ -8,7 +8,9 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Archs, ByteSize, ContentDigest, Name, Patch, Source, Text, Version, Waiver};
+use super::{
+    Archs, Base, ByteSize, ContentDigest, CpuLevel, Name, Patch, Source, Text, Version, Waiver,
+};
 
 /// Stored in records and releases: a new field needs `#[serde(default)]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,7 +19,10 @@ pub struct Recipe {
     pub version: Version,
     /// As `uname -m` spells it.
     pub cpu: String,
-    /// `None` for a meta package.
+    /// For a package that compiles: the oldest CPU that must run it, if the stack states one.
+    #[serde(default)]
+    pub cpu_level: Option<CpuLevel>,
+    /// `None` for a meta package and a site package.
     pub system: Option<System>,
     /// Needed to build and to run, the implicit ones included.
     pub dependencies: BTreeSet<Name>,
@@ -37,10 +42,22 @@ pub struct Recipe {
     pub compiler: Option<Compiler>,
     /// For a direct dependent of `cuda` that compiles: the device code that it must hold.
     pub archs: Option<Archs>,
-    /// Host programs that the steps may run beyond the POSIX basics. They count by name.
+    /// Host programs that the steps may run beyond the POSIX basics.
     pub host_tools: BTreeSet<String>,
-    /// Host programs that count by content; `None` where this machine lacks one.
+    /// The content of each of those that this machine has.
+    #[serde(default)]
+    pub host_tool_digests: BTreeMap<String, ContentDigest>,
+    /// The host's compilers and build tools, by content; `None` where this machine lacks one.
     pub host_programs: BTreeMap<String, Option<ContentDigest>>,
+    /// The build dependency that the steps see as /usr. Without one, they see the host's.
+    #[serde(default)]
+    pub base: Option<Name>,
+    /// What this package holds, if it is a base itself.
+    #[serde(default)]
+    pub as_base: Option<Base>,
+    /// The directory that this package stands for, if the site owns it.
+    #[serde(default)]
+    pub site: Option<SiteDirectory>,
     /// What this package holds, if it is a toolchain.
     pub toolchain: Option<Toolchain>,
     pub env: Env,
@@ -147,6 +164,22 @@ pub struct Toolchain {
     /// Directories of libraries that built programs need, beyond `lib` and `lib64`.
     #[serde(default)]
     pub runtime: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SiteDirectory {
+    pub path: String,
+    /// `None` where this machine lacks it.
+    pub content: Option<ContentDigest>,
+}
+
+impl fmt::Display for SiteDirectory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.content {
+            Some(digest) => write!(f, "{} sha256:{digest}", self.path),
+            None => write!(f, "{} absent", self.path),
+        }
+    }
 }
 
 /// The environment that a package gives its users and dependents.

@@ -12,6 +12,7 @@ use crate::{
     },
     exec::Isolation,
     model::{Events, Mark, Name, PackageHash, Version},
+    plan::OpenReason,
     schedule::forecast::Forecast,
     sys::limits::Budget,
     workspace::{
@@ -40,6 +41,9 @@ pub struct PlannedPackage {
     /// The fields of a direct change, or the dependencies of an inherited one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changed: Vec<String>,
+    /// Why its steps see the host, if they do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub open: Option<String>,
 }
 
 pub fn plan(
@@ -65,6 +69,11 @@ pub fn plan(
         let change =
             (state != PackageState::Installed).then(|| baselines.change(package)).transpose()?;
         let (change, changed) = change.unzip();
+        let is_denied = state == PackageState::Build
+            && package.recipe.base.is_some()
+            && *unsandboxed.get_or_init(detect);
+        let open = is_denied.then_some(&OpenReason::NoNamespaces);
+        let open = open.or(selection.plan.open.get(&package.recipe.name));
         packages.push(PlannedPackage {
             name: package.recipe.name.clone(),
             version: package.recipe.version.clone(),
@@ -73,6 +82,7 @@ pub fn plan(
             state,
             change,
             changed: changed.unwrap_or_default(),
+            open: open.map(OpenReason::to_string),
         });
     }
     selection.root.check_room(packages.iter().map(|package| &*package.prefix))?;

@@ -57,7 +57,6 @@ impl Renderer<'_> {
         table.post_install.extend(part.post_install.map(|script| self.script(script)));
         for tool in part.host_tools {
             self.findings.problems.extend(host_tool_problem(tool, &self.place(tool)));
-            table.host_tools.insert(tool.get().clone());
         }
         for (key, written) in part.defines {
             if key.is_empty() || key.starts_with('-') || key.contains(['=', ' ', '\n']) {

@@ -87,7 +87,8 @@ impl Graph<'_> {
         node.edges.iter().any(|edge| needs_other[edge.to])
     }
 
-    fn all_that_run_with(&self, id: NodeId) -> Vec<bool> {
+    /// For each package, whether it is `id` or needs that to run.
+    pub fn all_that_run_with(&self, id: NodeId) -> Vec<bool> {
         let dependents = self.run_dependents.get_or_init(|| {
             let mut dependents = vec![Vec::new(); self.nodes.len()];
             for (from, node) in self.nodes.iter().enumerate() {

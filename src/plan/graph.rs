@@ -9,14 +9,15 @@ use std::{
 use super::{
     PlanFindings, PlanRequest,
     options::{self, PackageOptions},
+    planned::OpenReason,
 };
 use crate::{
     model::{Archs, Compiler, Diagnostic, HostProgram, Name, Severity, System},
-    spec::{At, Build, BuildPart, Dependency, Extra, Spec, Stack, When, value_error},
+    spec::{At, Build, BuildPart, CARRIED_BASE, Dependency, Extra, Spec, Stack, When, value_error},
     systems,
 };
 
-/// An index into [`Graph::nodes`], which is in the order of names.
+/// An index into [`Graph::nodes`], which is in the order of names, but for a carried base at the end.
 pub type NodeId = usize;
 
 pub struct Graph<'a> {
@@ -42,6 +43,11 @@ pub struct Node<'a> {
     pub edges: Vec<Edge>,
     pub compiler: Option<Compiler>,
     pub host_programs: Vec<&'static str>,
+    /// For a package with steps, one of these two is set: its base, or why it has none.
+    pub base: Option<NodeId>,
+    pub open: Option<OpenReason>,
+    /// For an open build: the other host programs that it may run.
+    pub host_tools: BTreeSet<&'a str>,
 }
 
 pub struct Edge {
@@ -67,6 +73,10 @@ impl<'a> Node<'a> {
         self.system.is_some_and(|system| systems::of(system).compiles())
     }
 
+    pub fn is_site(&self) -> bool {
+        self.spec.written.site.is_some()
+    }
+
     pub fn edge_to(&self, id: NodeId) -> Option<&Edge> {
         self.edges.binary_search_by_key(&id, |edge| edge.to).ok().map(|index| &self.edges[index])
     }
@@ -80,7 +90,7 @@ impl<'a> Node<'a> {
         })
     }
 
-    fn link(&mut self, edge: Edge) {
+    pub fn link(&mut self, edge: Edge) {
         match self.edges.binary_search_by_key(&edge.to, |known| known.to) {
             Ok(index) => self.edges[index].at_run_time |= edge.at_run_time,
             Err(index) => self.edges.insert(index, edge),
@@ -105,15 +115,22 @@ impl<'a> Graph<'a> {
                 edges: Vec::new(),
                 compiler: None,
                 host_programs: Vec::new(),
+                base: None,
+                open: None,
+                host_tools: BTreeSet::new(),
             };
         let stated_cpu = stack.settings.platform.as_ref().and_then(|platform| platform.value.cpu());
+        let lacks_base =
+            stack.settings.base_name() == Some(CARRIED_BASE) && stack.spec(CARRIED_BASE).is_none();
+        let carried = lacks_base.then(Spec::carried_base);
+        let specs = || stack.specs.values().map(|spec| &**spec).chain(carried);
         let mut graph = Self {
             stack,
             request,
             cpu: stated_cpu.unwrap_or_else(|| request.host.cpu()),
             archs: archs(stack, request, findings),
-            nodes: stack.specs.values().map(|spec| node(spec)).collect(),
-            ids: stack.names().map(Name::as_str).zip(0..).collect(),
+            nodes: specs().map(node).collect(),
+            ids: specs().map(|spec| spec.name.as_str()).zip(0..).collect(),
             host_programs: (["cc", "c++"].into_iter().chain(build_tools()))
                 .map(|name| (name, OnceCell::new()))
                 .collect(),

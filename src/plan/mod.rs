@@ -10,14 +10,19 @@ mod condition;
 pub mod diff;
 mod findings;
 mod graph;
+mod host_access;
 mod names;
 mod options;
 mod order;
 mod planned;
+mod platform;
 mod recipe;
 mod render;
+mod request;
 mod resolution;
+mod resolved;
 mod rules;
+mod site;
 mod sources;
 mod steps;
 #[cfg(test)]
@@ -25,29 +30,14 @@ mod tests;
 
 pub use findings::{PlanFindings, Rule, Violation};
 pub use options::{PackageOptions, option_values};
-pub use planned::{Plan, Planned};
-pub use resolution::{Resolution, ResolvedPackages, Tool, resolve_stack};
+pub use planned::{OpenReason, Plan, Planned};
+pub use platform::Tool;
+pub use request::PlanRequest;
+pub use resolution::{Resolution, resolve_stack};
+pub use resolved::ResolvedPackages;
 pub use rules::ImportedConflict;
 
-use crate::{
-    config::RuleSettings,
-    model::{Host, Refused},
-    spec::Stack,
-};
-
-#[derive(Clone, Copy)]
-pub struct PlanRequest<'a> {
-    /// None means the stack's default.
-    pub targets: &'a [String],
-    /// Whether no targets means every spec, whatever the stack's default.
-    pub all: bool,
-    /// Each as `PACKAGE.OPTION=VALUE`.
-    pub sets: &'a [String],
-    /// In place of the stack's: `80,90`.
-    pub archs: Option<&'a str>,
-    pub rules: &'a RuleSettings,
-    pub host: &'a dyn Host,
-}
+use crate::{model::Refused, spec::Stack};
 
 pub fn plan(stack: &Stack, request: &PlanRequest<'_>) -> Result<Plan, Refused> {
     resolve_stack(stack, request, &[]).into_plan()

@@ -102,7 +102,7 @@ fn targets(graph: &Graph<'_>, findings: &mut PlanFindings) -> Vec<NodeId> {
                 ids.extend(names.iter().filter_map(|name| graph.id(name.value.as_str())))
             }
             None => {
-                ids.extend(0..graph.nodes.len());
+                ids.extend(0..stack.specs.len());
                 findings.problems.extend(stack.misnamed.iter().cloned());
             }
         }

@@ -1,6 +1,6 @@
 //! A stack's packages in build order, each with its hash.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use crate::model::{Archs, Diagnostic, Name, PackageHash, Platform, Recipe, Tested, Version};
 
@@ -26,9 +26,47 @@ pub struct Plan {
     pub targets: Vec<Name>,
     /// The stack's ccache, if anything here compiles. It is planned, and is no one's dependency.
     pub compile_cache: Option<Name>,
+    /// The packages whose steps see the host. A release does not say.
+    pub open: foldhash::HashMap<Name, OpenReason>,
     pub warnings: Vec<Diagnostic>,
     packages: Vec<Planned>,
     positions: foldhash::HashMap<Name, usize>,
+}
+
+/// Why a build sees the host's /usr in place of a base.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OpenReason {
+    HostToolchain,
+    NoBase,
+    OtherCpu { base: String },
+    NoSysroot(Name),
+    NewerGlibc { needed: Version, base: Version },
+    NeededByToolchain,
+    HostProgram(String),
+    HostBuilt(Name),
+    SitePrograms(Name),
+    NoNamespaces,
+}
+
+impl fmt::Display for OpenReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::HostToolchain => write!(f, "the toolchain is the host's"),
+            Self::NoBase => write!(f, "the base is the host's"),
+            Self::OtherCpu { base } => write!(f, "the base is for {base}"),
+            Self::NoSysroot(name) => write!(f, "{name} states no sysroot with a known glibc"),
+            Self::NewerGlibc { needed, base } => {
+                write!(f, "the stack is for glibc {needed}, and the base has {base}")
+            }
+            Self::NeededByToolchain => {
+                write!(f, "the host's compiler builds the toolchain's parts")
+            }
+            Self::HostProgram(program) => write!(f, "it runs the host's {program}"),
+            Self::HostBuilt(name) => write!(f, "it needs {name}, which the host's compiler builds"),
+            Self::SitePrograms(name) => write!(f, "it runs programs of the site package {name}"),
+            Self::NoNamespaces => write!(f, "this machine gives builds no sandbox"),
+        }
+    }
 }
 
 impl Plan {
@@ -44,6 +82,7 @@ impl Plan {
             host_toolchain: false,
             targets: Vec::new(),
             compile_cache: None,
+            open: Default::default(),
             warnings: Vec::new(),
             positions: names.zip(0..).collect(),
             packages,

@@ -10,11 +10,10 @@ use super::{
 };
 use crate::{
     model::{
-        About, ByteSize, Compiler, Diagnostic, Env, Name, Recipe, Resources, Severity, System,
-        Test, Toolchain, Version,
+        About, Base, ByteSize, Compiler, Diagnostic, Env, Name, Recipe, Resources, Severity,
+        System, Test, Toolchain, Version,
     },
     spec::{At, Build, TestEntry},
-    systems,
 };
 
 impl Renderer<'_> {
@@ -28,10 +27,13 @@ impl Renderer<'_> {
             edges.map(|edge| graph.nodes[edge.to].name().clone()).collect()
         };
         let digest = |name| graph.host_program(name).map(|program| program.digest);
+        let cpu_level = graph.stack.settings.cpu_level.as_ref().map(|level| level.value);
+        let with_content = |tool: &&str| Some((tool.to_string(), graph.request.host.tool(tool)?));
         let mut recipe = Recipe {
             name: node.name().clone(),
             version,
             cpu: graph.cpu.into(),
+            cpu_level: cpu_level.filter(|_| node.compiles()),
             system: node.system,
             dependencies: names(true),
             build_dependencies: names(false),
@@ -44,20 +46,23 @@ impl Renderer<'_> {
             expect: BTreeMap::new(),
             compiler: node.compiler.clone(),
             archs: None,
-            host_tools: BTreeSet::new(),
+            host_tools: node.host_tools.iter().map(|&tool| tool.into()).collect(),
+            host_tool_digests: node.host_tools.iter().filter_map(with_content).collect(),
             host_programs: node
                 .host_programs
                 .iter()
                 .map(|&name| (name.into(), digest(name)))
                 .collect(),
+            base: node.base.map(|id| graph.nodes[id].name().clone()),
+            as_base: self.as_base(),
+            site: self.site(),
             toolchain: written.toolchain.as_ref().map(|toolchain| self.toolchain(toolchain)),
             env: self.env(),
             about: About {
                 description: package.and_then(|package| package.description.clone()),
                 license: package.and_then(|package| package.license.clone()),
-                redistributable: package
-                    .and_then(|package| package.redistributable)
-                    .unwrap_or(true),
+                redistributable: !node.is_site()
+                    && package.and_then(|package| package.redistributable).unwrap_or(true),
             },
             options: super::options::public(node.spec, &node.options),
             resources: written
@@ -110,19 +115,17 @@ impl Renderer<'_> {
             let given = table.env.entry("NVCC_APPEND_FLAGS".into()).or_default();
             given.push(&format!(" {flag}").into());
         }
-        let mut host_tools = std::mem::take(&mut table.host_tools);
         steps::add_to(recipe, table);
-        let is_there =
-            |name: &&str| graph.id(name).is_some_and(|id| graph.is_built_with(self.id, id));
-        let interpreter = systems::of(system).interpreter();
-        if !interpreter.iter().any(is_there) {
-            host_tools.extend(interpreter.last().map(|&program| program.into()));
+    }
+
+    fn as_base(&mut self) -> Option<Base> {
+        let written = self.node.spec.written.base.as_ref()?;
+        if self.node.system != Some(System::Unpack) || !self.node.edges.is_empty() {
+            let help =
+                "give it system = \"unpack\" and no dependencies: it is all that its steps see";
+            self.refuse(written, "a base is unpacked from its own sources alone", help);
         }
-        if !recipe.steps.is_empty() {
-            host_tools
-                .extend(graph.stack.settings.host_tools.iter().map(|tool| tool.value.clone()));
-            recipe.host_tools = host_tools;
-        }
+        Some(written.get().clone())
     }
 
     fn front_end_flag(&self) -> Option<&'static str> {

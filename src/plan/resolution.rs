@@ -1,19 +1,21 @@
 //! Plans as much of a stack as can be planned, and finds all that is wrong with it.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use super::{
     ImportedConflict, Plan, PlanFindings, PlanRequest, Planned, Violation,
     build_table::host_tool_problem,
     graph::{Graph, NodeId},
-    options,
+    host_access, options,
     order::BuildSequence,
+    platform::{self, Target},
     render::Renderer,
+    resolved::ResolvedPackages,
     rules,
 };
 use crate::{
-    model::{Compiler, Diagnostic, PackageHash, Place, Platform, Refused, Version},
-    spec::{Spec, Stack},
+    model::{Diagnostic, PackageHash, Refused},
+    spec::Stack,
 };
 
 pub struct Resolution {
@@ -34,92 +36,29 @@ impl Resolution {
     }
 }
 
-/// What rules judge: the planned packages, where their facts are written, and why they are wanted.
-pub struct ResolvedPackages<'a> {
-    pub stack: &'a Stack,
-    pub request: &'a PlanRequest<'a>,
-    pub plan: &'a Plan,
-    pub(super) graph: &'a Graph<'a>,
-    pub(super) order: &'a BuildSequence,
-    pub(super) namesakes: HashMap<NodeId, Vec<NodeId>>,
-}
-
-/// A compiler or build tool, from a spec or from the host.
-#[derive(Clone, Debug)]
-pub struct Tool {
-    /// `gcc` or `clang` for a compiler; otherwise the tool's name.
-    pub family: String,
-    pub version: Version,
-    /// Where its spec gives the version; `None` for the host's.
-    pub place: Option<Place>,
-}
-
-impl ResolvedPackages<'_> {
-    pub fn version_place(&self, name: &str) -> Option<Place> {
-        self.stack.spec(name).map(Spec::version_place)
-    }
-
-    /// `None` where `--archs` gave them.
-    pub fn archs_place(&self) -> Option<Place> {
-        let written = self.stack.settings.archs.as_ref().filter(|_| self.request.archs.is_none());
-        written.map(|archs| archs.place.clone())
-    }
-
-    /// `onnxruntime -> cudnn -> cuda`; `None` for a package that was asked for itself.
-    pub fn needed_by(&self, name: &str) -> Option<String> {
-        self.order.needed_by(self.graph, self.graph.id(name)?)
-    }
-
-    /// Whether `other` is `name` itself, a direct dependency, or needed to run one of those.
-    pub fn is_built_with(&self, name: &str, other: &str) -> bool {
-        let ids = self.graph.id(name).zip(self.graph.id(other));
-        ids.is_some_and(|(id, other)| self.graph.is_built_with(id, other))
-    }
-
-    /// The compiler of a recipe, if its version is known.
-    pub fn compiler(&self, compiler: &Compiler) -> Option<Tool> {
-        match compiler {
-            Compiler::Host => self.host_tool("cc"),
-            Compiler::Package(name) => spec_compiler(self.stack.spec(name.as_str())?),
-        }
-    }
-
-    /// The glibc whose headers the stack compiles with.
-    pub fn toolchain_glibc(&self) -> Option<Version> {
-        platform(self.graph).1
-    }
-
-    /// The host's `cc`, `cmake` or `ninja`, if it is there and its version is known.
-    pub fn host_tool(&self, name: &str) -> Option<Tool> {
-        let program = self.graph.host_program(name)?;
-        Some(Tool {
-            family: program.family.clone(),
-            version: program.version.clone()?,
-            place: None,
-        })
-    }
-}
-
-fn spec_compiler(spec: &Spec) -> Option<Tool> {
-    let is_clang = spec.written.toolchain.as_ref()?.cc.contains("clang");
-    let family = if is_clang { "clang" } else { "gcc" }.into();
-    Some(Tool { family, version: spec.version()?.clone(), place: Some(spec.version_place()) })
-}
-
 pub fn resolve_stack(
     stack: &Stack,
     request: &PlanRequest<'_>,
     lent: &[ImportedConflict],
 ) -> Resolution {
     let mut findings = PlanFindings { problems: stack.problems.clone(), violations: Vec::new() };
-    let graph = Graph::new(stack, request, &mut findings);
+    let mut graph = Graph::new(stack, request, &mut findings);
+    let target = Target::of(&graph);
+    host_access::link(&mut graph, &target, &mut findings);
     check_settings(&graph, &mut findings);
     let order = BuildSequence::new(&graph, &mut findings);
-    let plan = resolve(&graph, &order, &mut findings);
+    let plan = resolve(&graph, &target, &order, &mut findings);
 
     let namesakes = rules::namesakes(stack.names());
-    let resolved =
-        ResolvedPackages { stack, request, plan: &plan, graph: &graph, order: &order, namesakes };
+    let resolved = ResolvedPackages {
+        stack,
+        request,
+        plan: &plan,
+        graph: &graph,
+        target: &target,
+        order: &order,
+        namesakes,
+    };
     for &id in &order.packages {
         resolved.check_dependencies(id, &mut findings);
         let spec = graph.nodes[id].spec;
@@ -180,6 +119,12 @@ fn check_settings(graph: &Graph<'_>, findings: &mut PlanFindings) {
             findings.report(error.at(named.place.clone()).help(help));
         }
     }
+    if let Some(named) = settings.base.as_ref().filter(|_| settings.base_name().is_some())
+        && graph.id(named.value.as_str()).is_none()
+    {
+        findings.report(stack.unknown_package(named.value.as_str()).at(named.place.clone()));
+    }
+    platform::check_cpu_level(graph, findings);
     for tool in &settings.host_tools {
         findings.problems.extend(host_tool_problem(&tool.value, &tool.place));
     }
@@ -188,7 +133,12 @@ fn check_settings(graph: &Graph<'_>, findings: &mut PlanFindings) {
     }
 }
 
-fn resolve(graph: &Graph<'_>, order: &BuildSequence, findings: &mut PlanFindings) -> Plan {
+fn resolve(
+    graph: &Graph<'_>,
+    target: &Target,
+    order: &BuildSequence,
+    findings: &mut PlanFindings,
+) -> Plan {
     // Only in a refused plan does a package lack its hash, because of a fault or a cycle.
     let mut hashes = vec![PackageHash([0; 32]); graph.nodes.len()];
     let mut packages = Vec::with_capacity(order.packages.len());
@@ -206,38 +156,16 @@ fn resolve(graph: &Graph<'_>, order: &BuildSequence, findings: &mut PlanFindings
         hashes[id] = recipe.hash(|name| hashes[graph.id(name.as_str()).unwrap_or(id)]);
         packages.push(Planned { recipe, hash: hashes[id] });
     }
-    let (platform, glibc) = platform(graph);
     let name = graph.stack.settings.name.clone().unwrap_or_else(|| "stack".into());
     let name_of = |id: NodeId| graph.nodes[id].name().clone();
-    let mut plan = Plan::new(name, platform, packages);
-    plan.glibc = plan.platform.glibc().or(glibc);
+    let mut plan = Plan::new(name, target.platform.clone(), packages);
+    plan.glibc = plan.platform.glibc().or(target.toolchain_glibc.clone());
     plan.tested = graph.stack.settings.tested.clone();
     plan.host_toolchain = graph.toolchain().is_none();
+    let open = order.packages.iter().map(|&id| (id, &graph.nodes[id].open));
+    plan.open = open.filter_map(|(id, why)| Some((name_of(id), why.clone()?))).collect();
     plan.archs = graph.archs.clone();
     plan.targets = order.targets.iter().copied().map(name_of).collect();
     plan.compile_cache = order.compile_cache.map(name_of);
     plan
-}
-
-/// The platform, and the glibc that the toolchain links against.
-fn platform(graph: &Graph<'_>) -> (Platform, Option<Version>) {
-    let stated = graph.stack.settings.platform.as_ref().map(|platform| &platform.value);
-    let spec = graph.toolchain().map(|id| graph.nodes[id].spec);
-    let glibc = match spec.and_then(|spec| spec.written.toolchain.as_deref()) {
-        Some(toolchain) if toolchain.glibc.is_some() => toolchain.glibc.clone(),
-        Some(toolchain) if toolchain.sysroot.is_some() => stated.and_then(Platform::glibc),
-        _ => graph.request.host.glibc(),
-    };
-    let platform = stated.cloned().unwrap_or_else(|| {
-        let compiler = match spec {
-            Some(spec) => spec_compiler(spec).map(|tool| (tool.family, tool.version)),
-            None => graph
-                .host_program("cc")
-                .and_then(|cc| Some((cc.family.clone(), cc.version.clone()?))),
-        };
-        let compiler = compiler
-            .map_or("host".into(), |(family, version)| format!("{family}{}", version.major()));
-        Platform::derive(glibc.as_ref(), graph.cpu, &compiler)
-    });
-    (platform, glibc)
 }

@@ -117,7 +117,7 @@ impl ResolvedPackages<'_> {
                 )),
                 None => options::unknown_option(other.spec, option),
             };
-            let theirs = super::compat::place_of(self, name, &[option]);
+            let theirs = self.place_of(name, &[option]);
             let error = theirs
                 .into_iter()
                 .fold(error.at(place), |error, place| error.label(place, format!("{name}'s side")));

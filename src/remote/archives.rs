@@ -73,6 +73,7 @@ impl Repository {
         let partial = downloads.join(archive.sha256.to_string());
         let file = self.fetch(what, archive, &partial, events)?;
         let staging = writer.staging()?;
+        files::drop_default_acl(staging.path());
         let added = unpack(file, archive, staging.path())
             .and_then(|()| writer.add_expected_tree(staging.path(), tree));
         let address = self.transport.address(&archive.path());

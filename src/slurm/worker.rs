@@ -15,7 +15,7 @@ use crate::{
     config::{LimitSettings, SourceSettings},
     exec::{BuiltTree, Ccache, Isolation, PackageBuilder},
     grants::{GrantServer, files as saved},
-    model::{CompileCounts, Diagnostic, Event, Events, Host, Recipe},
+    model::{Action, CompileCounts, Diagnostic, Event, Events, Host, UnmetNeed},
     schedule::trace::AttemptOutcome,
     source::Fetcher,
     store::{Root, RootPath},
@@ -78,7 +78,7 @@ fn build(job: &JobDirectory, order: BuildWork, scratch: &Path) -> Result<JobResu
         let message = format!("the node does not see the source cache, {}", sources.display());
         bail!(Diagnostic::error(message).help("set `dir` under [sources] to a shared directory"));
     }
-    check_node(&recipe, sandboxed, scratch)?;
+    check_node(&task.action, sandboxed, scratch)?;
     task.compile_cache.take_if(|cache| {
         !cache.dir.is_dir() || matches!(&cache.ccache, Ccache::Host(path) if !path.exists())
     });
@@ -126,7 +126,8 @@ fn build(job: &JobDirectory, order: BuildWork, scratch: &Path) -> Result<JobResu
 }
 
 /// The hash was made on another machine, and must hold for this one.
-fn check_node(recipe: &Recipe, sandboxed: bool, scratch: &Path) -> Result<()> {
+fn check_node(action: &Action, sandboxed: bool, scratch: &Path) -> Result<()> {
+    let recipe = &action.recipe;
     let choose = "choose other nodes with `partition` or `constraint` under [slurm]";
     let machine = HostPrograms::new(scratch);
     for (name, digest) in &recipe.host_programs {
@@ -135,8 +136,19 @@ fn check_node(recipe: &Recipe, sandboxed: bool, scratch: &Path) -> Result<()> {
             bail!(Diagnostic::error(message).help(format!("give the stack its own, or {choose}")));
         }
     }
-    if let Some(tool) = recipe.host_tools.iter().find(|tool| host::find(tool).is_none()) {
-        bail!(Diagnostic::error(format!("the node has no `{tool}`")).help(choose));
+    for tool in &recipe.host_tools {
+        let message = match machine.tool(tool) {
+            None => format!("the node has no `{tool}`"),
+            Some(found) if Some(&found) == recipe.host_tool_digests.get(tool) => continue,
+            Some(_) => format!("the node's `{tool}` is not the one that the hash covers"),
+        };
+        bail!(Diagnostic::error(message).help(choose));
+    }
+    let sites = action.inputs.iter().filter_map(|input| Some((&input.name, input.site.as_ref()?)));
+    let mut unmet = UnmetNeed::all([&**recipe], &machine);
+    unmet.extend(sites.filter_map(|(name, site)| UnmetNeed::of_site(name, site, &machine)));
+    if let Some(need) = unmet.first() {
+        bail!(Diagnostic::error(format!("on the node, {}", need.message())).help(choose));
     }
     if sandboxed && let Some(denial) = sandbox::denial(scratch)? {
         let help = format!("set `sandbox = \"off\"` in the config, or {choose}");

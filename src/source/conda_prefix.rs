@@ -1,5 +1,6 @@
 //! Conda packages name their prefix by a placeholder, and list the files that hold it.
-//! Only text files are rewritten: their programs find libraries through `$ORIGIN`.
+//! A binary is rewritten only where the prefix fits in that place: it finds its libraries through
+//! `$ORIGIN` anyway.
 
 use std::path::Path;
 
@@ -31,18 +32,15 @@ pub fn replace(dir: &Path, prefix: &str) -> Result<()> {
             continue;
         };
         let path = merge::locate_entry(dir, Path::new(&file.path))?;
-        if file.file_mode.as_deref() == Some("binary") || path.is_symlink() {
+        let is_binary = file.file_mode.as_deref() == Some("binary");
+        if is_binary && prefix.len() > placeholder.len() || path.is_symlink() {
             continue;
         }
         let old = fs_err::read(&path)?;
-        let mut new = Vec::with_capacity(old.len());
-        let mut done = 0;
-        for start in memchr::memmem::find_iter(&old, &placeholder) {
-            new.extend_from_slice(&old[done..start]);
-            new.extend_from_slice(prefix.as_bytes());
-            done = start + placeholder.len();
-        }
-        new.extend_from_slice(&old[done..]);
+        let new = match is_binary {
+            true => in_c_strings(&old, &placeholder, prefix),
+            false => in_text(&old, &placeholder, prefix),
+        };
         fs_err::write(path, new)?;
     }
     let info = dir.join("info");
@@ -50,6 +48,32 @@ pub fn replace(dir: &Path, prefix: &str) -> Result<()> {
         fs_err::remove_dir_all(info)?;
     }
     Ok(())
+}
+
+fn in_text(old: &[u8], placeholder: &str, prefix: &str) -> Vec<u8> {
+    let mut new = Vec::with_capacity(old.len());
+    let mut done = 0;
+    for start in memchr::memmem::find_iter(old, placeholder) {
+        new.extend_from_slice(&old[done..start]);
+        new.extend_from_slice(prefix.as_bytes());
+        done = start + placeholder.len();
+    }
+    new.extend_from_slice(&old[done..]);
+    new
+}
+
+/// Each string is padded with NULs to its old length, so that no offset moves.
+fn in_c_strings(old: &[u8], placeholder: &str, prefix: &str) -> Vec<u8> {
+    let mut new = Vec::with_capacity(old.len());
+    while let Some(found) = memchr::memmem::find(&old[new.len()..], placeholder.as_bytes()) {
+        let start = new.len() + found;
+        let end = memchr::memchr(0, &old[start..]).map_or(old.len(), |length| start + length);
+        new.extend_from_slice(&old[new.len()..start]);
+        new.extend(in_text(&old[start..end], placeholder, prefix));
+        new.resize(end, 0);
+    }
+    new.extend_from_slice(&old[new.len()..]);
+    new
 }
 
 fn listing(dir: &Path) -> Result<Vec<CondaPath>> {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{At, When, format::ValueTable};
+use super::{At, When, value::ValueTable};
 use crate::model::System;
 
 /// `[build]` holds all that `[[build.extra]]` does, and serde cannot both flatten a table and refuse

@@ -5,9 +5,9 @@ use std::{borrow::Cow, collections::BTreeMap, fmt};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
 
-use super::{At, Build, When};
+use super::{At, Build, When, value::ValueTable};
 use crate::model::{
-    Advice, Metric, Name, OptionValue, Range, Resources, Severity, Toolchain, Version, Waiver,
+    Advice, Base, Metric, Name, OptionValue, Range, Resources, Severity, Toolchain, Version, Waiver,
 };
 
 /// One external of a gpudist stack.
@@ -40,6 +40,10 @@ pub struct SpecFile {
     /// For users and dependents of the package.
     pub env: Option<EnvTable>,
     pub toolchain: Option<At<Toolchain>>,
+    /// Makes this package what closed builds can see as /usr.
+    pub base: Option<At<Base>>,
+    /// In place of [build] and sources: a directory that the site owns.
+    pub site: Option<SiteTable>,
     /// What `gpudist test` runs. Never hashed.
     #[serde(default)]
     pub test: Vec<TestEntry>,
@@ -59,6 +63,13 @@ pub struct Package {
     pub license: Option<String>,
     /// Whether a release may hold the built files. True by default.
     pub redistributable: Option<bool>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SiteTable {
+    /// Such as "/opt/vendor/mpi". It counts by its content, and is never copied or published.
+    pub path: At<String>,
 }
 
 /// A range, or a table with one.
@@ -178,16 +189,6 @@ pub struct Conflict {
     pub severity: Option<Severity>,
     /// There is no conflict while the package applies this patch.
     pub fixed_by: Option<String>,
-}
-
-pub type ValueTable = BTreeMap<At<String>, At<Value>>;
-
-/// A value that may hold `{{…}}`.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(untagged)]
-pub enum Value {
-    Scalar(OptionValue),
-    List(Vec<OptionValue>),
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

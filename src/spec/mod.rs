@@ -18,18 +18,18 @@ mod settings;
 mod stack;
 mod stack_file;
 pub mod template;
+mod value;
 mod when;
 
 pub use at::At;
 pub use build::{Build, BuildPart, Extra};
 pub use files::{FileContent, FileKind, StackFiles};
-pub use format::{
-    Conflict, Dependency, OneOrMany, PatchEntry, SourceEntry, SpecFile, TestEntry, Value,
-};
+pub use format::{Conflict, Dependency, OneOrMany, PatchEntry, SourceEntry, SpecFile, TestEntry};
 pub use package::{LocalSource, Spec};
 pub use parse::{parse_site, value_error};
-pub use settings::{Layer, Placed, Settings};
-pub use stack::{STACK_FILE, Stack, load, load_in_parallel};
+pub use settings::{CARRIED_BASE, Layer, Placed, STACK_FILE, Settings};
+pub use stack::{Stack, load, load_in_parallel};
+pub use value::Value;
 pub use when::When;
 
 #[test]

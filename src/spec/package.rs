@@ -4,11 +4,11 @@ use std::{
     io,
     ops::Range,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
 use super::{
-    At, Layer, PatchEntry, SpecFile, StackFiles, local,
+    At, CARRIED_BASE, Layer, PatchEntry, SpecFile, StackFiles, local,
     parse::{MAX_FILE_LEN, Parsed, parse},
     template,
 };
@@ -85,6 +85,18 @@ impl Spec {
     /// A spec from its bytes alone, with none of the files that it names.
     pub fn parse(name: Name, shown: String, bytes: Vec<u8>) -> Self {
         Self::from_parsed(name, PathBuf::new(), 0, parse(shown, bytes))
+    }
+
+    /// The spec of [`CARRIED_BASE`], for a stack that has none of that name.
+    pub fn carried_base() -> &'static Self {
+        static SPEC: LazyLock<Spec> = LazyLock::new(|| {
+            let name = CARRIED_BASE.parse().expect("it is a name");
+            let bytes = include_bytes!("../../specs/gpudist-base.toml");
+            let mut spec = Spec::parse(name, format!("{CARRIED_BASE}.toml"), bytes.into());
+            spec.local_sources.resize(spec.written.source.len(), None);
+            spec
+        });
+        &SPEC
     }
 
     fn from_parsed(name: Name, path: PathBuf, layer: usize, parsed: Parsed<SpecFile>) -> Self {

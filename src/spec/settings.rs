@@ -8,12 +8,17 @@ use std::{
 };
 
 use super::{
-    At, Conflict, STACK_FILE, StackFiles,
+    At, Conflict, StackFiles,
     parse::{MAX_FILE_LEN, Parsed, parse, value_error},
     stack_file::StackFile,
 };
-use crate::model::{Arch, Diagnostic, Name, OptionValue, Place, Platform, Ptx, SourceFile, Tested};
+use crate::model::{
+    Arch, CpuLevel, Diagnostic, Name, OptionValue, Place, Platform, Ptx, SourceFile, Tested,
+};
 
+pub const STACK_FILE: &str = "stack.toml";
+/// The base of a stack that names none. gpudist carries its spec.
+pub const CARRIED_BASE: &str = "gpudist-base";
 const MAX_LAYERS: usize = 16;
 
 /// A value, and its place in one of the stack files.
@@ -45,6 +50,9 @@ pub struct Settings {
     pub name: Option<String>,
     /// `None` for the host's.
     pub toolchain: Option<Placed<Name>>,
+    /// As written; see [`Self::base_name`].
+    pub base: Option<Placed<Name>>,
+    pub cpu_level: Option<Placed<CpuLevel>>,
     pub platform: Option<Placed<Platform>>,
     pub default: Option<Vec<Placed<Name>>>,
     pub host_tools: Vec<Placed<String>>,
@@ -100,6 +108,12 @@ impl Settings {
         settings
     }
 
+    /// `None` where every build sees the host.
+    pub fn base_name(&self) -> Option<&str> {
+        let name = self.base.as_ref().map_or(CARRIED_BASE, |base| base.value.as_str());
+        (self.toolchain.is_some() && name != "host").then_some(name)
+    }
+
     fn read_layer(
         &self,
         files: &dyn StackFiles,
@@ -146,6 +160,12 @@ impl Settings {
         self.name = stack.name.or(self.name.take());
         if let Some(toolchain) = stack.toolchain {
             self.toolchain = (toolchain.as_str() != "host").then(|| placed(file, toolchain));
+        }
+        if let Some(base) = stack.base {
+            self.base = Some(placed(file, base));
+        }
+        if let Some(level) = stack.cpu_level {
+            self.cpu_level = Some(placed(file, level));
         }
         if let Some(platform) = stack.platform {
             self.platform = Some(placed(file, platform));

@@ -6,10 +6,8 @@ use std::{
     sync::Arc,
 };
 
-use super::{Settings, Spec, StackFiles, parse::value_error};
+use super::{STACK_FILE, Settings, Spec, StackFiles, parse::value_error};
 use crate::model::{Diagnostic, Name, Refused};
-
-pub const STACK_FILE: &str = "stack.toml";
 
 /// Cheap to clone. A faulty spec is still in it, and refuses the plans that need it.
 #[derive(Clone, Debug)]

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{At, Conflict, format::NumberOrText};
-use crate::model::{Name, OptionValue, Platform, Ptx, Tested};
+use crate::model::{CpuLevel, Name, OptionValue, Platform, Ptx, Tested};
 
 /// What all specs of a gpudist stack share.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -28,6 +28,10 @@ pub struct StackTable {
     pub name: Option<String>,
     /// A spec with a [toolchain] table, or "host", which is the default.
     pub toolchain: Option<At<Name>>,
+    /// A spec with a [base] table, which builds see as /usr, or "host". By default "gpudist-base".
+    pub base: Option<At<Name>>,
+    /// The oldest CPU that must run what is compiled. By default the compiler's own baseline.
+    pub cpu_level: Option<At<CpuLevel>>,
     /// Such as "el8_amd64_gcc12". Derived from the toolchain when absent.
     pub platform: Option<At<Platform>>,
     /// What a bare command works on. Every spec when absent.

@@ -40,6 +40,7 @@ fn is_empty(dir: &Path) -> bool {
 pub fn create(dir: &Path) -> Result<()> {
     make_room(dir)?;
     fs_err::create_dir_all(dir)?;
+    files::drop_default_acl(dir);
     Ok(fs_err::write(dir.join(MARKER), "")?)
 }
 

@@ -256,9 +256,13 @@ impl Root {
         tree_in(&self.dir, digest)
     }
 
-    /// The tree of one of the action's inputs. Empty for a package that is none.
+    /// The files of one of the action's inputs. Empty for a package that is none.
     pub fn input_dir(&self, action: &Action, name: &Name) -> PathBuf {
-        action.input(name.as_str()).and_then(|input| self.tree(input.tree)).unwrap_or_default()
+        let dir = action.input(name.as_str()).and_then(|input| match &input.site {
+            Some(site) => Some(site.path.as_str().into()),
+            None => self.tree(input.tree),
+        });
+        dir.unwrap_or_default()
     }
 
     pub fn require_tree(&self, digest: TreeDigest) -> Result<PathBuf> {

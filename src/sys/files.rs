@@ -173,3 +173,10 @@ pub fn user_dir(variable: &str, fallback: &str) -> Option<PathBuf> {
     let named = std::env::var_os(variable).map(PathBuf::from).filter(|dir| dir.is_absolute());
     Some(named.or_else(|| Some(std::env::home_dir()?.join(fallback)))?.join("gpudist"))
 }
+
+/// Keeps what is made in `dir` from inheriting an ACL, as on a shared project disk. A sandbox has
+/// no number for the groups in one, so `cp -a` fails there; and it overrides the umask.
+pub fn drop_default_acl(dir: &Path) {
+    // Most directories have none, and some file systems cannot.
+    let _ = rustix::fs::removexattr(dir, "system.posix_acl_default");
+}

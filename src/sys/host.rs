@@ -1,18 +1,26 @@
-//! The machine's own programs. What is learnt of one is remembered until its files change.
+//! The machine's own programs and directories. What is learnt of one is remembered until its files change.
 
 use std::{
     collections::BTreeMap,
     ffi::CStr,
+    fs::File,
+    io::{BufRead, BufReader, Read},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::Mutex,
+    sync::{Mutex, PoisonError},
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::files;
-use crate::model::{ContentDigest, Encoder, Host, HostProgram, Version};
+use super::{
+    content::{self, FileStamp},
+    files, loader,
+};
+use crate::model::{
+    ContentDigest, CpuLevel, DirectoryContent, Encoder, Host, HostProgram, Version,
+    libraries::is_of_glibc,
+};
 
 /// Where `name` is on the user's `PATH`.
 pub fn find(name: &str) -> Option<PathBuf> {
@@ -41,55 +49,84 @@ pub fn name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
+/// The interpreter that a script's first line names.
+pub fn interpreter_of(script: &Path) -> Option<PathBuf> {
+    let line = BufReader::new(File::open(script).ok()?.take(256)).lines().next()?.ok()?;
+    Some(line.strip_prefix("#!")?.split_whitespace().next()?.into())
+}
+
 pub struct HostPrograms {
     cache_dir: PathBuf,
     cpu: String,
-    known: Mutex<BTreeMap<String, Option<HostProgram>>>,
+    programs: Mutex<BTreeMap<String, Option<HostProgram>>>,
+    tools: Mutex<BTreeMap<String, Option<ContentDigest>>>,
+    directories: Mutex<BTreeMap<String, Result<DirectoryContent, String>>>,
+}
+
+/// What a program is made of, and what it says of itself.
+struct ProgramParts {
+    files: Vec<PathBuf>,
+    family: String,
+    version: Option<Version>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Remembered {
     format: u32,
-    files: Vec<Stamp>,
+    stamps: Vec<(PathBuf, FileStamp)>,
     program: HostProgram,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
-struct Stamp {
-    path: PathBuf,
-    inode: u64,
-    size: u64,
-    modified: (i64, i64),
+fn stamp_of(path: &Path) -> Option<FileStamp> {
+    path.metadata().ok().as_ref().map(FileStamp::from)
 }
 
-impl Stamp {
-    fn of(path: &Path) -> Option<Self> {
-        let found = path.metadata().ok()?;
-        let modified = (found.mtime(), found.mtime_nsec());
-        Some(Self { path: path.into(), inode: found.ino(), size: found.size(), modified })
-    }
+fn once<T: Clone>(known: &Mutex<BTreeMap<String, T>>, key: &str, find: impl FnOnce() -> T) -> T {
+    let mut known = known.lock().unwrap_or_else(PoisonError::into_inner);
+    known.entry(key.into()).or_insert_with(find).clone()
 }
 
 impl HostPrograms {
     /// `cache_dir` is the user's.
     pub fn new(cache_dir: &Path) -> Self {
         let cpu = rustix::system::uname().machine().to_string_lossy().into_owned();
-        Self { cache_dir: cache_dir.join("host"), cpu, known: Mutex::default() }
+        let (programs, tools, directories) = Default::default();
+        Self { cache_dir: cache_dir.join("host"), cpu, programs, tools, directories }
     }
 
-    fn recall_or_probe(&self, name: &str) -> Option<HostProgram> {
-        let path = find(name)?;
+    fn memory_file(&self, label: &str, path: &Path) -> PathBuf {
         let key = ContentDigest::of(path.as_os_str().as_encoded_bytes());
-        let memory = self.cache_dir.join(format!("{name}-{}.json", key.short()));
+        self.cache_dir.join(format!("{label}-{}.json", key.short()))
+    }
+
+    fn recall_or_probe(
+        &self,
+        label: &str,
+        path: &Path,
+        probe: impl FnOnce() -> ProgramParts,
+    ) -> Option<HostProgram> {
+        let memory = self.memory_file(label, path);
         if let Ok(Some(old)) = files::read_json::<Remembered>(&memory, 1)
-            && old.files.iter().all(|stamp| Stamp::of(&stamp.path).as_ref() == Some(stamp))
+            && old.stamps.iter().all(|(path, stamp)| stamp_of(path) == Some(*stamp))
         {
             return Some(old.program);
         }
-        let probed = probe(name, &path)?;
-        // A read-only cache only costs the next run a probe.
-        let _ = files::write_json(&memory, &probed);
-        Some(probed.program)
+        let ProgramParts { files, family, version } = probe();
+        let (mut encoder, mut stamps) = (Encoder::new("host program"), Vec::new());
+        // A wrapper script's bytes stay the same when what it runs is upgraded.
+        encoder.add(version.as_ref().map_or("", Version::as_str));
+        for file in files {
+            let stamp = stamp_of(&file)?;
+            encoder.add(File::open(&file).and_then(ContentDigest::of_reader).ok()?.0);
+            stamps.push((file, stamp));
+        }
+        let program = HostProgram { digest: encoder.into(), family, version };
+        if !stamps.iter().any(|(_, stamp)| stamp.is_recent()) {
+            // A read-only cache only costs the next run a probe.
+            let remembered = Remembered { format: 1, stamps, program: program.clone() };
+            let _ = files::write_json(&memory, &remembered);
+        }
+        Some(program)
     }
 }
 
@@ -104,12 +141,51 @@ impl Host for HostPrograms {
     }
 
     fn program(&self, name: &str) -> Option<HostProgram> {
-        let mut known = self.known.lock().ok()?;
-        known.entry(name.into()).or_insert_with(|| self.recall_or_probe(name)).clone()
+        once(&self.programs, name, || {
+            let path = find(name)?;
+            self.recall_or_probe(name, &path, || parts_of_program(name, &path))
+        })
+    }
+
+    fn cpu_level(&self) -> Option<CpuLevel> {
+        let mut lines = BufReader::new(File::open("/proc/cpuinfo").ok()?).lines();
+        let flags = lines.find(|line| line.as_ref().map_or(true, |it| it.starts_with("flags")))?;
+        CpuLevel::of_flags(&flags.ok()?)
+    }
+
+    fn tool(&self, name: &str) -> Option<ContentDigest> {
+        once(&self.tools, name, || {
+            let path = find(name)?;
+            Some(self.recall_or_probe("tool", &path, || parts_of_tool(name, &path))?.digest)
+        })
+    }
+
+    fn directory(&self, path: &str) -> Result<DirectoryContent, String> {
+        once(&self.directories, path, || {
+            let memory = self.memory_file("directory", path.as_ref());
+            content::of_directory(path.as_ref(), &memory).map_err(|error| format!("{error:#}"))
+        })
     }
 }
 
-fn probe(name: &str, path: &Path) -> Option<Remembered> {
+/// The file, its interpreter, and the libraries that they load. The shell and glibc, which every
+/// open build uses unhashed, are left out.
+fn parts_of_tool(name: &str, path: &Path) -> ProgramParts {
+    let is_basic = |it: &PathBuf| ["sh", "bash", "env"].iter().any(|name| it.ends_with(name));
+    let interpreter = interpreter_of(path).filter(|it| !is_basic(it) && is_program(it));
+    let mut files: Vec<_> = [path.into()].into_iter().chain(interpreter).collect();
+    // `$ORIGIN` is that of the real file.
+    let binary = files.last().and_then(|file| file.canonicalize().ok());
+    let libraries = binary.iter().flat_map(|it| loader::loaded_with(it, &BTreeMap::new()));
+    let is_own = |library: &PathBuf| {
+        let name = library.file_name().unwrap_or_default().to_string_lossy();
+        library.is_absolute() && !is_of_glibc(&name)
+    };
+    files.extend(libraries.filter(is_own));
+    ProgramParts { files, family: name.into(), version: None }
+}
+
+fn parts_of_program(name: &str, path: &Path) -> ProgramParts {
     let ask = |argument: &str| {
         let output =
             Command::new(path).arg(argument).env("LC_ALL", "C").stdin(Stdio::null()).output();
@@ -130,13 +206,5 @@ fn probe(name: &str, path: &Path) -> Option<Remembered> {
     }
     let number = banner.split_whitespace().find(|word| word.starts_with(char::is_numeric));
     let version = version.as_deref().or(number).and_then(|text| text.parse::<Version>().ok());
-    let files = parts.iter().map(|part| Stamp::of(part)).collect::<Option<_>>()?;
-    let mut encoder = Encoder::new("host program");
-    // A wrapper script's bytes stay the same when what it runs is upgraded.
-    encoder.add(version.as_ref().map_or("", Version::as_str));
-    for part in &parts {
-        encoder.add(ContentDigest::of_reader(std::fs::File::open(part).ok()?).ok()?.0);
-    }
-    let program = HostProgram { digest: encoder.into(), family: family.into(), version };
-    Some(Remembered { format: 1, files, program })
+    ProgramParts { files: parts, family: family.into(), version }
 }

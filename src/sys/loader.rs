@@ -2,6 +2,8 @@
 
 use std::{
     collections::BTreeMap,
+    ffi::{CStr, OsStr, c_int, c_void},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -33,4 +35,22 @@ pub fn version_of(library: &Path) -> Option<Version> {
     let real = library.canonicalize().ok()?;
     let (_, version) = real.file_name()?.to_str()?.split_once(".so.")?;
     version.parse().ok().filter(|_| version.contains('.'))
+}
+
+/// The shared libraries that this process has loaded, without the loader.
+pub fn own_libraries() -> Vec<PathBuf> {
+    unsafe extern "C" fn note(info: *mut libc::dl_phdr_info, _: usize, list: *mut c_void) -> c_int {
+        // SAFETY: glibc passes a valid entry, and `list` is the vector below.
+        unsafe {
+            let name = CStr::from_ptr((*info).dlpi_name).to_bytes();
+            if name.contains(&b'/') && (*info).dlpi_addr != libc::getauxval(libc::AT_BASE) {
+                (*list.cast::<Vec<PathBuf>>()).push(OsStr::from_bytes(name).into());
+            }
+        }
+        0
+    }
+    let mut libraries = Vec::<PathBuf>::new();
+    // SAFETY: the callback keeps no pointer.
+    unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut libraries).cast()) };
+    libraries
 }

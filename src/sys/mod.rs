@@ -2,6 +2,7 @@
 
 pub mod archive;
 pub mod child;
+mod content;
 pub mod files;
 pub mod git;
 pub mod gpu;

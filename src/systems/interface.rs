@@ -1,6 +1,6 @@
 //! What planning and building ask of a build system.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crate::model::{Diagnostic, Recipe, Step, Text, WorkDir};
 
@@ -122,7 +122,6 @@ pub struct BuildTable {
     pub targets: Vec<Text>,
     pub install_targets: Option<Vec<Text>>,
     pub runpath: Vec<Text>,
-    pub host_tools: BTreeSet<String>,
     pub post_install: Vec<Text>,
     pub defines: BTreeMap<String, Text>,
     pub env: BTreeMap<String, Text>,

@@ -81,6 +81,7 @@ impl Selection {
             true => Ok(None),
             false => self.root.find(platform, &package.recipe, package.hash),
         };
+        let find = |package| Ok(find(package)?.map(|installed| at_site(package, installed)));
         self.installed = self.plan.packages().iter().map(find).collect::<Result<_>>()?;
         self.drop_stranded();
         Ok(())
@@ -119,7 +120,7 @@ impl Selection {
     }
 
     pub fn set_installed(&mut self, position: usize, installed: Installed) {
-        self.installed[position] = Some(installed);
+        self.installed[position] = Some(at_site(&self.plan.packages()[position], installed));
     }
 
     /// Fails, with the command that builds it, if the package is not installed.
@@ -150,12 +151,20 @@ impl Selection {
     pub fn prefix(&self, package: &Planned) -> PathBuf {
         match self.installed(package.recipe.name.as_str()) {
             Some(installed) => installed.prefix.clone(),
+            None if let Some(site) = &package.recipe.site => site.path.as_str().into(),
             None => self.root.prefix(&self.plan.platform, &package.recipe, package.hash),
         }
     }
 
     pub fn prefix_of(&self, name: &str) -> Option<PathBuf> {
         self.plan.get(name).map(|package| self.prefix(package))
+    }
+
+    /// What an installed package offers.
+    pub fn contents(&self, name: &Name) -> Result<PrefixContents> {
+        let installed = self.require(name)?;
+        let is_site = self.plan.get(name.as_str()).is_some_and(|it| it.recipe.site.is_some());
+        Ok(PrefixContents::of(if is_site { &installed.prefix } else { &installed.dir }))
     }
 
     pub fn work_tree(&self, name: &Name) -> Option<&Path> {
@@ -168,7 +177,7 @@ impl Selection {
         let prefix_of = |name: &str| self.prefix_of(name).unwrap_or_default().display().to_string();
         let mut environment = Environment::default();
         for Planned { recipe, .. } in self.plan.run_closure(names) {
-            let contents = PrefixContents::of(&self.require(&recipe.name)?.dir);
+            let contents = self.contents(&recipe.name)?;
             environment.add(&recipe.name, &contents, &recipe.env, &prefix_of);
             environment.add_run_path(&prefix_of(recipe.name.as_str()), &contents);
         }
@@ -178,9 +187,17 @@ impl Selection {
     /// What building `package` takes. All of its dependencies are installed.
     pub fn action(&self, package: &Planned) -> Result<Action> {
         let recipe = &package.recipe;
+        let mut to_build = recipe.build_dependencies.clone();
+        to_build.retain(|name| Some(name) != recipe.base.as_ref());
         Ok(Action {
             recipe: recipe.clone(),
-            inputs: self.inputs(&recipe.dependencies, &recipe.build_dependencies)?,
+            inputs: self.inputs(&recipe.dependencies, &to_build)?,
+            base: recipe
+                .base
+                .as_ref()
+                .map(|name| self.require(name))
+                .transpose()?
+                .map(|it| it.tree),
             glibc: self.plan.glibc.clone(),
             host_toolchain: self.plan.host_toolchain,
         })
@@ -195,7 +212,7 @@ impl Selection {
             while let Some((name, is_expanded)) = pending.pop() {
                 let Some(Planned { recipe, .. }) = self.plan.get(name.as_str()) else { continue };
                 if is_expanded {
-                    let Recipe { env, toolchain, .. } = &**recipe;
+                    let Recipe { env, toolchain, site, .. } = &**recipe;
                     let (name, tree) = (name.clone(), self.require(name)?.tree);
                     inputs.push(Input {
                         name,
@@ -203,6 +220,7 @@ impl Selection {
                         at_run_time,
                         env: env.clone(),
                         toolchain: toolchain.clone(),
+                        site: site.clone(),
                     });
                 } else if visited.insert(name) {
                     pending.push((name, true));
@@ -211,6 +229,14 @@ impl Selection {
             }
         }
         Ok(inputs)
+    }
+}
+
+/// A site package is used from its own directory. The root holds only its record.
+fn at_site(package: &Planned, installed: Installed) -> Installed {
+    match &package.recipe.site {
+        Some(site) => Installed { prefix: site.path.as_str().into(), ..installed },
+        None => installed,
     }
 }
 

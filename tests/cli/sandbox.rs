@@ -119,6 +119,8 @@ fn a_user_builds_with_namespaces_and_where_they_are_denied() {
     };
     let first = denied("build --json").ok();
     assert_eq!(first.stderr.matches("building without a sandbox").count(), 1, "{}", first.stderr);
+    let first =
+        first.says("(user.max_user_namespaces is 0)").says("`sysctl user.max_user_namespaces=");
     assert_eq!(first.field("ask", "marks"), r#"["unsandboxed"]"#);
     as_user(&world, "env -i \"$(gpudist path ask)/bin/ask\"").ok().prints("42 /");
     assert_eq!(denied("build --json").ok().field("ask", "result"), "installed");
@@ -132,4 +134,44 @@ fn a_user_builds_with_namespaces_and_where_they_are_denied() {
     world.config("sandbox = \"require\"\n");
     world.script("locked", &[], "true");
     denied("build").refused().says("requires the sandbox");
+}
+
+#[test]
+fn without_network_namespaces_a_build_is_still_cut_off_and_unmarked() {
+    let world = World::new();
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    let script = format!(
+        "echo 'int main() {{}}' | $CC -xc -
+         if (echo > /dev/tcp/127.0.0.1/{port}) 2> $PREFIX/said; then exit 1; fi"
+    );
+    world.script("probe", &[], &script);
+    let deny = "echo 0 > /proc/sys/user/max_net_namespaces";
+    let built = as_user(&world, &format!("unshare -r sh -c '{deny}; gpudist build --json'"));
+    assert_eq!(built.ok().omits("warning").field("probe", "marks"), "[]");
+    as_user(&world, "cat $(gpudist path probe)/said").ok().prints("socket: Network is unreachable");
+}
+
+#[test]
+fn a_default_acl_on_the_root_does_not_reach_a_build() {
+    let world = World::new();
+    // Version 2, and then tag, permissions and id for: owner, group, group 4242, mask, others.
+    let entries = [(1u16, 7u16, !0u32), (4, 7, !0), (8, 7, 4242), (0x10, 7, !0), (0x20, 5, !0)];
+    let mut acl = 2u32.to_le_bytes().to_vec();
+    for (tag, permissions, id) in entries {
+        acl.extend(
+            [&tag.to_le_bytes()[..], &permissions.to_le_bytes(), &id.to_le_bytes()].concat(),
+        );
+    }
+    fs::create_dir(&world.root).unwrap();
+    let flags = rustix::fs::XattrFlags::empty();
+    rustix::fs::setxattr(&world.root, "system.posix_acl_default", &acl, flags).unwrap();
+    world.script(
+        "first",
+        &[],
+        "mkdir d; touch d/f; cp -a d $PREFIX; stat -c %a d/f > $PREFIX/mode",
+    );
+    world.script("second", &["first"], "cp -a $FIRST_ROOT/d $PREFIX");
+    world.build("");
+    assert_eq!(world.read(world.prefix("first").join("mode")), "644\n");
 }

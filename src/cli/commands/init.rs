@@ -15,7 +15,7 @@ pub struct Args {
     /// Where specs/ and patches/ go
     #[arg(default_value = ".")]
     dir: PathBuf,
-    /// Write a minimal stack, which uses the host's compiler
+    /// Write a minimal stack, with only a compiler and build tools
     #[arg(long)]
     empty: bool,
 }

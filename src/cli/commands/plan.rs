@@ -1,4 +1,4 @@
-use std::process::ExitCode;
+use std::{collections::BTreeMap, process::ExitCode};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -86,13 +86,35 @@ fn text(report: &PlanReport) -> String {
         count => format!(", {count} to download"),
     };
     format!(
-        "{}\n{} to build{downloads}, {} installed, for {} in {}\n{}\n{}",
+        "{}\n{} to build{downloads}, {} installed, for {} in {}\n{}{}\n{}",
         table(rows),
         count(PackageState::Build),
         count(PackageState::Installed),
         selection.plan.platform,
         selection.root.dir().display(),
+        open_builds(packages),
         budget.explain(),
         forecast.as_ref().map(forecast::describe).unwrap_or_default(),
     )
+}
+
+/// A line for each reason.
+fn open_builds(packages: &[PlannedPackage]) -> String {
+    const MOST_NAMED: usize = 8;
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    for package in packages {
+        if let Some(reason) = &package.open {
+            by_reason.entry(reason).or_default().push(package.name.as_str());
+        }
+    }
+    let line = |(reason, names): (&String, Vec<&str>)| {
+        let names = match names.split_at_checked(MOST_NAMED) {
+            Some((first, rest @ [_, ..])) => {
+                format!("{} and {} more", first.join(", "), rest.len())
+            }
+            _ => names.join(", "),
+        };
+        format!("open to the host's files, as {reason}: {names}\n")
+    };
+    by_reason.into_iter().map(line).collect()
 }

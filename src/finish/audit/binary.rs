@@ -13,13 +13,13 @@ use super::{
 };
 use crate::{
     finish::runpath::{
-        closure::{
-            LibraryClosure, is_in_stubs, is_of_compiler, is_of_driver, is_of_glibc,
-            split_placeholder, stem,
-        },
+        closure::{LibraryClosure, is_in_stubs, split_placeholder},
         elf::{DynamicSection, LE, map_file},
     },
-    model::{Compiler, FindingKind, Version},
+    model::{
+        Compiler, FindingKind, Version,
+        libraries::{is_of_compiler, is_of_driver, is_of_glibc, stem},
+    },
 };
 
 pub fn check(paths: &PathAudit<'_>, file: &Path, elf: &DynamicSection<'_>) -> Vec<AuditFinding> {
@@ -48,6 +48,7 @@ pub fn check(paths: &PathAudit<'_>, file: &Path, elf: &DynamicSection<'_>) -> Ve
             || has_host_runtime && is_of_compiler(library)
             || closure.find(library, &dirs).is_some()
             || dirs.iter().any(in_work_tree)
+            || closure.is_needed_by_site(library)
     };
     for library in elf.needed() {
         if library.contains('/') {

@@ -4,10 +4,13 @@ use std::path::{Path, PathBuf};
 
 use super::finding::AuditFinding;
 use crate::{
-    finish::runpath::closure::{
-        LibraryClosure, is_in_stubs, is_of_compiler, is_of_glibc, split_placeholder,
+    finish::runpath::closure::{LibraryClosure, is_in_stubs, split_placeholder},
+    model::{
+        FindingKind,
+        libraries::{is_of_compiler, is_of_glibc},
+        path::escapes,
+        placeholder,
     },
-    model::{FindingKind, path::escapes, placeholder},
 };
 
 /// Every machine has these.
@@ -31,7 +34,8 @@ impl PathAudit<'_> {
 
     /// Judges `path`, which a file uses as its `role`: "has … as its run path".
     pub fn judge(&self, path: &str, role: &str) -> Option<AuditFinding> {
-        let (kind, what, help) = match split_placeholder(path) {
+        let in_site = self.closure.under_site(path);
+        let (kind, what, help) = match split_placeholder(in_site.as_deref().unwrap_or(path)) {
             _ if self.is_allowed(path) => return None,
             Some((name, _)) if self.closure.is_there_at_run_time(&name) => return None,
             Some((name, _)) => (

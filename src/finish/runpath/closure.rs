@@ -7,44 +7,12 @@ use std::{
     rc::Rc,
 };
 
+use super::elf::{DynamicSection, map_file};
 use crate::model::{
     Action, Input, Name, Text, Toolchain, Variable,
     path::{escapes, normalize},
     placeholder,
 };
-
-#[rustfmt::skip]
-const GLIBC: [&str; 16] = [
-    "libc", "libm", "libdl", "libpthread", "librt", "libutil", "libresolv", "libanl", "libmvec",
-    "libBrokenLocale", "libthread_db", "libc_malloc_debug", "libnss_files", "libnss_dns",
-    "libnss_compat", "ld64",
-];
-const DRIVER: [&str; 5] =
-    ["libcuda", "libcudadebugger", "libnvcuvid", "libnvoptix", "libnvcuextend"];
-#[rustfmt::skip]
-const COMPILER_RUNTIME: [&str; 14] = [
-    "libstdc++", "libgcc_s", "libgomp", "libatomic", "libgfortran", "libquadmath", "libitm",
-    "libasan", "libtsan", "liblsan", "libubsan", "libc++", "libc++abi", "libomp",
-];
-
-/// `libz` of `libz.so.1`.
-pub fn stem(library: &str) -> &str {
-    library.split_once(".so").map_or(library, |(stem, _)| stem)
-}
-
-pub fn is_of_glibc(library: &str) -> bool {
-    GLIBC.contains(&stem(library))
-        || library.starts_with("ld-linux")
-        || ["libcrypt.so.1", "libnsl.so.1"].contains(&library)
-}
-
-pub fn is_of_driver(library: &str) -> bool {
-    DRIVER.contains(&stem(library)) || library.starts_with("libnvidia-")
-}
-
-pub fn is_of_compiler(library: &str) -> bool {
-    COMPILER_RUNTIME.contains(&stem(library))
-}
 
 /// Whether `path` is in a directory of link-time stand-ins for real libraries.
 pub fn is_in_stubs(path: &Path) -> bool {
@@ -70,6 +38,7 @@ pub struct LibraryClosure<'a> {
     pub action: &'a Action,
     input_dir: &'a dyn Fn(&Name) -> PathBuf,
     inputs: OnceCell<HashMap<&'a Name, &'a Input>>,
+    sites: OnceCell<Vec<(&'a Name, PathBuf)>>,
     /// The names in each directory, by its canonical path.
     listings: RefCell<HashMap<String, Rc<BTreeSet<String>>>>,
 }
@@ -80,7 +49,14 @@ impl<'a> LibraryClosure<'a> {
         action: &'a Action,
         input_dir: &'a dyn Fn(&Name) -> PathBuf,
     ) -> Self {
-        Self { tree, action, input_dir, inputs: OnceCell::new(), listings: RefCell::default() }
+        Self {
+            tree,
+            action,
+            input_dir,
+            inputs: OnceCell::new(),
+            sites: OnceCell::new(),
+            listings: RefCell::default(),
+        }
     }
 
     fn input(&self, name: &Name) -> Option<&'a Input> {
@@ -93,11 +69,13 @@ impl<'a> LibraryClosure<'a> {
     }
 
     /// Whether `file`, relative to the tree, is ever loaded or run. A sysroot and stubs only
-    /// serve the linker.
+    /// serve the linker, and a base runs only as a sandbox's /usr.
     pub fn runs(&self, file: &Path) -> bool {
         let toolchain = self.action.recipe.toolchain.as_ref();
         let sysroot = toolchain.and_then(|toolchain| toolchain.sysroot.as_ref());
-        !sysroot.is_some_and(|sysroot| file.starts_with(sysroot)) && !is_in_stubs(file)
+        !sysroot.is_some_and(|sysroot| file.starts_with(sysroot))
+            && !is_in_stubs(file)
+            && self.action.recipe.as_base.is_none()
     }
 
     /// The canonical path of `relative` in the tree.
@@ -110,8 +88,41 @@ impl<'a> LibraryClosure<'a> {
     pub fn expand(&self, entry: &str, file: &Path) -> String {
         match entry.strip_prefix("$ORIGIN").or_else(|| entry.strip_prefix("${ORIGIN}")) {
             Some(rest) => self.own(&file.with_file_name("")) + rest,
-            None => entry.into(),
+            None => self.under_site(entry).unwrap_or_else(|| entry.into()),
         }
+    }
+
+    /// The canonical form of a path in a site package's directory.
+    pub fn under_site(&self, path: &str) -> Option<String> {
+        self.sites().iter().find_map(|(name, dir)| {
+            let rest = Path::new(path).strip_prefix(dir).ok()?;
+            Some(format!("{}/{}", placeholder::of(name), rest.display()))
+        })
+    }
+
+    /// Each site package's directory, by its given path and by its real one.
+    fn sites(&self) -> &[(&'a Name, PathBuf)] {
+        self.sites.get_or_init(|| {
+            let inputs = self.action.inputs.iter();
+            let given =
+                inputs.filter_map(|it| Some((&it.name, PathBuf::from(&it.site.as_ref()?.path))));
+            let real =
+                given.clone().filter_map(|(name, dir)| Some((name, dir.canonicalize().ok()?)));
+            given.chain(real).collect()
+        })
+    }
+
+    /// Whether a library of a site package needs `library`, which the site then provides too.
+    pub fn is_needed_by_site(&self, library: &str) -> bool {
+        let needs_it = |file: PathBuf| {
+            let Ok(bytes) = map_file(&file) else { return false };
+            let elf = DynamicSection::parse(&bytes, &self.action.recipe.cpu);
+            elf.is_some_and(|elf| elf.needed().contains(&library))
+        };
+        let sites = self.sites().iter().filter(|(name, _)| self.is_there_at_run_time(name));
+        let dirs = sites.flat_map(|(_, dir)| [dir.join("lib"), dir.join("lib64")]);
+        let entries = dirs.filter_map(|dir| std::fs::read_dir(dir).ok()).flatten().flatten();
+        entries.map(|entry| entry.path()).filter(|path| path.is_file()).any(needs_it)
     }
 
     /// Where the canonical `path` is on disk, if it is in the tree or in an input.

@@ -13,12 +13,15 @@ use std::{
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
+pub use self::edit::ElfEdit;
 use self::{
-    closure::{LibraryClosure, canonical, is_of_driver, is_of_glibc, split_placeholder},
-    edit::ElfEdit,
+    closure::{LibraryClosure, canonical, split_placeholder},
     elf::{DynamicSection, map_file},
 };
-use crate::model::{Action, Name};
+use crate::model::{
+    Action, Name,
+    libraries::{is_of_driver, is_of_glibc},
+};
 
 /// Adds to each program and library of `tree` the recipe's `runpath`, and the directory of each
 /// needed library that its run path misses. A file that lacks nothing keeps its bytes.

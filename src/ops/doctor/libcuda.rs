@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    InstalledStack,
     check::{Check, CheckStatus},
+    installed::InstalledStack,
 };
 use crate::{finish::runpath::closure::is_in_stubs, model::Version, sys::loader};
 

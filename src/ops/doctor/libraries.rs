@@ -8,8 +8,8 @@ use std::{
 use walkdir::WalkDir;
 
 use super::{
-    InstalledStack,
     check::{Check, CheckStatus},
+    installed::InstalledStack,
 };
 use crate::{
     config::DoctorSettings,

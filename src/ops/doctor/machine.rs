@@ -4,10 +4,10 @@ use std::path::Path;
 
 use super::check::{Check, CheckStatus};
 use crate::{
-    model::{ByteSize, Host},
-    plan::Plan,
+    model::{ByteSize, Host, Severity, UnmetNeed},
+    plan::{Plan, Planned},
     sys::{gpu, sandbox},
-    workspace::Context,
+    workspace::{Context, Selection},
 };
 
 /// The shipped toolchain and CUDA, with their sources, take about as much.
@@ -32,6 +32,39 @@ pub fn platform(plan: &Plan, host: &dyn Host) -> Check {
     }
 }
 
+fn unmet(topic: &'static str, need: &UnmetNeed) -> Check {
+    let is_fatal = need.severity() == Severity::Error;
+    let status = if is_fatal { CheckStatus::Problem } else { CheckStatus::Warning };
+    status.on(topic, need.message()).help(need.help())
+}
+
+pub fn cpu_level(plan: &Plan, host: &dyn Host) -> Option<Check> {
+    let needed = plan.packages().iter().filter_map(|it| it.recipe.cpu_level).max()?;
+    Some(match host.cpu_level() {
+        Some(present) if present >= needed => CheckStatus::Ok
+            .on("cpu", format!("the stack needs {needed}, and this machine's is {present}")),
+        present => unmet("cpu", &UnmetNeed::CpuLevel { needed, present }),
+    })
+}
+
+pub fn site_packages(selection: &Selection, host: &dyn Host) -> Vec<Check> {
+    let plan = &selection.plan;
+    let check = |package: &Planned| {
+        let (name, planned) = (&package.recipe.name, package.recipe.site.as_ref()?);
+        // A plan of specs has the directory as it is now, and the last build has it as it was.
+        let last_built = || {
+            let last = selection.root.installs_of(&plan.platform, name).into_iter().next()?;
+            last.record().ok()?.recipe.site.clone().filter(|site| site.path == planned.path)
+        };
+        let built = selection.installed(name.as_str()).is_none().then(last_built).flatten();
+        Some(match UnmetNeed::of_site(name, built.as_ref().unwrap_or(planned), host) {
+            Some(need) => unmet("site", &need),
+            None => CheckStatus::Ok.on("site", format!("{name} is at {}", planned.path)),
+        })
+    };
+    plan.run_closure(&plan.targets).into_iter().filter_map(check).collect()
+}
+
 pub fn gdrdrv(plan: &Plan) -> Check {
     match (gpu::gdrdrv_is_loaded(), plan.get("gdrcopy")) {
         (true, _) => CheckStatus::Ok.on("gdrdrv", "loaded"),
@@ -44,11 +77,12 @@ pub fn gdrdrv(plan: &Plan) -> Check {
 
 pub fn namespaces() -> Check {
     let denial = || sandbox::denial(&tempfile::tempdir()?.path().canonicalize()?);
-    match denial().unwrap_or_else(|error| Some(format!("{error:#}"))) {
-        None => CheckStatus::Ok.on("namespaces", "allowed, so builds can be sandboxed"),
-        Some(why) => CheckStatus::Warning
-            .on("namespaces", format!("denied ({why})"))
-            .help("builds still work, but their results are marked `unsandboxed`"),
+    match denial() {
+        Ok(None) => CheckStatus::Ok.on("namespaces", "allowed, so builds can be sandboxed"),
+        Ok(Some(denial)) => CheckStatus::Warning
+            .on("namespaces", format!("denied ({denial}), so results are marked `unsandboxed`"))
+            .help(denial.cure),
+        Err(error) => CheckStatus::Note.on("namespaces", format!("cannot try them: {error:#}")),
     }
 }
 

@@ -2,19 +2,18 @@
 
 mod check;
 mod gpu;
+mod installed;
 mod libcuda;
 mod libraries;
 mod machine;
-
-use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::Result;
 use serde::Serialize;
 
 pub use self::check::{Check, CheckStatus};
-use self::{gpu::GpuChecker, libcuda::Libcuda};
+use self::{gpu::GpuChecker, installed::InstalledStack, libcuda::Libcuda};
 use crate::{
-    model::{Arch, Recipe, Version},
+    model::{Arch, Version},
     sys,
     workspace::{Context, Selection},
 };
@@ -32,13 +31,6 @@ pub struct DoctorReport {
     pub checks: Vec<Check>,
 }
 
-/// As much of the stack as is installed.
-struct InstalledStack<'a> {
-    packages: Vec<(&'a Recipe, PathBuf)>,
-    /// What `gpudist run` would add to the environment.
-    env: BTreeMap<String, String>,
-}
-
 pub fn doctor(
     context: &Context,
     selection: &Selection,
@@ -48,10 +40,15 @@ pub fn doctor(
     let is_here = elsewhere.driver.is_none() && elsewhere.gpus.is_empty();
     let built = InstalledStack::of(selection)?;
     let mut checks = Vec::from_iter(is_here.then(|| machine::platform(plan, &context.machine)));
+    if is_here {
+        checks.extend(machine::cpu_level(plan, &context.machine));
+        checks.extend(machine::site_packages(selection, &context.machine));
+    }
     match plan.get("cuda") {
         Some(cuda) => {
-            let judge = GpuChecker { plan, cuda: &cuda.recipe.version, rules: &context.site.rules };
-            checks.extend(driver_and_gpus(&judge, &built, elsewhere, is_here));
+            let checker =
+                GpuChecker { plan, cuda: &cuda.recipe.version, rules: &context.site.rules };
+            checks.extend(driver_and_gpus(&checker, &built, elsewhere, is_here));
             checks.extend(libraries::check(&built, &plan.tested, &context.site.doctor));
         }
         None => checks.push(
@@ -71,7 +68,7 @@ pub fn doctor(
 }
 
 fn driver_and_gpus(
-    judge: &GpuChecker<'_>,
+    checker: &GpuChecker<'_>,
     built: &InstalledStack<'_>,
     elsewhere: &TargetMachine,
     is_here: bool,
@@ -84,8 +81,8 @@ fn driver_and_gpus(
     }
     gpus.sort();
     gpus.dedup();
-    let mut checks: Vec<_> = gpus.iter().map(|&gpu| judge.gpu(gpu)).collect();
-    checks.extend(gpus.iter().filter_map(|&gpu| judge.cudnn(gpu)));
+    let mut checks: Vec<_> = gpus.iter().map(|&gpu| checker.gpu(gpu)).collect();
+    checks.extend(gpus.iter().filter_map(|&gpu| checker.cudnn(gpu)));
     match &here.absence {
         _ if !gpus.is_empty() => {}
         Some(why) if is_here => {
@@ -116,7 +113,7 @@ fn driver_and_gpus(
         ),
     };
     match compat.as_ref().or(kernel) {
-        Some(driver) => checks.push(judge.driver(driver, &gpus)),
+        Some(driver) => checks.push(checker.driver(driver, &gpus)),
         None if is_here => {}
         None => checks.push(
             CheckStatus::Warning
@@ -124,24 +121,7 @@ fn driver_and_gpus(
                 .help("give it with --driver"),
         ),
     }
-    checks.extend(gpus.iter().filter_map(|&gpu| judge.driver_knows(kernel?, gpu)));
+    checks.extend(gpus.iter().filter_map(|&gpu| checker.driver_knows(kernel?, gpu)));
     checks.push(check);
     checks
-}
-
-impl<'a> InstalledStack<'a> {
-    fn of(selection: &'a Selection) -> Result<Self> {
-        let installed = |recipe: &'a Recipe| {
-            Some((recipe, selection.installed(recipe.name.as_str())?.dir.clone()))
-        };
-        let needed = selection.plan.run_closure(&selection.plan.targets);
-        let packages: Vec<_> =
-            needed.iter().filter_map(|planned| installed(&planned.recipe)).collect();
-        let names: Vec<_> = packages.iter().map(|(recipe, _)| recipe.name.clone()).collect();
-        let env = selection.environment(&names)?.apply(|variable| std::env::var(variable).ok());
-        Ok(Self {
-            packages,
-            env: env.into_iter().filter(|(name, _)| name.starts_with("LD_")).collect(),
-        })
-    }
 }

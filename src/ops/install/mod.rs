@@ -18,8 +18,10 @@ use serde::Serialize;
 use crate::{
     build::PackageResult,
     model::{
-        Diagnostic, Event, Host, Name, PackageOutcome, Platform, Record, ReleaseName, TreeDigest,
+        Diagnostic, Event, Host, Name, PackageOutcome, Platform, Record, Refused, ReleaseName,
+        Severity, TreeDigest, UnmetNeed,
     },
+    plan::Plan,
     remote::{InstalledRelease, KeyId, Manifest, ManifestPackage, Repository, Signed, Subject},
     store::{Installed, Root, RootWriter},
     sys::parallel,
@@ -165,6 +167,7 @@ fn check_ahead(
         let help = format!("to install it for other machines, give `--platform {platform}`");
         bail!(Diagnostic::error(message).help(help).refuse());
     }
+    check_machine(context, offer, &plan_of(manifest, root, &[])?)?;
     let earlier = InstalledRelease::read(root.dir(), name)?;
     if let Some(earlier) = earlier.iter().find(|earlier| earlier.manifest.platform == *platform) {
         let results = |manifest: &Manifest| -> Vec<_> {
@@ -193,6 +196,22 @@ fn check_ahead(
         context.events.report(warning.note("marked", marked.join(", ")));
     }
     Ok(())
+}
+
+/// The stack's CPU level and site packages. With `--platform`, it is for other machines.
+fn check_machine(context: &Context, offer: &PublishedRelease<'_>, plan: &Plan) -> Result<()> {
+    let to_run = plan.run_closure(&plan.targets);
+    let mut refusals = Vec::new();
+    for need in UnmetNeed::all(to_run.iter().map(|it| &*it.recipe), &context.machine) {
+        if need.severity() == Severity::Error && offer.platform.is_none() {
+            let help =
+                format!("to install it for other machines, give `--platform {}`", plan.platform);
+            refusals.push(Diagnostic::error(need.message()).help(help));
+        } else {
+            context.events.report(Diagnostic::warning(need.message()));
+        }
+    }
+    if refusals.is_empty() { Ok(()) } else { Err(Refused(refusals).into()) }
 }
 
 /// A hash names one prefix, and a package that is not reproducible has other bytes in each build.

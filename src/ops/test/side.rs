@@ -8,7 +8,7 @@ use super::TestOptions;
 use crate::{
     build,
     model::{Name, Recipe, Test, Variable},
-    store::environment::{Environment, PrefixContents},
+    store::environment::Environment,
     testing::{TestCase, TestResult},
     workspace::{Context, Selection},
 };
@@ -91,14 +91,14 @@ impl TestedStack {
         let names = recipe.build_dependencies.iter().chain([&recipe.name]);
         for package in self.selection.plan.run_closure(names) {
             let Recipe { name, env: own, .. } = &*package.recipe;
-            if let Some(installed) = self.selection.installed(name.as_str()) {
-                env.add(name, &PrefixContents::of(&installed.dir), own, &|name| self.prefix(name));
+            if let Ok(contents) = self.selection.contents(name) {
+                env.add(name, &contents, own, &|name| self.prefix(name));
             }
         }
         for package in self.selection.plan.run_closure([&recipe.name]) {
             let name = package.recipe.name.as_str();
-            if let Some(installed) = self.selection.installed(name) {
-                env.add_run_path(&self.prefix(name), &PrefixContents::of(&installed.dir));
+            if let Ok(contents) = self.selection.contents(&package.recipe.name) {
+                env.add_run_path(&self.prefix(name), &contents);
             }
         }
         env.set.insert("PREFIX".into(), self.prefix(recipe.name.as_str()));

@@ -5,7 +5,6 @@ use std::collections::{BTreeSet, HashMap};
 use super::{
     flags::{ABI_MACRO, cxx11_abi, prebuilt_major},
     judge::CUDA,
-    place_of,
 };
 use crate::{
     model::{Diagnostic, Name, OptionValue, Recipe},
@@ -66,7 +65,7 @@ impl AbiTrait {
         };
         let own_word = own.map_or(other.as_str(), |(_, word)| word);
         for (package, word, value) in [(name, own_word, ours), (other, their_word, theirs)] {
-            if let Some(place) = place_of(resolved, package, &[word]) {
+            if let Some(place) = resolved.place_of(package, &[word]) {
                 diagnostic = diagnostic.label(place, value);
             }
         }
@@ -145,7 +144,7 @@ pub fn prebuilts(resolved: &ResolvedPackages<'_>, cuda: &Recipe) -> Vec<AbiMisma
         let tags = ["cuda", "cuda-", "cu"].map(|tag| format!("{tag}{major}"));
         let diagnostic = Diagnostic::error(message)
             .label(
-                place_of(resolved, name, &tags.each_ref().map(String::as_str))?,
+                resolved.place_of(name, &tags.each_ref().map(String::as_str))?,
                 format!("the file is {file}"),
             )
             .label(resolved.version_place(CUDA)?, format!("cuda {}", cuda.version))

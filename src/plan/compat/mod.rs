@@ -78,26 +78,6 @@ pub(super) fn check(resolved: &ResolvedPackages<'_>, findings: &mut PlanFindings
     }
 }
 
-/// Where the first of `words` stands in `package`'s options or spec, or else its version.
-pub(super) fn place_of(
-    resolved: &ResolvedPackages<'_>,
-    package: &Name,
-    words: &[&str],
-) -> Option<Place> {
-    let overrides = resolved.stack.settings.options.get(package);
-    let overridden = words.iter().find_map(|word| overrides?.value.get(*word));
-    let spec = resolved.stack.spec(package.as_str())?;
-    let text = &spec.file.text;
-    let is_code = |at: usize| {
-        !text[..at].rsplit('\n').next().is_some_and(|line| line.trim_start().starts_with('#'))
-    };
-    let written =
-        words.iter().find_map(|word| text.match_indices(word).find(|&(at, _)| is_code(at)));
-    let written =
-        written.map_or_else(|| spec.version_place(), |(at, word)| spec.place(at..at + word.len()));
-    Some(overridden.map_or(written, |option| option.place.clone()))
-}
-
 /// A plan as the rules see it.
 struct CompatInput<'a> {
     resolved: &'a ResolvedPackages<'a>,
@@ -177,7 +157,7 @@ impl<'a> CompatInput<'a> {
     /// What `side` is, and where that is written or else comes from.
     fn locate(&self, side: &Culprit<'_>) -> (String, Result<Place, &'static str>) {
         let resolved = self.resolved;
-        let in_spec = |words| place_of(resolved, &self.package(side)?, words);
+        let in_spec = |words| resolved.place_of(&self.package(side)?, words);
         match side {
             Culprit::Version(name) => {
                 let place = match *name {
@@ -192,7 +172,7 @@ impl<'a> CompatInput<'a> {
             Culprit::Arch(arch) if let Some(package) = self.own_archs.get(arch) => {
                 let words =
                     [format!("sm_{arch}"), format!("compute_{arch}"), "CUDA_ARCHITECTURES".into()];
-                let place = place_of(resolved, package, &words.each_ref().map(String::as_str));
+                let place = resolved.place_of(package, &words.each_ref().map(String::as_str));
                 (format!("sm_{arch}"), place.ok_or("in its flags"))
             }
             Culprit::Arch(arch) => {
@@ -205,7 +185,7 @@ impl<'a> CompatInput<'a> {
             Culprit::Dialect(dialect) => {
                 let flag = format!("c++{:02}", dialect.year);
                 let place =
-                    place_of(resolved, &dialect.package, &["CUDA_STANDARD", &flag, "cudaflags"]);
+                    resolved.place_of(&dialect.package, &["CUDA_STANDARD", &flag, "cudaflags"]);
                 (format!("C++{:02}", dialect.year), place.ok_or("in its flags"))
             }
         }

@@ -9,11 +9,13 @@ use rustix::{
     mount::{self, MountFlags, MountPropagationFlags, UnmountFlags},
 };
 
-use super::{Mount, namespaces::BUILDER_ID};
+use super::command::{BUILDER_ID, Mount};
 
 /// What the host's shell and tools need to run.
 const SYSTEM: [&str; 8] =
     ["usr", "bin", "sbin", "lib", "lib32", "lib64", "etc/alternatives", "etc/ld.so.cache"];
+/// Links into a base's /usr.
+const MERGED: [&str; 4] = ["bin", "sbin", "lib", "lib64"];
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 /// Where the host's root is while the new one is put together.
 const HOST: &str = "/.host";
@@ -35,12 +37,9 @@ pub(super) fn replace_root(view: &[Mount]) -> Result<()> {
     for dir in ["/etc", "/dev/shm", "/proc", "/var"] {
         fs_err::create_dir_all(dir)?;
     }
-    for path in SYSTEM.map(|name| Path::new("/").join(name)) {
-        match on_host(&path).read_link() {
-            Ok(target) => symlink(target, &path)?,
-            Err(_) if on_host(&path).exists() => read_only(&path, &path)?,
-            Err(_) => {}
-        }
+    match view.iter().find(|entry| matches!(entry, Mount::Base { .. })) {
+        Some(Mount::Base { usr }) => show_base(usr)?,
+        _ => show_host()?,
     }
     for device in DEVICES.map(|name| Path::new("/dev").join(name)) {
         if on_host(&device).exists() {
@@ -67,10 +66,48 @@ pub(super) fn replace_root(view: &[Mount]) -> Result<()> {
             Mount::ReadOnly { from, at } => read_only(from, at)?,
             Mount::Writable { from, at } => bind(from, at)?,
             Mount::Empty { at } => empty(at)?,
+            Mount::Base { .. } => {}
         }
     }
     mount::unmount(HOST, UnmountFlags::DETACH).context("cannot leave the host's root")?;
     Ok(fs_err::remove_dir(HOST)?)
+}
+
+fn show_host() -> Result<()> {
+    for path in SYSTEM.map(|name| Path::new("/").join(name)) {
+        match on_host(&path).read_link() {
+            Ok(target) => symlink(target, &path)?,
+            Err(_) if on_host(&path).exists() => read_only(&path, &path)?,
+            Err(_) => {}
+        }
+    }
+    Ok(())
+}
+
+fn show_base(usr: &Path) -> Result<()> {
+    read_only(usr, Path::new("/usr"))?;
+    Ok(MERGED.iter().try_for_each(|dir| symlink(format!("usr/{dir}"), format!("/{dir}")))?)
+}
+
+/// Makes the directory `at`, even inside a read-only mount, as a site package under /usr needs.
+fn create_mount_point(at: &Path) -> Result<()> {
+    match fs_err::create_dir_all(at) {
+        Err(error) if error.kind() == std::io::ErrorKind::ReadOnlyFilesystem => {}
+        other => return Ok(other?),
+    }
+    // A tmpfs covers the deepest directory that exists, and gets all that it held.
+    let parent = at.ancestors().find(|dir| dir.is_dir()).unwrap_or(at);
+    std::env::set_current_dir(parent)?;
+    empty(parent)?;
+    for entry in fs_err::read_dir(".")? {
+        let name = PathBuf::from(entry?.file_name());
+        match name.read_link() {
+            Ok(target) => symlink(target, parent.join(&name))?,
+            Err(_) => bind_visible(&name, &parent.join(&name))?,
+        }
+    }
+    std::env::set_current_dir("/")?;
+    Ok(fs_err::create_dir_all(at)?)
 }
 
 fn empty(at: &Path) -> Result<()> {
@@ -80,15 +117,17 @@ fn empty(at: &Path) -> Result<()> {
 }
 
 fn bind(from: &Path, at: &Path) -> Result<()> {
-    let source = on_host(from);
+    bind_visible(&on_host(from), at).with_context(|| format!("cannot mount {}", from.display()))
+}
+
+fn bind_visible(source: &Path, at: &Path) -> Result<()> {
     if source.is_dir() {
-        fs_err::create_dir_all(at)?;
+        create_mount_point(at)?;
     } else if !at.exists() {
         fs_err::create_dir_all(at.parent().unwrap_or(at))?;
         fs_err::File::create(at)?;
     }
-    mount::mount_bind_recursive(&source, at)
-        .with_context(|| format!("cannot mount {}", from.display()))
+    Ok(mount::mount_bind_recursive(source, at)?)
 }
 
 fn read_only(from: &Path, at: &Path) -> Result<()> {

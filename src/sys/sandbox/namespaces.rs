@@ -13,10 +13,10 @@ use rustix::{
     thread::UnshareFlags,
 };
 
-use super::{Mount, SandboxedCommand, end_with, exit_code, mounts};
-
-/// Every build runs as this user and group, whoever started it.
-pub(super) const BUILDER_ID: u32 = 1000;
+use super::{
+    command::{BUILDER_ID, Mount, SandboxedCommand, end_with, exit_code},
+    mounts, network,
+};
 
 fn enter(namespaces: UnshareFlags) -> io::Result<()> {
     let (user, group) = (getuid().as_raw(), getgid().as_raw());
@@ -28,12 +28,10 @@ fn enter(namespaces: UnshareFlags) -> io::Result<()> {
 }
 
 pub(super) fn run(job: &SandboxedCommand, view: &[Mount], parent: i32) -> Result<u8> {
-    let namespaces = UnshareFlags::NEWNS
-        | UnshareFlags::NEWPID
-        | UnshareFlags::NEWNET
-        | UnshareFlags::NEWUTS
-        | UnshareFlags::NEWIPC;
+    let namespaces =
+        UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWUTS | UnshareFlags::NEWIPC;
     enter(namespaces).context("cannot create namespaces")?;
+    network::cut_off()?;
     end_with(parent, Signal::KILL)?;
     let (lifeline, held) = io::pipe()?;
     // SAFETY: this process has one thread, so the child may go on as it likes.
@@ -53,7 +51,9 @@ pub(super) fn run(job: &SandboxedCommand, view: &[Mount], parent: i32) -> Result
     }
     mounts::replace_root(view)?;
     rustix::system::sethostname(b"localhost")?;
-    raise_loopback().context("cannot bring up the loopback interface")?;
+    if job.command.is_empty() {
+        return Ok(0);
+    }
     reap_until(job.spawn()?.id() as i32)
 }
 
@@ -67,20 +67,6 @@ fn reap_until(child: i32) -> Result<u8> {
             Err(error) => return Err(error.into()),
         }
     }
-}
-
-/// Build-time tests often talk to themselves.
-fn raise_loopback() -> io::Result<()> {
-    use std::os::fd::AsRawFd;
-    let socket = std::os::unix::net::UnixDatagram::unbound()?;
-    // SAFETY: all zeros is a valid `ifreq`, and the call only reads it.
-    let failed = unsafe {
-        let mut request: libc::ifreq = std::mem::zeroed();
-        request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
-        request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_RUNNING) as _;
-        libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS, &request) != 0
-    };
-    if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
 /// Runs `command` with pid 1, or with any pid where namespaces are denied. The caller has one thread.

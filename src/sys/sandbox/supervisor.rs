@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};
 
-use super::{SandboxedCommand, end_with, exit_code};
+use super::command::{SandboxedCommand, end_with, exit_code};
 
 static COMMAND: AtomicI32 = AtomicI32::new(0);
 

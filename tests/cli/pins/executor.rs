@@ -66,3 +66,12 @@ fn cmake_is_given_what_it_always_was() {
     world.append("specs/observed.toml", "[build-dependencies]\nobserve = \"*\"\n");
     assert_pinned("given-to-cmake.txt", &observations(&world), RAISE_THE_SCHEME);
 }
+
+#[test]
+fn an_open_build_is_given_what_it_always_was() {
+    let world = stack_of_scripts();
+    world.replace("specs/stack.toml", "[gpu]", "base = \"host\"\ncpu-level = \"x86-64-v2\"\n[gpu]");
+    world.script("observed", &["library", "cuda"], "observe");
+    world.append("specs/observed.toml", "[build-dependencies]\nobserve = \"*\"\n");
+    assert_pinned("given-to-an-open-build.txt", &observations(&world), RAISE_THE_SCHEME);
+}

@@ -1,7 +1,7 @@
 //! What users have stored must keep its meaning: known digests, and all that a build is given.
 //!
-//! The stack here has a toolchain, CMake, ninja and nvcc that are scripts, so nothing of the host
-//! is in its hashes.
+//! The stack here has a toolchain, CMake, ninja and nvcc that are scripts, and the carried base, so
+//! nothing of the host is in its hashes.
 
 mod digests;
 mod executor;
@@ -10,7 +10,7 @@ use std::path::Path;
 
 use snapbox::{Assert, Data};
 
-use crate::support::{CHECKOUT, World};
+use crate::support::{CHECKOUT, World, tool};
 
 /// Prints its name and its arguments, one on each line.
 const PRINT_ARGUMENTS: &str = "#!/bin/sh\necho \"${0##*/}\"\nprintf '    %s\\n' \"$@\"\n";
@@ -35,6 +35,7 @@ fn stack_of_scripts() -> World {
     let world = World::new();
     let stack = "[stack]\nname = \"pinned\"\ntoolchain = \"gcc\"\n[gpu]\narchs = [70, 80]\n";
     world.write("specs/stack.toml", stack);
+    world.config(&format!("upstream = {:?}\n", tool("shipped")));
     for program in ["gcc", "g++", "gfortran", "ar", "ld"] {
         world.write_program(format!("specs/gcc/bin/pinned-{program}"), PRINT_ARGUMENTS);
     }

@@ -1,0 +1,34 @@
+//! The shared libraries that come with a machine, known by their file names.
+
+#[rustfmt::skip]
+const GLIBC: [&str; 16] = [
+    "libc", "libm", "libdl", "libpthread", "librt", "libutil", "libresolv", "libanl", "libmvec",
+    "libBrokenLocale", "libthread_db", "libc_malloc_debug", "libnss_files", "libnss_dns",
+    "libnss_compat", "ld64",
+];
+const DRIVER: [&str; 5] =
+    ["libcuda", "libcudadebugger", "libnvcuvid", "libnvoptix", "libnvcuextend"];
+#[rustfmt::skip]
+const COMPILER_RUNTIME: [&str; 14] = [
+    "libstdc++", "libgcc_s", "libgomp", "libatomic", "libgfortran", "libquadmath", "libitm",
+    "libasan", "libtsan", "liblsan", "libubsan", "libc++", "libc++abi", "libomp",
+];
+
+/// `libz` of `libz.so.1`.
+pub fn stem(library: &str) -> &str {
+    library.split_once(".so").map_or(library, |(stem, _)| stem)
+}
+
+pub fn is_of_glibc(library: &str) -> bool {
+    GLIBC.contains(&stem(library))
+        || library.starts_with("ld-linux")
+        || ["libcrypt.so.1", "libnsl.so.1"].contains(&library)
+}
+
+pub fn is_of_driver(library: &str) -> bool {
+    DRIVER.contains(&stem(library)) || library.starts_with("libnvidia-")
+}
+
+pub fn is_of_compiler(library: &str) -> bool {
+    COMPILER_RUNTIME.contains(&stem(library))
+}
