@@ -7,74 +7,16 @@ use std::{
 
 use anyhow::Result;
 
-use super::needs::BinarySource;
+use super::{executor::Executor, needs::BinarySource};
 use crate::{
-    exec::{BuiltTree, PackageBuilder, Task},
-    grants::GrantServer,
+    exec::Task,
     model::{
         ActionKey, CompileCounts, Encoder, Mark, Name, PackageHash, PackageOutcome, Platform,
         Record, TreeDigest,
     },
     plan::Planned,
-    slurm,
     store::{Installed, Root, RootWriter},
 };
-
-/// Where tasks become trees in the root.
-pub trait Executor: Sync {
-    fn takes(&self, package: &Name) -> bool;
-    /// How many tasks it takes at once.
-    fn slots(&self) -> usize;
-    /// It may call `steps_done` once it has room for another task.
-    fn make(&self, task: &Task, steps_done: &dyn Fn()) -> BuiltTree;
-    /// The build has failed, so tasks that have not begun need not.
-    fn stop(&self) {}
-}
-
-pub(super) struct LocalExecutor<'a> {
-    pub builder: &'a PackageBuilder<'a>,
-    pub scheduler: &'a GrantServer,
-    pub slots: usize,
-}
-
-impl Executor for LocalExecutor<'_> {
-    fn takes(&self, _: &Name) -> bool {
-        true
-    }
-
-    fn slots(&self) -> usize {
-        self.slots
-    }
-
-    fn make(&self, task: &Task, steps_done: &dyn Fn()) -> BuiltTree {
-        let made = self.builder.make_telling(task, Some(self.scheduler), steps_done);
-        self.scheduler.note_result(
-            &task.action.recipe.name,
-            made.tree.is_ok(),
-            made.compiles.run,
-            made.compiles.cached,
-        );
-        made
-    }
-}
-
-impl Executor for slurm::SlurmExecutor<'_> {
-    fn takes(&self, package: &Name) -> bool {
-        self.packages().contains(package)
-    }
-
-    fn slots(&self) -> usize {
-        self.max_jobs()
-    }
-
-    fn make(&self, task: &Task, _: &dyn Fn()) -> BuiltTree {
-        slurm::SlurmExecutor::make(self, task)
-    }
-
-    fn stop(&self) {
-        slurm::SlurmExecutor::stop(self);
-    }
-}
 
 pub(super) enum Method<'a> {
     Make(Box<Task>, ActionKey),
@@ -86,7 +28,7 @@ pub(super) enum Method<'a> {
 pub(super) struct PackageJob<'a> {
     pub package: Planned,
     pub platform: Platform,
-    pub way: Method<'a>,
+    pub method: Method<'a>,
     pub marks: BTreeSet<Mark>,
     pub dependencies: BTreeMap<Name, PackageHash>,
     /// Of the packages that its files may name.
@@ -124,7 +66,7 @@ impl PackageJob<'_> {
         compiles: &mut CompileCounts,
         steps_done: &dyn Fn(),
     ) -> Result<(Installed, PackageOutcome)> {
-        let Self { package, platform, way, marks, dependencies, prefixes, present } = self;
+        let Self { package, platform, method, marks, dependencies, prefixes, present } = self;
         let record = |tree, action| Record {
             format: Record::FORMAT,
             hash: package.hash,
@@ -134,7 +76,7 @@ impl PackageJob<'_> {
             dependencies: dependencies.clone(),
             recipe: package.recipe.clone(),
         };
-        let (record, outcome) = match way {
+        let (record, outcome) = match method {
             Method::Download(binaries) => {
                 let record = binaries.record(&package)?;
                 writer.remember(record.action, record.tree)?;

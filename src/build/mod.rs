@@ -1,74 +1,44 @@
-//! `build`: brings a selection into the root.
+//! Brings a selection into the root.
+//!
+//! `needs` says what each package lacks. `walker` then takes the packages through the state machine
+//! in `states`. For each one whose dependencies are there, `planner` chooses between downloading,
+//! reusing and building, and `job` does that on a thread, building through an `executor`.
 
 pub mod caches;
+mod executor;
 mod job;
 pub mod needs;
+mod options;
+mod planner;
+mod report;
+mod setup;
+mod states;
 mod walker;
 
-use std::{cell::OnceCell, collections::BTreeSet, path::PathBuf, sync::Arc};
+use std::{cell::OnceCell, collections::BTreeSet};
 
 use anyhow::Result;
-use serde::Serialize;
 
-pub use self::job::Executor;
 use self::{
-    job::LocalExecutor,
-    needs::{BinarySource, PackageState, ReusePolicy},
+    executor::{Executor, LocalExecutor},
+    needs::{PackageState, ReusePolicy},
+    planner::JobPlanner,
     walker::Walker,
 };
+pub use self::{
+    options::BuildOptions,
+    report::{BuildReport, PackageResult},
+    setup::{compile_cache, package_builder},
+};
 use crate::{
-    exec::{Ccache, CompileCache, Isolation, PackageBuilder},
-    grants::GrantServer,
-    model::{
-        ByteSize, CompileCounts, Event, Mark, Name, PackageHash, PackageOutcome, TreeDigest,
-        Version,
-    },
+    exec::Isolation,
+    model::{Event, Mark, Name},
     plan::Planned,
     slurm,
     store::RootWriter,
-    sys::{files, host},
+    sys::files,
     workspace::{Context, Selection},
 };
-
-#[derive(Clone, Copy, Default)]
-pub struct BuildOptions<'a> {
-    pub keep_going: bool,
-    pub no_compile_cache: bool,
-    /// Whether build directories stay after a success too.
-    pub keep_build: bool,
-    /// Whether a package that has not changed itself keeps its earlier files.
-    pub keep_dependents: bool,
-    pub binaries: Option<&'a dyn BinarySource>,
-    /// Whether the packages that are worth it are built in Slurm jobs.
-    pub on_slurm: bool,
-}
-
-#[derive(Debug, Default, Serialize)]
-pub struct BuildReport {
-    pub packages: Vec<PackageResult>,
-    pub compiles: CompileCounts,
-}
-
-#[derive(Debug, Serialize)]
-pub struct PackageResult {
-    pub name: Name,
-    pub version: Version,
-    pub hash: PackageHash,
-    pub prefix: PathBuf,
-    pub result: PackageOutcome,
-    pub tree: Option<TreeDigest>,
-    pub marks: BTreeSet<Mark>,
-}
-
-impl BuildReport {
-    pub fn count(&self, outcome: PackageOutcome) -> usize {
-        self.packages.iter().filter(|package| package.result == outcome).count()
-    }
-
-    pub fn succeeded(&self) -> bool {
-        self.count(PackageOutcome::Failed) + self.count(PackageOutcome::Skipped) == 0
-    }
-}
 
 pub fn build(context: &Context, targets: &[String], options: BuildOptions) -> Result<BuildReport> {
     let mut selection = match options.keep_dependents && !targets.is_empty() {
@@ -100,21 +70,18 @@ pub fn build_selection(
     let is_done = |states: &[Option<PackageState>]| {
         states.iter().flatten().all(|state| *state == PackageState::Installed)
     };
-    let as_found = |states: &[Option<PackageState>]| -> Vec<_> {
-        states.iter().map(|state| state.map(|_| PackageOutcome::Installed)).collect()
-    };
 
     let states = needs::states(selection, &policy)?;
     needs::check_ahead(selection, &states, &context.machine)?;
     // A root that holds everything may be read-only, as an installed release often is.
     if is_done(&states) && (selection.is_noted()? || selection.root.is_read_only()) {
-        return Ok(report(selection, &as_found(&states), CompileCounts::default()));
+        return Ok(BuildReport::nothing_to_do(selection, &states));
     }
     let writer = selection.root.lock(&context.events)?;
     selection.refresh()?;
     let states = needs::states_after_downloads(selection, &policy, &writer)?;
-    let (outcomes, compiles) = if is_done(&states) {
-        (as_found(&states), CompileCounts::default())
+    let report = if is_done(&states) {
+        BuildReport::nothing_to_do(selection, &states)
     } else {
         selection.note_started(&writer)?;
         let isolation = match states.contains(&Some(PackageState::Build)) {
@@ -126,7 +93,7 @@ pub fn build_selection(
     if let Err(error) = selection.note_built(&writer) {
         context.events.warn(&error);
     }
-    Ok(report(selection, &outcomes, compiles))
+    Ok(report)
 }
 
 fn work(
@@ -136,11 +103,9 @@ fn work(
     states: &[Option<PackageState>],
     isolation: Isolation,
     options: BuildOptions,
-) -> Result<(Vec<Option<PackageOutcome>>, CompileCounts)> {
-    let (events, budget, fetcher) =
-        (&context.events, context.budget(), Arc::new(context.fetcher()));
-    let builder =
-        PackageBuilder::new(writer, &fetcher, isolation, budget.capacity(), events.clone())?;
+) -> Result<BuildReport> {
+    let (events, builder) = (&context.events, package_builder(context, writer, isolation)?);
+    let (budget, fetcher) = (builder.budget(), builder.fetcher());
     let packages = || selection.plan.packages().iter().zip(states);
     let to_build = packages().filter(|(_, state)| **state == Some(PackageState::Build));
     let to_build: Vec<_> = to_build.map(|(package, _)| package.recipe.clone()).collect();
@@ -154,58 +119,44 @@ fn work(
     if !to_build.is_empty() {
         events.note(budget.explain());
     }
-    let slots = budget.cores;
     let loads = options.on_slurm.then(slurm::NodeLoads::default);
-    let scheduler = GrantServer::start(
-        budget,
-        &context.site.limits,
+    let scheduler = builder.start_grants(
         &selection.root.state_dir(),
         loads.as_ref().map_or(events.clone(), |loads| loads.adding_to(events.clone())),
     )?;
     scheduler.expect(&to_build);
-    let local = LocalExecutor { builder: &builder, scheduler: &scheduler, slots };
+    let local = LocalExecutor { builder: &builder, scheduler: &scheduler };
     let open_cluster = |loads| {
         let (sources, events) = (fetcher.cache_dir().into(), events.clone());
-        let shared =
-            slurm::SharedSetup { writer, scheduler: &scheduler, isolation, sources, loads, events };
+        let shared = slurm::SharedSetup {
+            writer,
+            scheduler: &scheduler,
+            isolation,
+            sources,
+            loads,
+            max_silent_seconds: context.site.limits.max_silent_seconds,
+            events,
+        };
         let clean = to_build.iter().filter(|recipe| selection.work_tree(&recipe.name).is_none());
         slurm::SlurmExecutor::open(shared, &context.site.slurm, clean.map(|recipe| &**recipe))
     };
     let cluster = loads.filter(|_| !to_build.is_empty()).map(open_cluster).transpose()?;
     let remote = cluster.iter().map(|cluster| cluster as &dyn Executor);
     let executors: Vec<_> = remote.chain([&local as &dyn Executor]).collect();
+    let planner = JobPlanner::new(context, &selection.plan, isolation, options);
     let walker = Walker {
-        context,
+        planner,
         writer,
         executors: &executors,
         scheduler: &scheduler,
-        isolation,
-        options,
+        events,
+        keep_going: options.keep_going,
     };
-    let done = walker.run(selection, states, fetcher.clone());
+    let report = walker.run(selection, states, fetcher.clone());
     if let Err(error) = scheduler.finish() {
         events.warn(&error);
     }
-    Ok(done)
-}
-
-/// The stack's ccache if that is installed, or the host's if the stack uses the host's compiler.
-pub(super) fn compile_cache(
-    context: &Context,
-    selection: &Selection,
-) -> Result<Option<CompileCache>> {
-    let ccache = match &selection.plan.compile_cache {
-        Some(name) => {
-            selection.inputs(&[name.clone()].into(), &BTreeSet::new()).ok().map(Ccache::Package)
-        }
-        None => host::find("ccache").filter(|_| selection.plan.host_toolchain).map(Ccache::Host),
-    };
-    let Some(ccache) = ccache else { return Ok(None) };
-    let settings = &context.site.compile_cache;
-    let dir = settings.dir.clone().unwrap_or_else(|| context.cache_dir.join("compiles"));
-    fs_err::create_dir_all(&dir)?;
-    let max_size = settings.max_size.unwrap_or(ByteSize::gib(20));
-    Ok(Some(CompileCache { ccache, dir: files::resolve(&dir)?, max_size }))
+    Ok(report)
 }
 
 /// `targets`, and what this stack has built on top of them.
@@ -225,28 +176,4 @@ fn with_built_dependents(context: &Context, targets: &[String]) -> Result<Select
     }
     selection.plan.targets = wanted.into_iter().collect();
     Ok(selection)
-}
-
-fn report(
-    selection: &Selection,
-    outcomes: &[Option<PackageOutcome>],
-    compiles: CompileCounts,
-) -> BuildReport {
-    let result = |(package, outcome): (&Planned, &Option<PackageOutcome>)| {
-        let result = (*outcome)?;
-        let installed = selection.installed(package.recipe.name.as_str());
-        let installed = installed
-            .filter(|_| !matches!(result, PackageOutcome::Failed | PackageOutcome::Skipped));
-        Some(PackageResult {
-            name: package.recipe.name.clone(),
-            version: package.recipe.version.clone(),
-            hash: package.hash,
-            prefix: selection.prefix(package),
-            result,
-            tree: installed.map(|installed| installed.tree),
-            marks: installed.map(|installed| installed.marks.clone()).unwrap_or_default(),
-        })
-    };
-    let packages = selection.plan.packages().iter().zip(outcomes).filter_map(result).collect();
-    BuildReport { packages, compiles }
 }

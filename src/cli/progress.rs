@@ -84,7 +84,14 @@ impl Progress {
                     self.line(&format!("transferred {file} ({size})"));
                 }
             }
-            Event::Phase { package, phase } => self.phase(package, phase),
+            Event::Phase { package, phase } => {
+                if self.live.is_none() {
+                    to_stderr(&format!("{package}: {phase}"));
+                }
+                self.phase(package, phase);
+            }
+            // Every package has this phase, so plain output spends no line on it.
+            Event::Auditing { package } => self.phase(package, "audit".into()),
             Event::Steps { package, done, total } => {
                 let Some(running) = self.packages.get_mut(&package) else { return };
                 running.bar.set_message(format!("{} {done}/{total}", running.phase));
@@ -139,9 +146,6 @@ impl Progress {
             None => self.bar("{elapsed:>4} {prefix:.bold} {wide_msg}", package.as_str()),
         };
         bar.set_message(phase.clone());
-        if self.live.is_none() && phase != "audit" {
-            to_stderr(&format!("{package}: {phase}"));
-        }
         self.packages.insert(package, ActivePackage { phase, last_said: Instant::now(), bar });
     }
 

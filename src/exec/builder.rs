@@ -1,5 +1,7 @@
 //! The executor's interface.
 
+use std::{path::Path, sync::Arc};
+
 use anyhow::Result;
 
 use super::{
@@ -12,24 +14,50 @@ use super::{
     task::{BuiltTree, Task},
 };
 use crate::{
+    config::LimitSettings,
     grants::GrantServer,
     model::{CompileCounts, Events},
-    schedule::Capacity,
     source::Fetcher,
     store::RootWriter,
+    sys::limits::{self, Budget},
 };
 
-pub struct PackageBuilder<'a>(SharedResources<'a>);
+pub struct PackageBuilder<'a> {
+    shared: SharedResources<'a>,
+    budget: Budget,
+}
 
 impl<'a> PackageBuilder<'a> {
     pub fn new(
         writer: &'a RootWriter,
-        fetcher: &'a Fetcher,
+        fetcher: Arc<Fetcher>,
         isolation: Isolation,
-        capacity: Capacity,
+        limits: &LimitSettings,
         events: Events,
     ) -> Result<Self> {
-        SharedResources::new(writer, fetcher, isolation, capacity, events).map(Self)
+        let budget = limits::budget(limits);
+        let shared = SharedResources::new(
+            writer,
+            fetcher,
+            isolation,
+            budget.capacity(),
+            limits.clone(),
+            events,
+        )?;
+        Ok(Self { shared, budget })
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    pub fn fetcher(&self) -> &Arc<Fetcher> {
+        &self.shared.fetcher
+    }
+
+    /// A server that shares out this builder's budget. `state_dir` keeps its history and trace.
+    pub fn start_grants(&self, state_dir: &Path, events: Events) -> Result<GrantServer> {
+        GrantServer::start(self.budget.clone(), &self.shared.limits, state_dir, events)
     }
 
     /// Builds a task whose sources are fetched. With no server, compiles wait for no grant.
@@ -45,22 +73,26 @@ impl<'a> PackageBuilder<'a> {
         steps_done: &dyn Fn(),
     ) -> BuiltTree {
         let mut compiles = CompileCounts::default();
-        let tree = PackageBuild::new(&self.0, task).and_then(|mut build| {
+        let tree = PackageBuild::new(&self.shared, task).and_then(|mut build| {
             if let Some(server) = server {
                 build.layout.queue = server.queue(&build.recipe.name);
             }
             pipeline::make(&build, server, &mut compiles, steps_done)
         });
+        if let Some(server) = server {
+            let name = &task.action.recipe.name;
+            server.note_result(name, tree.is_ok(), compiles.run, compiles.cached);
+        }
         BuiltTree { tree, compiles }
     }
 
     /// Whether the task's build directory is still there.
     pub fn has_kept(&self, task: &Task) -> Result<bool> {
-        Ok(directory::is_kept(&PackageBuild::new(&self.0, task)?))
+        Ok(directory::is_kept(&PackageBuild::new(&self.shared, task)?))
     }
 
     /// Runs `command`, or else bash, in the task's build, and returns its exit code.
     pub fn shell(&self, task: &Task, command: &[String]) -> Result<u8> {
-        shell::run(PackageBuild::new(&self.0, task)?, command)
+        shell::run(PackageBuild::new(&self.shared, task)?, command)
     }
 }

@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{build::PackageBuild, diagnose::STEP_MARK};
+use super::{
+    build::PackageBuild,
+    diagnose::{self, STEP_MARK},
+};
 use crate::{
     model::{
         Diagnostic,
@@ -14,10 +17,13 @@ use crate::{
     systems::{self, ConfiguredBuild},
 };
 
+/// How much of the end of the step's output is read.
+const JUDGED_OUTPUT: u64 = 4 << 20;
 const SYSTEM_DIRS: [&str; 5] = ["/usr", "/opt", "/lib", "/lib64", "/bin"];
 
 pub fn check(build: &PackageBuild<'_>) -> Result<Vec<Diagnostic>> {
-    let log = read(&build.task.log)?;
+    let log = diagnose::end_of(&build.task.log, JUDGED_OUTPUT)?;
+    let log = String::from_utf8_lossy(&log);
     let printed: String =
         log.split_inclusive('\n').filter(|line| !line.starts_with(STEP_MARK)).collect();
     let given = build.layout.sites.values().map(PathBuf::from);

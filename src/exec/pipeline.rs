@@ -10,10 +10,11 @@ use super::{
     diagnose::{self, STEP_MARK},
     directory, finish, native, probe,
     runner::CommandRunner,
+    step_output::RunningStep,
     task::CompileCache,
 };
 use crate::{
-    grants::{GrantServer, PackageSession, ninja_log::NinjaLog},
+    grants::{GrantServer, PackageSession},
     model::{BuildStepKind, CompileCounts, Event, Step, TreeDigest},
     store,
     sys::files,
@@ -51,7 +52,8 @@ pub fn make(
     build.dev_sources().map_or(Ok(()), |sources| sources.note_unfinished())?;
     let tree = unpack_and_run(build, resumes, session.as_ref(), &mut log).and_then(|()| {
         steps_done();
-        phase(build, "audit", session.as_ref());
+        session.as_ref().inspect(|session| session.phase("audit"));
+        build.shared.events.send(Event::Auditing { package: recipe.name.clone() });
         finish::store_tree(build)
     });
     build.dev_sources().map_or(Ok(()), |sources| sources.note_finished())?;
@@ -122,7 +124,7 @@ fn run_step(
     }
     let stops_at_errors =
         tool == StepTool::Ninja && !job.command.iter().any(|word| word.starts_with("-k"));
-    let code = runner.run(&job, NinjaLog::new(session.filter(|_| stops_at_errors)), log)?;
+    let code = runner.run(&job, RunningStep { name, session, stops_at_errors }, log)?;
     compile_commands::export(build)?;
     if let Some(verdict) = session.and_then(PackageSession::verdict) {
         return Err(verdict.into());

@@ -7,9 +7,8 @@ use std::{
 
 use anyhow::Result;
 
-use super::{build::PackageBuild, diagnose, runner::CommandRunner};
+use super::{build::PackageBuild, diagnose, runner::CommandRunner, step_output::RunningStep};
 use crate::{
-    grants::ninja_log::NinjaLog,
     model::{ContentDigest, Diagnostic, Encoder, Event, Input, WorkDir},
     store::RootPath,
 };
@@ -64,7 +63,8 @@ pub fn check_nvcc(runner: &CommandRunner<'_>, log: &mut impl Write) -> Result<()
         diagnose::STEP_MARK,
         build.shorten_paths(command.join(" ").as_bytes())
     )?;
-    if runner.run(&runner.command(command, WorkDir::Build), NinjaLog::new(None), log)? == 0 {
+    let step = RunningStep { name: STEP, session: None, stops_at_errors: false };
+    if runner.run(&runner.command(command, WorkDir::Build), step, log)? == 0 {
         fs_err::create_dir_all(passed)?;
         return Ok(fs_err::write(mark, "")?);
     }

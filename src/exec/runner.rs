@@ -5,10 +5,13 @@ use std::{collections::BTreeMap, io::Write, process::Stdio};
 use anyhow::{Context, Result};
 
 use super::{
-    build::PackageBuild, environment, isolation::Isolation, mounts, settings, shims, step_output,
+    build::PackageBuild,
+    environment,
+    isolation::Isolation,
+    mounts, settings, shims,
+    step_output::{self, RunningStep},
 };
 use crate::{
-    grants::ninja_log::NinjaLog,
     model::WorkDir,
     sys::sandbox::{self, Mount, SandboxedCommand},
 };
@@ -41,14 +44,19 @@ impl<'a> CommandRunner<'a> {
     }
 
     /// Runs `job` to its end, with its output in `log`. Returns its exit code.
-    pub fn run(&self, job: &SandboxedCommand, ninja: NinjaLog, log: &mut impl Write) -> Result<u8> {
+    pub fn run(
+        &self,
+        job: &SandboxedCommand,
+        step: RunningStep,
+        log: &mut impl Write,
+    ) -> Result<u8> {
         let (reader, writer) = std::io::pipe()?;
         let mut child = {
             let mut helper = job.helper(&self.build.layout.dir.join("job.json"))?;
             helper.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
             helper.spawn().context("cannot start the build")?
         };
-        let logged = step_output::copy_to_log(self.build, reader, ninja, log);
+        let logged = step_output::copy_to_log(self.build, step, child.id(), reader, log);
         if logged.is_err() {
             sandbox::end(&mut child, job);
         }

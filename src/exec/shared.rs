@@ -18,6 +18,7 @@ use super::{
     task::Task,
 };
 use crate::{
+    config::LimitSettings,
     launcher::shadow::is_header,
     model::{
         ContentDigest, Diagnostic, Encoder, Events, Input, Name, SiteDirectory, TreeDigest,
@@ -33,7 +34,8 @@ use crate::{
 
 pub(super) struct SharedResources<'a> {
     pub writer: &'a RootWriter,
-    pub fetcher: &'a Fetcher,
+    pub fetcher: Arc<Fetcher>,
+    pub limits: LimitSettings,
     pub events: Events,
     isolation: Isolation,
     capacity: Capacity,
@@ -69,9 +71,10 @@ impl<K: Hash + Eq + Clone, V: Clone> Memo<K, V> {
 impl<'a> SharedResources<'a> {
     pub fn new(
         writer: &'a RootWriter,
-        fetcher: &'a Fetcher,
+        fetcher: Arc<Fetcher>,
         isolation: Isolation,
         capacity: Capacity,
+        limits: LimitSettings,
         events: Events,
     ) -> Result<Self> {
         let scratch = writer.staging()?;
@@ -85,6 +88,7 @@ impl<'a> SharedResources<'a> {
         Ok(Self {
             writer,
             fetcher,
+            limits,
             events,
             isolation,
             capacity,

@@ -168,6 +168,13 @@ impl PackageSession {
         self.shared.lock().packages[self.package].verdict.clone()
     }
 
+    /// Whether the package has asked for grants and holds none, so that only others keep it idle.
+    pub fn is_held_back(&self) -> bool {
+        let state = self.shared.lock();
+        let mut jobs = state.jobs.values().filter(|job| job.package == self.package).peekable();
+        jobs.peek().is_some() && jobs.all(|job| job.running.is_none())
+    }
+
     /// The build tool has met an error and only waits for its commands: those that have not
     /// started fail at once, so that the error is not held up by a whole queue.
     pub fn cancel_waiting(&self) {

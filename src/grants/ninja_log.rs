@@ -10,22 +10,21 @@ use crate::launcher::protocol::CANCELLED;
 const FAILED: &[u8] = b"FAILED: ";
 
 pub struct NinjaLog<'a> {
-    session: Option<&'a PackageSession>,
+    session: &'a PackageSession,
     /// The start of a report that may turn out to be of a cancelled command.
     held: Vec<u8>,
     expects_command: bool,
 }
 
 impl<'a> NinjaLog<'a> {
-    /// With no session, lines pass untouched.
-    pub fn new(session: Option<&'a PackageSession>) -> Self {
+    pub fn new(session: &'a PackageSession) -> Self {
         Self { session, held: Vec::new(), expects_command: false }
     }
 
     /// Takes one line of output, and returns what to log now.
     pub fn pass(&mut self, line: &[u8]) -> Vec<u8> {
-        if let Some(session) = self.session.filter(|_| line.starts_with(FAILED)) {
-            session.cancel_waiting();
+        if line.starts_with(FAILED) {
+            self.session.cancel_waiting();
             self.expects_command = true;
             return std::mem::replace(&mut self.held, line.into());
         }

@@ -71,6 +71,8 @@ pub struct Diagnostic {
     pub labels: Vec<Label>,
     /// Pairs such as `("needed by", "a -> b")` and `("help", …)`. A value may span lines.
     pub notes: Vec<(String, String)>,
+    /// Of the build step whose failure this is.
+    pub exit_status: Option<u8>,
 }
 
 impl Diagnostic {
@@ -84,7 +86,13 @@ impl Diagnostic {
     }
 
     pub fn new(severity: Severity, message: impl Into<String>) -> Self {
-        Self { severity, message: message.into(), labels: Vec::new(), notes: Vec::new() }
+        Self {
+            severity,
+            message: message.into(),
+            labels: Vec::new(),
+            notes: Vec::new(),
+            exit_status: None,
+        }
     }
 
     pub fn error(message: impl Into<String>) -> Self {

@@ -29,6 +29,10 @@ pub enum Event {
         package: Name,
         phase: String,
     },
+    /// A package's steps are over, and its tree is being checked and stored.
+    Auditing {
+        package: Name,
+    },
     /// The build tool's own count of its steps.
     Steps {
         package: Name,

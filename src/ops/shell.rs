@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use crate::{
-    build::compile_cache,
-    exec::{Isolation, PackageBuilder, Task},
+    build::{compile_cache, package_builder},
+    exec::{Isolation, Task},
     workspace::Context,
 };
 
@@ -21,9 +21,7 @@ pub fn shell(context: &Context, name: &str, command: &[String]) -> Result<u8> {
     // A build of this package would remove the directory from under the user.
     let writer = selection.root.lock(&context.events)?;
     let isolation = Isolation::detect(context.site.sandbox, &context.events)?;
-    let (fetcher, capacity) = (context.fetcher(), context.budget().capacity());
-    let builder =
-        PackageBuilder::new(&writer, &fetcher, isolation, capacity, context.events.clone())?;
+    let builder = package_builder(context, &writer, isolation)?;
     if !builder.has_kept(&task)? {
         context.events.note(format!(
             "no build directory of {name} as it is now was kept: unpacking a new one"

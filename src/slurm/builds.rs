@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashSet,
+    num::NonZero,
     path::{Path, PathBuf},
     sync::{Arc, atomic::Ordering},
 };
@@ -33,6 +34,7 @@ pub struct SharedSetup<'a> {
     /// The source cache.
     pub sources: PathBuf,
     pub loads: NodeLoads,
+    pub max_silent_seconds: Option<NonZero<u32>>,
     pub events: Events,
 }
 
@@ -170,6 +172,7 @@ impl Submission for BuildSubmission<'_> {
             layers: writer.root().layers().map(Into::into).collect(),
             sources: std::path::absolute(sources)?,
             sandboxed: *isolation == Isolation::Namespaces,
+            max_silent_seconds: self.builds.shared.max_silent_seconds,
         })))
     }
 
@@ -178,6 +181,8 @@ impl Submission for BuildSubmission<'_> {
             (&self.builds.shared, self.package().clone());
         match news {
             JobEvent::Phase(phase) => events.send(Event::Phase { package, phase }),
+            JobEvent::Auditing => events.send(Event::Auditing { package }),
+            JobEvent::Note(text) => events.note(text),
             JobEvent::Steps { done, total } => events.send(Event::Steps { package, done, total }),
             JobEvent::Load(load) => loads.set(&package, load),
             JobEvent::Problem(problem) => events.report(problem.into()),

@@ -2,6 +2,7 @@
 
 use std::{
     io::{Read, Seek, SeekFrom, Write},
+    num::NonZero,
     path::{Path, PathBuf},
 };
 
@@ -43,6 +44,8 @@ pub(super) struct BuildWork {
     pub layers: Vec<PathBuf>,
     pub sources: PathBuf,
     pub sandboxed: bool,
+    #[serde(default)]
+    pub max_silent_seconds: Option<NonZero<u32>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,6 +72,8 @@ impl JobResult {
 #[derive(Serialize, Deserialize)]
 pub(super) enum JobEvent {
     Phase(String),
+    Auditing,
+    Note(String),
     Steps { done: u64, total: u64 },
     Load(NodeLoad),
     Problem(JobDiagnostic),
@@ -97,7 +102,7 @@ impl From<Diagnostic> for JobDiagnostic {
 
 impl From<JobDiagnostic> for Diagnostic {
     fn from(JobDiagnostic { severity, message, notes }: JobDiagnostic) -> Self {
-        Self { severity, message, labels: Vec::new(), notes }
+        Self { notes, ..Self::new(severity, message) }
     }
 }
 

@@ -14,6 +14,7 @@ use super::{
     queue::{JobStatus, SlurmQueue},
 };
 use crate::{
+    exec::diagnose,
     model::Diagnostic,
     schedule::cluster::{Allocation, Interruption},
     sys::files,
@@ -215,7 +216,7 @@ impl SlurmQueue {
 
 fn never_answered(job: &JobDirectory, title: &str) -> Diagnostic {
     let problem = Diagnostic::error(format!("{title} ended without an answer"));
-    let Ok(output) = std::fs::read(job.output()) else {
+    let Ok(output) = diagnose::end_of(&job.output(), 4096) else {
         let dir = job.dir.parent().unwrap_or(&job.dir).display();
         return problem.help(format!("every node must be able to write to {dir}, by that path"));
     };

@@ -14,12 +14,12 @@ use super::job::{BuildWork, JobDirectory, JobEvent, JobResult, JobWork, NodeLoad
 use crate::{
     config::{LimitSettings, SourceSettings},
     exec::{BuiltTree, Ccache, Isolation, PackageBuilder},
-    grants::{GrantServer, files as saved},
+    grants::files as saved,
     model::{Action, CompileCounts, Diagnostic, Event, Events, Host, UnmetNeed},
     schedule::trace::AttemptOutcome,
     source::Fetcher,
     store::{Root, RootPath},
-    sys::{files, host, host::HostPrograms, limits, sandbox},
+    sys::{files, host, host::HostPrograms, sandbox},
     testing::{LocalRunner, TestRunner},
 };
 
@@ -68,7 +68,7 @@ fn end_if_withdrawn(job: JobDirectory) {
 }
 
 fn build(job: &JobDirectory, order: BuildWork, scratch: &Path) -> Result<JobResult> {
-    let BuildWork { mut task, layers, sources, sandboxed } = order;
+    let BuildWork { mut task, layers, sources, sandboxed, max_silent_seconds } = order;
     let recipe = task.action.recipe.clone();
     let (own, real) = (scratch.join("root"), layers[0].clone());
     let events = events(job.clone());
@@ -85,14 +85,11 @@ fn build(job: &JobDirectory, order: BuildWork, scratch: &Path) -> Result<JobResu
 
     let writer = Root::on_top_of(&own, layers)?.lock(&events)?;
     let isolation = if sandboxed { Isolation::Namespaces } else { Isolation::None };
-    let limits = LimitSettings::default();
-    let budget = limits::budget(&limits);
-    let capacity = budget.capacity();
-    let builder = PackageBuilder::new(&writer, &fetcher, isolation, capacity, events.clone())?;
-    let scheduler = GrantServer::start(budget, &limits, &job.state_dir(), events.clone())?;
+    let limits = LimitSettings { max_silent_seconds, ..LimitSettings::default() };
+    let builder = PackageBuilder::new(&writer, fetcher.into(), isolation, &limits, events.clone())?;
+    let scheduler = builder.start_grants(&job.state_dir(), events.clone())?;
     scheduler.expect(std::slice::from_ref(&recipe));
     let made = builder.make(&task, Some(&scheduler));
-    scheduler.note_result(&recipe.name, made.tree.is_ok(), made.compiles.run, made.compiles.cached);
     scheduler.finish()?;
     let BuiltTree { tree, compiles } = made;
 
@@ -116,7 +113,7 @@ fn build(job: &JobDirectory, order: BuildWork, scratch: &Path) -> Result<JobResu
             }
             let trace = saved::load_trace(&job.state_dir().join(saved::TRACE));
             // A step that is no compile shows a kill only by its status.
-            let out_of_memory = problem.message.ends_with("exit status 137")
+            let out_of_memory = problem.exit_status == Some(128 + libc::SIGKILL as u8)
                 || trace.is_ok_and(|trace| {
                     trace.attempts().any(|(_, it)| it.outcome == AttemptOutcome::GaveUp)
                 });
@@ -167,6 +164,8 @@ fn events(job: JobDirectory) -> Events {
         };
         let news = match event {
             Event::Phase { phase, .. } => JobEvent::Phase(phase),
+            Event::Auditing { .. } => JobEvent::Auditing,
+            Event::Note(text) => JobEvent::Note(text),
             Event::Diagnostic(problem) => JobEvent::Problem(problem.into()),
             Event::Steps { done, total, .. } if is_due(0) => JobEvent::Steps { done, total },
             Event::Load { cores, memory, .. } if is_due(1) => {

@@ -52,6 +52,11 @@ impl Processes {
         }
     }
 
+    /// The processes below `root` that have no children.
+    pub fn leaves(&self, root: i32) -> Vec<i32> {
+        self.descendants(root).into_iter().filter(|&pid| self.children(pid).is_empty()).collect()
+    }
+
     /// Everything below `root`, parents before their children.
     pub fn descendants(&self, root: i32) -> Vec<i32> {
         let mut found = self.children(root);

@@ -1,7 +1,7 @@
 //! Runs a test on this machine, with its devices and network, in a scratch directory.
 
 use std::{
-    io::{BufRead, BufReader, Read, Seek, SeekFrom},
+    io::Read,
     path::Path,
     process::{Child, ExitStatus, Stdio},
     thread,
@@ -10,11 +10,11 @@ use std::{
 
 use anyhow::{Context, Result};
 use fs_err::File;
-use regex_lite::Regex;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{CaseOutput, TestCase, TestRunner};
 use crate::{
+    exec::diagnose,
     model::Advice,
     sys::{
         files, host,
@@ -72,8 +72,8 @@ fn run_in(case: &TestCase, dir: &Path) -> Result<CaseOutput> {
     Ok(CaseOutput {
         exit_code: status.map(sandbox::exit_code),
         seconds: started.elapsed().as_secs_f64(),
-        output: advised_lines(&output, &case.advice)? + &end_of(&output)?,
-        metrics: end_of(&metrics)?,
+        output: kept_output(&output, &case.advice)?,
+        metrics: String::from_utf8_lossy(&diagnose::end_of(&metrics, KEPT_BYTES)?).into_owned(),
         kept: None,
     })
 }
@@ -93,32 +93,11 @@ fn wait(helper: &mut Child, limit: Duration) -> Result<Option<ExitStatus>> {
     Ok(None)
 }
 
-/// Of what comes before the end that is kept: the first line that each advice is about.
-fn advised_lines(path: &Path, advice: &[Advice]) -> Result<String> {
-    let mut patterns: Vec<_> =
-        advice.iter().filter_map(|it| Regex::new(&it.pattern).ok()).collect();
-    let file = File::open(path)?;
-    let skipped = file.metadata()?.len().saturating_sub(KEPT_BYTES);
-    let mut start = BufReader::new(file.take(skipped));
-    let (mut found, mut line) = (String::new(), Vec::new());
-    while !patterns.is_empty() && start.by_ref().take(KEPT_BYTES).read_until(b'\n', &mut line)? > 0
-    {
-        let text = String::from_utf8_lossy(line.trim_ascii_end());
-        if patterns.extract_if(.., |pattern| pattern.is_match(&text)).count() > 0 {
-            found += &format!("{text}\n…\n");
-        }
-        line.clear();
-    }
-    Ok(found)
-}
-
-/// The last whole lines of a file.
-fn end_of(path: &Path) -> Result<String> {
-    let mut file = File::open(path)?;
-    let skipped = file.metadata()?.len().saturating_sub(KEPT_BYTES);
-    file.seek(SeekFrom::Start(skipped))?;
-    let mut bytes = Vec::new();
-    file.take(KEPT_BYTES).read_to_end(&mut bytes)?;
-    let start = memchr::memchr(b'\n', &bytes).filter(|_| skipped > 0).map_or(0, |end| end + 1);
-    Ok(String::from_utf8_lossy(&bytes[start..]).into_owned())
+/// The end of a test's output, behind the first line that each advice is about in what came before.
+fn kept_output(path: &Path, advice: &[Advice]) -> Result<String> {
+    let (end, file) = (diagnose::end_of(path, KEPT_BYTES)?, File::open(path)?);
+    let skipped = file.metadata()?.len().saturating_sub(end.len() as u64);
+    let advised = diagnose::advised_lines(advice, file.take(skipped));
+    let advised: String = advised.iter().map(|line| format!("{line}\n…\n")).collect();
+    Ok(advised + &String::from_utf8_lossy(&end))
 }

@@ -4,8 +4,10 @@
 use std::path::{Path, PathBuf};
 
 use super::{
+    condense::CondensedLog,
     excerpt::{Excerpt, first_error, is_error},
-    read, shorten,
+    log::read,
+    shorten,
 };
 use crate::model::placeholder;
 
@@ -55,8 +57,8 @@ fn named_logs(evidence: &str, build_dir: &Path) -> Vec<PathBuf> {
 }
 
 fn in_step_log(log: &Path) -> Option<CheckLogExcerpt> {
-    let text = read(log);
-    let lines: Vec<_> = text.lines().collect();
+    let condensed = CondensedLog::read(log, None, |_| ());
+    let lines = condensed.lines();
     let at = lines.iter().position(|line| is_error(line))?;
     Some(deeper(format!("in {}", log.display()), &lines, at))
 }

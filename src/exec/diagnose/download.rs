@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use regex_lite::Regex;
 use walkdir::WalkDir;
 
-use super::read;
+use super::{log::read, shorten};
 use crate::model::{Advice, Diagnostic, Recipe};
 use crate::systems::cmake::DOWNLOADERS;
 
@@ -121,7 +121,7 @@ fn quoted_cmake(error: &str, recipe: &Recipe, build_dir: &Path) -> Option<String
 fn around(lines: &[&str], at: usize, reach: usize) -> String {
     let mut indices: Vec<_> = (at.saturating_sub(reach)..lines.len().min(at + reach)).collect();
     indices.sort_by_key(|index| index.abs_diff(at));
-    indices.into_iter().map(|index| lines[index]).collect::<Vec<_>>().join("\n")
+    shorten::for_matching(indices.into_iter().map(|index| lines[index]))
 }
 
 fn advice(what: &str, fix: String) -> Advice {

@@ -6,9 +6,10 @@
 use std::ops::Range;
 
 const MAX_LINES: usize = 16;
+const MAX_NESTED_BUILDS: usize = 16;
 
 #[rustfmt::skip]
-const ERRORS: [&str; 23] = [
+pub const ERRORS: [&str; 23] = [
     ": error: ", ": error #", ": fatal error: ", ": catastrophic error", ": internal compiler error",
     ": Error: ", "Internal Compiler Error", "undefined reference to", "multiple definition of",
     "cannot find -l", "ld: cannot ", "relocation truncated", "can not be used when making",
@@ -16,13 +17,19 @@ const ERRORS: [&str; 23] = [
     ": command not found", "*** No rule to make target", "*** No targets specified", ".  Stop.",
     "Segmentation fault",
 ];
-const OPENINGS: [&str; 4] =
+pub const OPENINGS: [&str; 4] =
     ["CMake Error", "Traceback (most recent call last)", "Fatal Error: ", "Error: "];
 #[rustfmt::skip]
-const HINTS: [&str; 9] = [
+pub const HINTS: [&str; 9] = [
     "error:", "ERROR", "fatal:", "No such file or directory", ": not found", "Permission denied",
     "Read-only file system", "No space left on device", "Killed",
 ];
+/// Every verdict of a build tool holds one of these.
+pub const VERDICTS: [&str; 4] = ["FAILED: ", "CMake Error", "configure: error:", MAKES_VERDICT];
+const MAKES_VERDICT: &str = ": *** ";
+/// Every sign that all before it was harmless holds one of these.
+pub const SUCCESSES: [&str; 3] =
+    ["(ignored)", "-- Build files have been written", "config.status: "];
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Excerpt<'a> {
@@ -37,17 +44,13 @@ pub struct Excerpt<'a> {
 
 impl<'a> Excerpt<'a> {
     pub fn find(lines: &[&'a str]) -> Option<Self> {
-        let is_verdict = |line: &&str| {
-            ["FAILED: ", "CMake Error", "configure: error:"].iter().any(|it| line.starts_with(it))
-                || is_makes_verdict(line)
-        };
-        let Some(verdict) = lines.iter().position(is_verdict) else {
+        let Some(verdict) = lines.iter().position(|line| is_verdict(line)) else {
             let everything = 0..lines.len();
             let at = first_error(lines, since_last_success(lines, everything))?;
             return Some(Self { is_certain: false, ..Self::around(lines, at) });
         };
         Some(if let Some(target) = lines[verdict].strip_prefix("FAILED: ") {
-            Self::of_ninja(lines, verdict, target)
+            Self::of_ninja(lines, verdict, target, 0)
         } else if is_makes_verdict(lines[verdict]) {
             Self::of_make(lines, verdict)
         } else {
@@ -56,7 +59,7 @@ impl<'a> Excerpt<'a> {
     }
 
     /// Ninja prints the target, the command, and then all of that command's output.
-    fn of_ninja(lines: &[&'a str], verdict: usize, target: &'a str) -> Self {
+    fn of_ninja(lines: &[&'a str], verdict: usize, target: &'a str, depth: usize) -> Self {
         let start = lines.len().min(verdict + 2);
         let ends_output = |line: &&str| {
             let progress = line.strip_prefix('[').and_then(|rest| rest.split_once('/'));
@@ -69,8 +72,15 @@ impl<'a> Excerpt<'a> {
         let nested = lines[start..].iter().position(|line| line.starts_with("FAILED: "));
         let found = match (first_error(lines, start..end), nested) {
             (Some(at), _) => Self::around(lines, at),
-            (None, Some(at)) if lines[verdict + 1].contains("--build") => {
-                return Self::of_ninja(lines, start + at, &lines[start + at]["FAILED: ".len()..]);
+            (None, Some(at))
+                if depth < MAX_NESTED_BUILDS && lines[verdict + 1].contains("--build") =>
+            {
+                return Self::of_ninja(
+                    lines,
+                    start + at,
+                    &lines[start + at]["FAILED: ".len()..],
+                    depth + 1,
+                );
             }
             (None, _) => {
                 Self::verbatim(lines, if start == end { verdict..verdict + 1 } else { start..end })
@@ -167,26 +177,34 @@ fn lead_in<'a>(before: &[&'a str]) -> Vec<&'a str> {
     shown
 }
 
+pub fn is_verdict(line: &str) -> bool {
+    is_makes_verdict(line)
+        || VERDICTS.iter().any(|&mark| mark != MAKES_VERDICT && line.starts_with(mark))
+}
+
 fn is_makes_verdict(line: &str) -> bool {
-    line.contains(": *** ")
+    line.contains(MAKES_VERDICT)
         && (line.contains("] ") || line.ends_with("Stop."))
         && !line.ends_with("(ignored)")
 }
 
+pub fn is_success(line: &str) -> bool {
+    let [ignored, openings @ ..] = SUCCESSES;
+    line.ends_with(ignored) || openings.iter().any(|opening| line.starts_with(opening))
+}
+
 /// The part of `range` behind the last sign that all before it was harmless.
 fn since_last_success(lines: &[&str], range: Range<usize>) -> Range<usize> {
-    let is_success = |line: &str| {
-        line.ends_with("(ignored)")
-            || line.starts_with("-- Build files have been written")
-            || line.starts_with("config.status: ")
-    };
     range.clone().rfind(|&at| is_success(lines[at])).map_or(range.start, |at| at + 1)..range.end
 }
 
 /// The first clear error in `range`, or else the last line that hints at one.
 pub fn first_error(lines: &[&str], mut range: Range<usize>) -> Option<usize> {
-    let is_hint = |line: &str| !is_aside(line) && HINTS.iter().any(|hint| line.contains(hint));
     range.clone().find(|&at| is_error(lines[at])).or_else(|| range.rfind(|&at| is_hint(lines[at])))
+}
+
+fn is_hint(line: &str) -> bool {
+    !is_aside(line) && HINTS.iter().any(|hint| line.contains(hint))
 }
 
 pub fn is_error(line: &str) -> bool {
@@ -196,7 +214,7 @@ pub fn is_error(line: &str) -> bool {
 }
 
 /// A warning, a status line, or the source text that a compiler quotes.
-fn is_aside(line: &str) -> bool {
+pub fn is_aside(line: &str) -> bool {
     let error = line.find("error").unwrap_or(line.len());
     let quote = line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit());
     [": warning", ": note: "].iter().any(|mark| line[..error].contains(mark))

@@ -1,8 +1,11 @@
 //! Failures whose cause is known: a spec's `[[advice]]`, and the kinds in `known.toml`.
 
+use std::io::Read;
+
 use regex_lite::Regex;
 use serde::Deserialize;
 
+use super::{log, shorten};
 use crate::model::{Advice, placeholder::abbreviate};
 
 /// How much of a test's output the built-in kinds are looked for in.
@@ -15,17 +18,60 @@ struct KnownErrors {
 
 /// What to say about a failed test that printed `text`: the spec's advice, then a built-in kind.
 pub fn advice(of_spec: &[Advice], text: &str) -> Vec<Advice> {
+    let text = log::without_colour(text.as_bytes());
+    let mut search = AdviceSearch::new(of_spec);
+    search.search(&text);
+    let text = String::from_utf8_lossy(&text);
     let lines: Vec<_> = text.lines().collect();
-    let mut found = matching(of_spec, &lines);
-    found.extend(built_in(&lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")));
-    found
+    let tail =
+        shorten::for_matching(lines[lines.len().saturating_sub(TAIL_LINES)..].iter().copied());
+    search.found().chain(built_in(&tail)).collect()
 }
 
-pub(super) fn matching(of_spec: &[Advice], lines: &[&str]) -> Vec<Advice> {
-    let matches = |advice: &&Advice| {
-        Regex::new(&advice.pattern).is_ok_and(|regex| lines.iter().any(|line| regex.is_match(line)))
-    };
-    of_spec.iter().filter(matches).cloned().collect()
+/// The first line of `output` that each advice is about.
+pub fn advised_lines(of_spec: &[Advice], output: impl Read) -> Vec<String> {
+    let mut search = AdviceSearch::new(of_spec);
+    if !of_spec.is_empty() {
+        log::blocks(output).for_each(|block| search.search(&block));
+    }
+    let mut lines: Vec<_> = search.0.into_iter().filter_map(|pattern| pattern.first_line).collect();
+    lines.dedup();
+    lines
+}
+
+/// Looks for a spec's patterns in output that comes a block at a time.
+pub(super) struct AdviceSearch<'a>(Vec<AdvicePattern<'a>>);
+
+struct AdvicePattern<'a> {
+    advice: &'a Advice,
+    /// Not the small engine that serves elsewhere, which would take a minute for a gigabyte.
+    regex: regex::bytes::Regex,
+    first_line: Option<String>,
+}
+
+impl<'a> AdviceSearch<'a> {
+    pub fn new(of_spec: &'a [Advice]) -> Self {
+        let compile = |advice: &'a Advice| {
+            let mut builder = regex::bytes::RegexBuilder::new(&advice.pattern);
+            let regex = builder.multi_line(true).crlf(true).build().ok()?;
+            Some(AdvicePattern { advice, regex, first_line: None })
+        };
+        Self(of_spec.iter().filter_map(compile).collect())
+    }
+
+    pub fn search(&mut self, lines: &[u8]) {
+        for AdvicePattern { regex, first_line, .. } in &mut self.0 {
+            // A match in the whole block may span lines, so it only says where to look closer.
+            if first_line.is_none() && regex.is_match(lines) {
+                let found = lines.split(|&byte| byte == b'\n').find(|line| regex.is_match(line));
+                *first_line = found.map(|line| String::from_utf8_lossy(line).trim_end().into());
+            }
+        }
+    }
+
+    pub fn found(&self) -> impl Iterator<Item = Advice> {
+        self.0.iter().filter(|it| it.first_line.is_some()).map(|it| it.advice.clone())
+    }
 }
 
 /// The first kind that `evidence` shows. CMake wraps its messages, so lines are joined first.

@@ -1,19 +1,25 @@
 //! From the log of a failed step to its first real error, with the cause and the fix.
 
 mod checks;
+mod condense;
 mod download;
 mod excerpt;
 mod known;
+mod log;
 mod shorten;
 mod submodules;
 mod unsearched;
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use self::excerpt::Excerpt;
+use self::{condense::CondensedLog, excerpt::Excerpt, known::AdviceSearch};
 pub use self::{
     download::{BROKEN_PROXY, silent_download},
-    known::advice,
+    known::{advice, advised_lines},
+    log::end_of,
     submodules::empty_submodules,
 };
 use crate::model::{Diagnostic, Name, Recipe};
@@ -23,7 +29,10 @@ pub const STEP_MARK: &str = "==> ";
 /// Starts a script, on its first line, so that a command which fails without a word is named.
 pub const NAME_FAILED_COMMAND: &str =
     r#"trap '[[ $- != *e* ]] || echo "stopped at line $LINENO: ${BASH_COMMAND:0:200}" >&2' ERR; "#;
-const TAIL_LINES: usize = 3;
+/// How many last lines are shown: with no error found, behind a doubtful one, and of a silent step.
+const TAIL_LINES: usize = 20;
+const SHORT_TAIL_LINES: usize = 3;
+const SILENT_TAIL_LINES: usize = 10;
 const MAX_ADVICE: usize = 2;
 
 /// What a failed step left to look at.
@@ -41,7 +50,39 @@ pub fn failure(failed: &FailedStep<'_>, step: &str, status: u8) -> Diagnostic {
     let error = Diagnostic::error(format!(
         "{name} {version} failed in its {step} step, with exit status {status}"
     ));
-    with_next_steps(explain(error, failed, step), failed)
+    with_next_steps(
+        explain(Diagnostic { exit_status: Some(status), ..error }, failed, step),
+        failed,
+    )
+}
+
+/// The failure of a step that printed nothing for `limit`, while it ran the programs in `running`.
+pub fn too_silent(
+    failed: &FailedStep<'_>,
+    step: &str,
+    limit: Duration,
+    running: &str,
+) -> Diagnostic {
+    let (Recipe { name, version, .. }, limit) = (failed.recipe, humantime::format_duration(limit));
+    let message = format!(
+        "{name} {version} was stopped in its {step} step, which printed nothing for {limit}"
+    );
+    let mut error = Diagnostic::error(message).note("running", running);
+    let log = CondensedLog::read(failed.log, Some(&format!("{STEP_MARK}{step} ")), |_| ());
+    let tail = last_lines(&log.lines(), SILENT_TAIL_LINES);
+    if !tail.is_empty() {
+        error = error.note("the log ends with", format!("\n{}", shorten::lines(&tail)));
+    }
+    let fix = "if the step is only slow, raise `max-silent-seconds` under [limits] in the config";
+    with_next_steps(error.note("fix", fix), failed)
+}
+
+/// The last `count` lines that are not blank.
+fn last_lines<'a>(lines: &[&'a str], count: usize) -> Vec<&'a str> {
+    let mut last: Vec<_> =
+        lines.iter().rev().filter(|line| !line.trim().is_empty()).take(count).copied().collect();
+    last.reverse();
+    last
 }
 
 /// Ends the report of a failed package with where to look, and how to go on.
@@ -52,66 +93,50 @@ pub(super) fn with_next_steps(error: Diagnostic, failed: &FailedStep<'_>) -> Dia
     ))
 }
 
-/// Adds to `told` what the log shows of `step`.
-pub(super) fn explain(mut told: Diagnostic, failed: &FailedStep<'_>, step: &str) -> Diagnostic {
+/// Adds to `report` what the log shows of `step`.
+pub(super) fn explain(mut report: Diagnostic, failed: &FailedStep<'_>, step: &str) -> Diagnostic {
     let FailedStep { recipe, log, build_dir, dependencies } = failed;
-    let text = read(log);
-    let all: Vec<_> = text.lines().collect();
-    let opening = format!("{STEP_MARK}{step} ");
-    let skipped = all.iter().rposition(|line| line.starts_with(&opening)).map_or(0, |at| at + 1);
-    let lines = &all[skipped..];
+    let mut of_spec = AdviceSearch::new(&recipe.advice);
+    let log =
+        CondensedLog::read(log, Some(&format!("{STEP_MARK}{step} ")), |text| of_spec.search(text));
+    let lines = &log.lines()[..];
 
     let excerpt = Excerpt::find(lines);
-    let mut tail: Vec<_> =
-        lines.iter().rev().filter(|line| !line.trim().is_empty()).copied().take(20).collect();
+    let mut tail = last_lines(lines, TAIL_LINES);
     let mut evidence = Vec::<&str>::new();
     if let Some(excerpt) = &excerpt {
-        let place = format!("first error, at line {} of the log", skipped + excerpt.at + 1);
-        told = told.note(&place, format!("\n{}", shorten::lines(&excerpt.lines)));
+        let place = format!("first error, at line {} of the log", log.line_number(excerpt.at));
+        report = report.note(&place, format!("\n{}", shorten::lines(&excerpt.lines)));
         if let Some(target) = excerpt.target {
-            told = told.note("while making", shorten::line(target));
+            report = report.note("while making", shorten::line(target));
         }
         if let Some(command) = excerpt.command {
-            told = told.note("command", shorten::command(command));
+            report = report.note("command", shorten::command(command));
         }
         evidence.extend(&excerpt.lines);
-        tail.truncate(if excerpt.is_certain { 0 } else { TAIL_LINES });
+        tail = last_lines(lines, if excerpt.is_certain { 0 } else { SHORT_TAIL_LINES });
         tail.retain(|line| !excerpt.lines.contains(line));
     }
-    tail.reverse();
     if !tail.is_empty() {
-        told = told.note("the log ends with", format!("\n{}", shorten::lines(&tail)));
+        report = report.note("the log ends with", format!("\n{}", shorten::lines(&tail)));
     }
     evidence.extend(&tail);
 
-    let mut evidence = evidence.join("\n");
+    let mut evidence = shorten::for_matching(evidence);
     let download = download::explain(lines, &evidence, recipe, build_dir);
     if download.is_none()
         && let Some(deeper) = checks::find(&evidence, build_dir)
     {
-        told = told.note(&deeper.title, format!("\n{}", deeper.text));
+        report = report.note(&deeper.title, format!("\n{}", deeper.text));
         evidence = format!("{}\n{evidence}", deeper.text);
     }
     let particular = download.or_else(|| unsearched::explain(&evidence, dependencies));
     let general = particular.map_or_else(|| known::built_in(&evidence), |found| vec![found]);
-    for advice in known::matching(&recipe.advice, lines).into_iter().chain(general).take(MAX_ADVICE)
-    {
+    for advice in of_spec.found().chain(general).take(MAX_ADVICE) {
         if let Some(cause) = &advice.cause {
-            told = told.note("cause", shorten::paragraph(cause));
+            report = report.note("cause", shorten::paragraph(cause));
         }
-        told = told.note("fix", shorten::paragraph(&advice.fix));
+        report = report.note("fix", shorten::paragraph(&advice.fix));
     }
-    told
-}
-
-/// A log without its colours. One that cannot be read is empty.
-fn read(log: &Path) -> String {
-    let bytes = std::fs::read(log).unwrap_or_default();
-    let text = String::from_utf8_lossy(&bytes);
-    let mut pieces = text.split("\x1b[");
-    let mut plain = String::from(pieces.next().unwrap_or_default());
-    plain.extend(pieces.map(|piece| {
-        piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';').get(1..).unwrap_or("")
-    }));
-    plain
+    report
 }

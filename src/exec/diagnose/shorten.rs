@@ -21,6 +21,21 @@ pub fn lines(text: &[&str]) -> String {
     text.iter().map(|text| line(text)).collect::<Vec<_>>().join("\n")
 }
 
+/// `lines` as one text for patterns to search. Only the two ends of a very long line are in it,
+/// since those patterns are many and slow.
+pub fn for_matching<'a>(lines: impl IntoIterator<Item = &'a str>) -> String {
+    const END: usize = 1000;
+    let ends = |line: &str| match line.len() > 2 * END {
+        true => {
+            let (head, tail) =
+                (line.floor_char_boundary(END), line.ceil_char_boundary(line.len() - END));
+            format!("{} {}", &line[..head], &line[tail..])
+        }
+        false => line.into(),
+    };
+    lines.into_iter().map(ends).collect::<Vec<_>>().join("\n")
+}
+
 pub fn paragraph(text: &str) -> String {
     text.trim().lines().take(MAX_PARAGRAPH).collect::<Vec<_>>().join("\n")
 }

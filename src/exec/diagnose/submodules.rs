@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use super::read;
+use super::log::read;
 use crate::model::{Diagnostic, FindingKind, Recipe, SourceOrigin};
 
 const MAX_SHOWN: usize = 5;

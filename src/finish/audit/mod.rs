@@ -24,10 +24,7 @@ use super::runpath::{
     closure::{LibraryClosure, canonical, is_in_stubs},
     elf::{DynamicSection, map_file},
 };
-use crate::{
-    model::{Action, Diagnostic, FindingKind, Name, TreeDigest, placeholder},
-    store::Root,
-};
+use crate::model::{Action, Diagnostic, FindingKind, Name, placeholder};
 
 /// Every finding that the recipe does not waive. Paths under `allowed` may be used freely.
 pub fn audit(
@@ -77,13 +74,6 @@ pub fn audit(
         }
     }
     Ok(findings.into_diagnostics())
-}
-
-/// Whether a tree of the store passes as the result of `action`. It may have been let in for
-/// another platform, or under other waivers: no key covers those.
-pub fn passes(root: &Root, tree: TreeDigest, action: &Action) -> Result<bool> {
-    let input_dir = |name: &Name| root.input_dir(action, name);
-    Ok(audit(&root.require_tree(tree)?, action, &input_dir, &[])?.is_empty())
 }
 
 /// Filler outside a whole placeholder is a prefix that was cut, split or made relative.

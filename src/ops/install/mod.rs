@@ -106,9 +106,9 @@ pub fn install(
     }
     context.events.send(Event::Planned { packages: new.len() });
     // First, since these come from elsewhere and are the likeliest to be out of reach.
-    let fetcher = remake::fetch_sources(context, &selection, &new)?;
+    remake::fetch_sources(context, &selection, &new)?;
     let mut times = download(context, &repository, &new, &writer)?;
-    times.extend(remake::remake(context, &selection, &new, &fetcher, &writer)?);
+    times.extend(remake::remake(context, &selection, &new, &writer)?);
 
     let add_prefix = |&ManifestPackage { record, .. }: &&ManifestPackage| {
         if record.marks.is_empty() {
@@ -138,6 +138,7 @@ pub fn install(
             result,
             tree: Some(tree),
             marks: marks.clone(),
+            error: None,
         }
     };
     Ok(InstallReport {

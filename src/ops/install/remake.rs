@@ -6,11 +6,11 @@ use anyhow::{Result, bail};
 
 use super::InstallTimes;
 use crate::{
-    exec::{Isolation, PackageBuilder, Task, host_tools},
+    build::package_builder,
+    exec::{Isolation, Task, host_tools},
     model::{Diagnostic, Events, Recipe, Record, Refused, TreeDigest},
     plan::Planned,
     remote::ManifestPackage,
-    source::Fetcher,
     store::{Root, RootWriter},
     sys::{host, parallel},
     workspace::{Context, Selection},
@@ -47,7 +47,7 @@ pub fn fetch_sources(
     context: &Context,
     selection: &Selection,
     packages: &[&ManifestPackage],
-) -> Result<Fetcher> {
+) -> Result<()> {
     let fetcher = context.fetcher();
     let recipes = planned(selection, packages).into_iter().map(|(package, _)| &package.recipe);
     let sources: Vec<_> =
@@ -58,7 +58,7 @@ pub fn fetch_sources(
             Diagnostic::of_package(name, &error).note("note", note).into()
         })
     })?;
-    Ok(fetcher)
+    Ok(())
 }
 
 /// Puts their trees in the root. Their sources, and the trees of all other packages, are there.
@@ -66,7 +66,6 @@ pub fn remake(
     context: &Context,
     selection: &Selection,
     packages: &[&ManifestPackage],
-    fetcher: &Fetcher,
     writer: &RootWriter,
 ) -> Result<InstallTimes> {
     let (root, wanted) = (writer.root(), planned(selection, packages));
@@ -75,9 +74,7 @@ pub fn remake(
     }
     // The tree is checked, so a machine without namespaces needs no warning and gives no mark.
     let isolation = Isolation::detect(context.site.sandbox, &Events::ignored())?;
-    let capacity = context.budget().capacity();
-    let builder =
-        PackageBuilder::new(writer, fetcher, isolation, capacity, context.events.clone())?;
+    let builder = package_builder(context, writer, isolation)?;
     let mut times = InstallTimes::new();
     for (package, expected) in wanted {
         let (name, started) = (&package.recipe.name, Instant::now());

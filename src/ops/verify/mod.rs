@@ -8,8 +8,7 @@ use serde::Serialize;
 use crate::{
     build,
     build::BuildOptions,
-    exec::{Isolation, PackageBuilder, Task},
-    grants::GrantServer,
+    exec::{Isolation, Task},
     model::{Diagnostic, Mark, Name, TreeDigest},
     plan::Planned,
     store::{
@@ -137,11 +136,8 @@ pub fn rebuild(
     let (root, events) = (&selection.root, &context.events);
     let writer = root.lock(events)?;
     let isolation = Isolation::detect(context.site.sandbox, events)?;
-    let (fetcher, budget) = (context.fetcher(), context.budget());
-    let builder =
-        PackageBuilder::new(&writer, &fetcher, isolation, budget.capacity(), events.clone())?;
-    let scheduler =
-        GrantServer::start(budget, &context.site.limits, &root.state_dir(), events.clone())?;
+    let builder = build::package_builder(context, &writer, isolation)?;
+    let scheduler = builder.start_grants(&root.state_dir(), events.clone())?;
     let is_wanted = |verdict: &&mut PackageVerification| {
         verdict.passed() && (all || selection.plan.targets.contains(&verdict.name))
     };

@@ -3,10 +3,12 @@
 mod audit;
 mod cmake;
 mod doctor;
+mod huge_output;
 mod known_logs;
 mod logs;
 mod nvcc;
 mod refusals;
+mod silence;
 
 use crate::support::{Ran, World};
 

@@ -1,0 +1,147 @@
+//! What a package waits for, and then whether it is downloaded, reused or built.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context as _, Result};
+
+use super::{
+    job::{Method, PackageJob, earlier_result},
+    options::BuildOptions,
+    setup::compile_cache,
+};
+use crate::{
+    exec::{Isolation, Task},
+    finish::audit,
+    model::{Action, Mark, Name, Recipe, TreeDigest},
+    plan::{Plan, Planned},
+    store::Root,
+    workspace::{Context, Selection, previous::PreviousBuilds},
+};
+
+pub(super) struct JobPlanner<'a> {
+    context: &'a Context,
+    isolation: Isolation,
+    options: BuildOptions<'a>,
+    needed_by_compile_cache: BTreeSet<Name>,
+}
+
+impl<'a> JobPlanner<'a> {
+    pub fn new(
+        context: &'a Context,
+        plan: &Plan,
+        isolation: Isolation,
+        options: BuildOptions<'a>,
+    ) -> Self {
+        Self { context, isolation, options, needed_by_compile_cache: needed_by_compile_cache(plan) }
+    }
+
+    fn uses_compile_cache(&self, recipe: &Recipe) -> bool {
+        recipe.compiler.is_some()
+            && !self.options.no_compile_cache
+            && !self.needed_by_compile_cache.contains(&recipe.name)
+    }
+
+    /// The positions in `plan` of the packages that must be installed before this one.
+    pub fn prerequisites(&self, plan: &Plan, recipe: &Recipe, is_built: bool) -> Vec<usize> {
+        let cache = plan.compile_cache.iter().filter(|_| self.uses_compile_cache(recipe));
+        let to_build = recipe.build_dependencies.iter().chain(cache).filter(|_| is_built);
+        let names = recipe.dependencies.iter().chain(to_build);
+        names.filter_map(|name| plan.position(name.as_str())).collect()
+    }
+
+    /// For a package whose dependencies are installed.
+    pub fn job(
+        &self,
+        selection: &Selection,
+        package: &Planned,
+        download: bool,
+    ) -> Result<PackageJob<'a>> {
+        let (plan, recipe) = (&selection.plan, &package.recipe);
+        let direct = || recipe.all_dependencies().filter_map(|name| plan.get(name.as_str()));
+        let inherited =
+            direct().filter_map(|needed| selection.installed(needed.recipe.name.as_str()));
+        let mut marks: BTreeSet<_> =
+            inherited.flat_map(|installed| installed.marks.clone()).collect();
+        let method = match self.options.binaries.filter(|_| download) {
+            Some(binaries) => Method::Download(binaries),
+            None => self.reuse_or_build(selection, package, &mut marks)?,
+        };
+        let in_reach = plan.run_closure(recipe.all_dependencies());
+        Ok(PackageJob {
+            package: package.clone(),
+            platform: plan.platform.clone(),
+            method,
+            marks,
+            dependencies: direct()
+                .map(|needed| (needed.recipe.name.clone(), needed.hash))
+                .collect(),
+            prefixes: in_reach
+                .into_iter()
+                .map(|needed| (needed.recipe.name.clone(), selection.prefix(needed)))
+                .collect(),
+            present: selection.installed(recipe.name.as_str()).cloned(),
+        })
+    }
+
+    fn reuse_or_build(
+        &self,
+        selection: &Selection,
+        package: &Planned,
+        marks: &mut BTreeSet<Mark>,
+    ) -> Result<Method<'a>> {
+        let (root, recipe) = (&selection.root, &package.recipe);
+        let action = selection.action(package)?;
+        let key = action.key();
+        let work_tree = selection.work_tree(&recipe.name).map(Into::into);
+        let mut if_built = marks.clone();
+        if_built.extend((self.isolation == Isolation::None).then_some(Mark::Unsandboxed));
+        if_built.extend(work_tree.as_ref().map(|_| Mark::Dev));
+        if work_tree.is_none() {
+            if let Some((tree, is_clean)) = earlier_result(root, key, &if_built)
+                && passes_audit(root, tree, &action)?
+            {
+                if !is_clean {
+                    *marks = if_built;
+                }
+                return Ok(Method::Reuse(tree, key));
+            }
+            if self.options.keep_dependents
+                && let Some(before) = PreviousBuilds::new(selection)?.of(&recipe.name)?
+                && recipe.changes_since(&before.recipe).is_empty()
+                && root.is_pristine(before.tree)
+            {
+                marks.extend(before.marks.into_iter().chain([Mark::Kept]));
+                return Ok(Method::Reuse(before.tree, before.action));
+            }
+        }
+        *marks = if_built;
+        let compile_cache = match self.uses_compile_cache(recipe) {
+            true => {
+                compile_cache(self.context, selection).context("cannot use the compile cache")?
+            }
+            false => None,
+        };
+        let log = root.log(&recipe.name, package.hash);
+        let task =
+            Task { action, log, compile_cache, work_tree, keep_build: self.options.keep_build };
+        Ok(Method::Make(task.into(), key))
+    }
+}
+
+/// The stack's ccache and all that it is built with, which must do without it.
+fn needed_by_compile_cache(plan: &Plan) -> BTreeSet<Name> {
+    let mut needed: BTreeSet<_> = plan.compile_cache.iter().cloned().collect();
+    for Planned { recipe, .. } in plan.packages().iter().rev() {
+        if needed.contains(&recipe.name) {
+            needed.extend(recipe.all_dependencies().cloned());
+        }
+    }
+    needed
+}
+
+/// Whether a tree of the store passes as the result of `action`. It may have been let in for
+/// another platform, or under other waivers: no key covers those.
+fn passes_audit(root: &Root, tree: TreeDigest, action: &Action) -> Result<bool> {
+    let input_dir = |name: &Name| root.input_dir(action, name);
+    Ok(audit::audit(&root.require_tree(tree)?, action, &input_dir, &[])?.is_empty())
+}
