@@ -14,7 +14,7 @@ const SEARCHED: [(&str, &str); 4] = [
     ("share/pkgconfig", "PKG_CONFIG_PATH"),
 ];
 
-/// What a package offers, by the directories that it has.
+/// The directories of a prefix that its users search.
 #[derive(Clone, Debug, Default)]
 pub struct PrefixContents {
     /// Each variable with a directory, relative to the prefix.
@@ -64,7 +64,7 @@ impl Environment {
     pub fn add(
         &mut self,
         name: &Name,
-        offers: &PrefixContents,
+        contents: &PrefixContents,
         env: &Env,
         prefix_of: &dyn Fn(&str) -> String,
     ) {
@@ -81,7 +81,7 @@ impl Environment {
                 entries.insert(0, entry);
             }
         };
-        for (variable, dir) in &offers.searched {
+        for (variable, dir) in &contents.searched {
             prepend(variable, format!("{prefix}/{dir}"));
         }
         prepend("CMAKE_PREFIX_PATH", prefix.clone());
@@ -93,8 +93,8 @@ impl Environment {
     }
 
     /// Lets programs that users link find the package's libraries, with no `LD_LIBRARY_PATH`.
-    pub fn add_run_path(&mut self, prefix: &str, offers: &PrefixContents) {
-        for dir in &offers.libraries {
+    pub fn add_run_path(&mut self, prefix: &str, contents: &PrefixContents) {
+        for dir in &contents.libraries {
             self.prepend
                 .entry("LD_RUN_PATH".into())
                 .or_default()

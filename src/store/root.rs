@@ -148,9 +148,10 @@ impl Root {
         layout::format_of(&self.dir).is_some()
     }
 
-    /// Whether it exists and refuses writes, by its owner, its mode or its mount.
+    /// Whether it cannot be written, or made, because of an owner, a mode or a mount.
     pub fn is_read_only(&self) -> bool {
-        let access = rustix::fs::access(&self.dir, rustix::fs::Access::WRITE_OK);
+        let existing = self.dir.ancestors().find(|dir| dir.exists()).unwrap_or(&self.dir);
+        let access = rustix::fs::access(existing, rustix::fs::Access::WRITE_OK);
         matches!(access, Err(Errno::ACCESS | Errno::PERM | Errno::ROFS))
     }
 

@@ -49,9 +49,9 @@ impl Root {
     pub fn claim(&self) -> Result<()> {
         let dir = self.dir();
         if self.is_read_only() {
-            let problem = Diagnostic::error(format!("the root {} is read-only", dir.display()));
+            let problem = Diagnostic::error(format!("cannot write to the root {}", dir.display()));
             let help = "give --root a directory of your own; --upstream lets it use another root";
-            Err(problem.help(help).refuse())?;
+            Err(problem.note("cause", "its place is read-only to this user").help(help).refuse())?;
         }
         // In this order, because another first writer makes `format` before the rest.
         let obstacle = layout::obstacle(dir);

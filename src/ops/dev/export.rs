@@ -23,6 +23,8 @@ use crate::{
     },
 };
 
+const START_ANEW: &str = "start a new work tree, and cherry-pick your commits into it";
+
 #[derive(Debug, Default, Serialize)]
 pub struct Exported {
     pub spec: PathBuf,
@@ -40,12 +42,7 @@ pub fn export(context: &Context, name: &str) -> Result<Exported> {
     let recipe = &plan.get(name).ok_or_else(|| stack.unknown_package(name).refuse())?.recipe;
     let applied = &recipe.patches;
     let tree = WorkTree::at(&dev.dir);
-    let lost = |what: &str| {
-        refusal(
-            format!("{} has lost {what}", dev.dir.display()),
-            "start a new work tree, and cherry-pick your commits into it",
-        )
-    };
+    let lost = |what: &str| refusal(format!("{} has lost {what}", dev.dir.display()), START_ANEW);
     let series = tree.series()?.ok_or_else(|| lost("its list of patches"))?.settled(recipe);
     let commits = tree
         .commits(&series.upstream)?
@@ -54,7 +51,8 @@ pub fn export(context: &Context, name: &str) -> Result<Exported> {
         || stack.spec_path(name).map(|path| files::resolve(&path)).transpose()?.as_ref()
             != Some(&dev.spec)
     {
-        return Err(lost("step with the patches that this stack applies"));
+        let message = format!("{} has other patches than this stack applies", dev.dir.display());
+        return Err(refusal(message, START_ANEW));
     }
 
     let replayed = OnceCell::new();

@@ -124,3 +124,19 @@ fn a_failed_build_stays_while_its_spec_is_being_mended() {
     world.run("gc").ok().says("every build directory stays");
     assert!(world.path("root/work/a").exists());
 }
+
+#[test]
+fn install_mends_a_release_whose_upstream_lost_a_package() {
+    let world = released();
+    world.append("specs/app.toml", "post-install = \"touch new\"\n");
+    commit_and_build(&world);
+    release(&world, "r2").ok();
+    let user = user_of(&world);
+    install(&user, "r1 --root up").ok();
+    user.config(&format!("upstream = {:?}\n", user.path("up")));
+    install(&user, "r2").ok();
+    user.run("gc --root up --forget r1").ok();
+    user.run("--release r2 run app -- app").failed().says("which is gone");
+    install(&user, "r2").ok();
+    assert_works(&user, "r2");
+}

@@ -27,14 +27,17 @@ fn a_build_with_nothing_to_do_works_on_a_read_only_mount() {
     // Under another path, the stack is one that the root would like to note.
     world.sh("mkdir copy; cp -r specs copy");
     let read_only = |arguments: &str| {
-        let script = format!("mount --bind -o ro root root && exec {GPUDIST} {arguments}");
+        let script =
+            format!("mount --bind -o ro . \"$PWD\" && cd \"$PWD\" && exec {GPUDIST} {arguments}");
         Ran::of(world.program("unshare").args(["-rm", "sh", "-c", &script]))
     };
     assert_eq!(read_only("build --json --stack copy").ok().each("result"), "a=installed");
+    read_only("build --root absent --upstream root").ok();
     read_only("verify").ok();
     world.script("b", &[], "true");
     read_only("build").refused().stderr_is(snapbox::str![[r#"
-error: the root [DIR]/root is read-only
+error: cannot write to the root [DIR]/root
+  = cause: its place is read-only to this user
   = help: give --root a directory of your own; --upstream lets it use another root
 
 
