@@ -9,13 +9,42 @@ pub struct Version(Arc<str>);
 /// A run of digits or of letters. The variants' order is their order in a version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Part<'a> {
-    PreRelease(&'a str),
+    /// An index into [`PRE_RELEASES`].
+    PreRelease(usize),
     /// Digits without leading zeros, so that length orders them first. A missing part reads as 0.
     Number(usize, &'a str),
     Word(&'a str),
 }
 
 const ZERO: Part<'static> = Part::Number(0, "");
+
+/// The spellings of each stage before a release, the earliest first. Debian's `~` alone is before all.
+const PRE_RELEASES: [&[&str]; 5] = [
+    &[],
+    &["dev", "snapshot", "nightly"],
+    &["a", "alpha"],
+    &["b", "beta"],
+    &["c", "rc", "pre", "preview", "prerelease"],
+];
+
+/// `1.2` and `rc1` of `1.2rc1`.
+struct Parts<'a> {
+    release: Vec<Part<'a>>,
+    suffix: Vec<Part<'a>>,
+}
+
+impl Parts<'_> {
+    fn is_pre_release(&self) -> bool {
+        matches!(self.suffix.first(), Some(Part::PreRelease(_)))
+    }
+}
+
+/// Compares the first `count` parts, or with `None` all.
+fn compare(ours: &[Part<'_>], theirs: &[Part<'_>], count: Option<usize>) -> Ordering {
+    let order_at = |at| ours.get(at).unwrap_or(&ZERO).cmp(theirs.get(at).unwrap_or(&ZERO));
+    let mut orders = (0..count.unwrap_or(ours.len().max(theirs.len()))).map(order_at);
+    orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+}
 
 impl Version {
     pub const MAX_LEN: usize = 100;
@@ -38,45 +67,74 @@ impl Version {
         self.0.split('.').take(2).collect::<Vec<_>>().join(".")
     }
 
-    fn parts(&self) -> impl Iterator<Item = Part<'_>> {
+    fn parts(&self) -> Parts<'_> {
         let mut rest = match self.0.strip_prefix(['v', 'V']) {
             Some(rest) if rest.starts_with(|c: char| c.is_ascii_digit()) => rest,
             _ => &self.0,
         };
-        std::iter::from_fn(move || {
-            rest = rest.trim_start_matches(|c: char| !c.is_ascii_alphanumeric());
-            let numeric = rest.chars().next()?.is_ascii_digit();
-            let end = rest
-                .find(|c: char| !c.is_ascii_alphanumeric() || c.is_ascii_digit() != numeric)
-                .unwrap_or(rest.len());
-            let (part, tail) = rest.split_at(end);
-            rest = tail;
-            Some(if numeric {
-                let digits = part.trim_start_matches('0');
-                Part::Number(digits.len(), digits)
-            } else if ["alpha", "beta", "dev", "pre", "rc"].contains(&part) {
-                Part::PreRelease(part)
-            } else {
-                Part::Word(part)
-            })
-        })
+        let mut parts = Parts { release: Vec::new(), suffix: Vec::new() };
+        // What follows `+` names a build, as in `2.6.0+cu124`.
+        let mut is_local = false;
+        while let Some(start) = rest.find(|c: char| c.is_ascii_alphanumeric()) {
+            let (separator, text) = rest.split_at(start);
+            let numeric = text.starts_with(|c: char| c.is_ascii_digit());
+            let end =
+                text.find(|c: char| !c.is_ascii_alphanumeric() || c.is_ascii_digit() != numeric);
+            let word;
+            (word, rest) = text.split_at(end.unwrap_or(text.len()));
+            is_local |= separator.contains('+');
+            let is_first = parts.release.is_empty() && parts.suffix.is_empty();
+            // A letter without a number is a later release, as in `1.1.1w` and `2024a`.
+            let is_numbered =
+                rest.trim_start_matches(['.', '-', '_']).starts_with(|c: char| c.is_ascii_digit());
+            let may_be_stage =
+                !is_local && (word.len() > 1 || !is_first && (is_numbered || separator == "~"));
+            let stage = PRE_RELEASES.iter().position(|names| {
+                may_be_stage && names.iter().any(|name| name.eq_ignore_ascii_case(word))
+            });
+            if separator.contains('~') && stage.is_none() {
+                parts.suffix.push(Part::PreRelease(0));
+            }
+            let digits = word.trim_start_matches('0');
+            let part = match stage {
+                Some(stage) => Part::PreRelease(stage),
+                None if numeric => Part::Number(digits.len(), digits),
+                None => Part::Word(word),
+            };
+            // A name such as `develop-20230621` counts as a release, later than any number.
+            let is_release =
+                parts.suffix.is_empty() && !is_local && (numeric || is_first && stage.is_none());
+            if is_release { parts.release.push(part) } else { parts.suffix.push(part) }
+        }
+        parts
     }
 
-    fn compare_parts(&self, other: &Self, count: usize) -> Ordering {
-        let padded = |version| Self::parts(version).chain(std::iter::repeat(ZERO)).take(count);
-        padded(self).cmp(padded(other))
+    /// Equal for two spellings of one version, such as `1.0rc1` and `1.0.0-RC.1`.
+    fn compare(&self, other: &Self) -> Ordering {
+        let (ours, theirs) = (self.parts(), other.parts());
+        compare(&ours.release, &theirs.release, None)
+            .then_with(|| compare(&ours.suffix, &theirs.suffix, None))
     }
 
     /// Compares at the precision of `bound`: 12.3.2 equals the bound 12.3.
     pub fn compare_to_bound(&self, bound: &Self) -> Ordering {
-        self.compare_parts(bound, bound.parts().count())
+        let (ours, bound) = (self.parts(), bound.parts());
+        if !bound.suffix.is_empty() {
+            return compare(&ours.release, &bound.release, None)
+                .then_with(|| compare(&ours.suffix, &bound.suffix, Some(bound.suffix.len())));
+        }
+        let is_before = ours.is_pre_release() && ours.release.len() <= bound.release.len();
+        compare(&ours.release, &bound.release, Some(bound.release.len())).then(if is_before {
+            Ordering::Less
+        } else {
+            Ordering::Equal
+        })
     }
 }
 
 impl Ord for Version {
     fn cmp(&self, other: &Self) -> Ordering {
-        let count = self.parts().count().max(other.parts().count());
-        self.compare_parts(other, count).then_with(|| self.0.cmp(&other.0))
+        self.compare(other).then_with(|| self.0.cmp(&other.0))
     }
 }
 
@@ -119,14 +177,15 @@ impl Range {
 
     pub fn contains(&self, version: &Version) -> bool {
         self.0.iter().all(|(operator, bound)| {
-            let order = version.compare_to_bound(bound);
+            let order = || version.compare_to_bound(bound);
             match *operator {
-                ">=" => order.is_ge(),
-                "<=" => order.is_le(),
-                ">" => order.is_gt(),
-                "<" => order.is_lt(),
-                "!=" => order.is_ne(),
-                _ => order.is_eq(),
+                // 2.6.0rc1 is of the series 2.6, and yet comes before it.
+                ">=" => version.compare(bound).is_ge(),
+                "<" => version.compare(bound).is_lt(),
+                "<=" => order().is_le(),
+                ">" => order().is_gt(),
+                "!=" => order().is_ne(),
+                _ => order().is_eq(),
             }
         })
     }
@@ -168,3 +227,63 @@ impl fmt::Display for Range {
 
 super::serde_as_string!(Version);
 super::serde_as_string!(Range);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn version(text: &str) -> Version {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn every_spelling_has_its_place() {
+        let ascending = [
+            "0.9 v0.9.0",
+            "1.0~git20240101",
+            "1.0.dev1 1.0-DEV1 1.0.0-snapshot.1",
+            "1.0a0 1.0alpha 1.0.0-ALPHA",
+            "1.0a1.dev2",
+            "1.0a1 1.0.0a1 1.0-alpha.1 1.0.a.1",
+            "1.0a1+git0a1b",
+            "1.0b2 1.0-Beta2 1.0~b2",
+            "1.0rc1 1.0c1 1.0-RC1 1.0.0~rc1 1.0_pre1 1.0-preview.1",
+            "1.0rc10",
+            "1.0 1.0.0",
+            "1.0a",
+            "1.0+cu124",
+            "1.0.post1",
+            "1.0.1rc1",
+            "1.0.1",
+            "1.10",
+            "develop-20230621",
+        ];
+        let ranked = ascending
+            .iter()
+            .enumerate()
+            .flat_map(|(rank, all)| all.split(' ').map(move |it| (rank, it)));
+        for (rank, text) in ranked.clone() {
+            for (other_rank, other) in ranked.clone() {
+                assert_eq!(
+                    version(text).compare(&version(other)),
+                    rank.cmp(&other_rank),
+                    "{text} {other}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn a_pre_release_is_below_its_bound_at_any_precision() {
+        for (range, inside, outside) in [
+            (">=1.0", "1.0 1.0.1rc1 1.0a", "1.0rc2 1.0.0rc2 1b1"),
+            ("<1", "1.0rc2 0.9", "1.0 1.0.1rc1"),
+            ("=2.6", "2.6.0a0 2.6.3 2.6+cu124", "2.6rc1 2.7a1"),
+            ("<=12.3", "12.3.2 12.3rc1", "12.4rc1"),
+            (">5.9.1-RC2", "5.9.1 5.9.1rc3", "5.9.1rc2 5.9.1b7"),
+        ] {
+            let holds = |text| range.parse::<Range>().unwrap().contains(&version(text));
+            assert!(inside.split(' ').all(holds) && !outside.split(' ').any(holds), "{range}");
+        }
+    }
+}
