@@ -4,14 +4,14 @@
 //! image for each arch. NVIDIA does not document the layout: the offsets are those that nvcc 12.0
 //! to 13.3 write, checked against `cuobjdump`.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use object::read::{
     archive::ArchiveFile,
     elf::{FileHeader, SectionHeader},
 };
 
-use super::finding::AuditFinding;
+use super::{finding::AuditFinding, lz4};
 use crate::{
     finish::runpath::elf::{ElfHeader, LE},
     model::{Arch, Archs, FindingKind},
@@ -20,6 +20,12 @@ use crate::{
 const CONTAINER_MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
 const KIND_PTX: u64 = 1;
 const KIND_CUBIN: u64 = 2;
+/// NVVM code for link-time optimisation, from which a later link makes a cubin or PTX.
+const KIND_LTO: u64 = 8;
+const FLAG_LZ4: u64 = 1 << 13;
+const FLAG_ZSTD: u64 = 1 << 15;
+/// A cubin without a function has a few KiB.
+const MAX_EMPTY_LEN: usize = 256 << 10;
 const FLAG_ARCH_SPECIFIC: u64 = 1 << 20;
 const FLAG_FAMILY_SPECIFIC: u64 = 1 << 21;
 
@@ -27,6 +33,7 @@ const FLAG_FAMILY_SPECIFIC: u64 = 1 << 21;
 pub struct DeviceCode {
     pub cubins: BTreeSet<Arch>,
     pub ptx: BTreeSet<Arch>,
+    pub lto: BTreeSet<Arch>,
 }
 
 impl DeviceCode {
@@ -73,6 +80,7 @@ impl DeviceCode {
                 match image.kind {
                     KIND_PTX => _ = self.ptx.insert(image.arch),
                     KIND_CUBIN => _ = self.cubins.insert(image.arch),
+                    KIND_LTO => _ = self.lto.insert(image.arch),
                     _ => {}
                 }
             }
@@ -81,11 +89,13 @@ impl DeviceCode {
 
     /// What is missing of `wanted`. A file with no device code at all lacks nothing.
     pub(super) fn check(&self, wanted: &Archs) -> Vec<AuditFinding> {
-        if self.cubins.is_empty() && self.ptx.is_empty() {
+        if self.cubins.is_empty() && self.ptx.is_empty() && self.lto.is_empty() {
             return Vec::new();
         }
         let cubins = self.cubins.iter().map(|arch| format!("sm_{arch}"));
-        let has: Vec<_> = cubins.chain(self.ptx.iter().map(|arch| format!("PTX {arch}"))).collect();
+        let ptx = self.ptx.iter().map(|arch| format!("PTX {arch}"));
+        let lto = self.lto.iter().map(|arch| format!("LTO {arch}"));
+        let has: Vec<_> = cubins.chain(ptx).chain(lto).collect();
         let finding = |kind, arch: &Arch, what| AuditFinding {
             kind,
             subject: arch.to_string(),
@@ -95,7 +105,8 @@ impl DeviceCode {
                 .into(),
         };
         let mut found = Vec::new();
-        for arch in &wanted.list {
+        let has_lto = |arch: &&Arch| self.lto.iter().any(|lto| lto.number == arch.number);
+        for arch in wanted.list.iter().filter(|arch| !has_lto(arch)) {
             if !self.cubins.iter().any(|cubin| cubin.number == arch.number) {
                 found.push(finding(FindingKind::MissingArch, arch, "device code"));
             } else if wanted.has_ptx(*arch) && !self.ptx.contains(arch) {
@@ -109,6 +120,8 @@ impl DeviceCode {
 struct DeviceImage<'a> {
     kind: u64,
     arch: Arch,
+    flags: u64,
+    /// Without its padding, if it is compressed.
     payload: &'a [u8],
 }
 
@@ -121,13 +134,28 @@ impl<'a> DeviceImage<'a> {
             .find_map(|(flag, suffix)| (flags & flag != 0).then_some(suffix));
         let arch = Arch { number: u16::try_from(field(bytes, 28, 4)?).ok()?, suffix };
         let (payload, rest) = split(bytes, field(bytes, 4, 4)?.max(48), field(bytes, 8, 8)?)?;
-        Some((Self { kind: field(bytes, 0, 2)?, arch, payload }, rest))
+        let payload = match flags & (FLAG_LZ4 | FLAG_ZSTD) {
+            0 => payload,
+            _ => payload.get(..field(bytes, 16, 4)? as usize).unwrap_or(payload),
+        };
+        Some((Self { kind: field(bytes, 0, 2)?, arch, flags, payload }, rest))
     }
 
-    /// Whether this is an uncompressed cubin with no function.
+    /// Whether this is a cubin with no function.
     fn is_empty(&self) -> bool {
-        self.payload.starts_with(b"\x7fELF")
-            && memchr::memmem::find(self.payload, b".text.").is_none()
+        let plain = || match self.flags {
+            flags if flags & FLAG_LZ4 != 0 => {
+                lz4::decompress(self.payload, MAX_EMPTY_LEN).map(Cow::from)
+            }
+            flags if flags & FLAG_ZSTD != 0 => {
+                zstd::bulk::decompress(self.payload, MAX_EMPTY_LEN).ok().map(Cow::from)
+            }
+            _ => Some(self.payload.into()),
+        };
+        self.kind == KIND_CUBIN
+            && plain().is_some_and(|cubin| {
+                cubin.starts_with(b"\x7fELF") && memchr::memmem::find(&cubin, b".text.").is_none()
+            })
     }
 }
 

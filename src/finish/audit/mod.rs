@@ -3,6 +3,7 @@
 mod binary;
 pub mod device_code;
 mod finding;
+mod lz4;
 mod paths;
 
 use std::{

@@ -42,6 +42,18 @@ fn device_code_must_hold_every_arch_and_the_ptx_and_the_probe_runs_once() {
 }
 
 #[test]
+fn lto_code_counts_and_a_compressed_empty_container_does_not() {
+    let world = World::on_shipped_stack();
+    let script = "echo '__device__ int next(int x) { return x + 1; }' > k.cu
+        nvcc -dc -gencode=arch=compute_80,code=lto_80 k.cu; ar rc $PREFIX/liblto.a k.o
+        echo 'int main(void) {}' | cc -xc -c - -o main.o
+        nvcc -arch=sm_75 -Xfatbin -compress-all main.o -o $PREFIX/host-only";
+    world.script("a", &["cuda"], script);
+    let ran = world.run("build a --archs 80,90").failed().omits("host-only").omits("for sm_80");
+    ran.says("liblto.a has no device code for sm_90, only LTO 80");
+}
+
+#[test]
 fn the_probe_finds_a_clash_that_no_table_knows_before_the_package_starts() {
     let world = World::on_shipped_stack();
     wrap_gcc(&world, "12.3.0", "-include $PREFIX/new-glibc.h");
