@@ -70,10 +70,7 @@ pub fn unpack(build: &PackageBuild<'_>) -> Result<()> {
         };
         fs_err::create_dir_all(&dir)?;
         build.shared.fetcher.stage(recipe, &dir, &prefix)?;
-        for patch in &recipe.patches {
-            source::apply_patch(patch, &dir)?;
-        }
-        source::fix_times(&dir)?;
+        source::apply_patches(&recipe.patches, &dir)?;
     }
     if let Some(site) = &recipe.site {
         // The tree changes with the directory, so the keys of its dependents do.

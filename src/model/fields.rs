@@ -94,7 +94,11 @@ impl Recipe {
         unless_empty("build.runpath", &texts(runpath));
         unless_empty("host-tools", &words(host_tools.iter().map(String::as_str)));
         for (number, source) in (1..).zip(sources) {
-            unless_empty(&format!("source.{number}"), &source.origin.identity());
+            unless_empty(&format!("source.{number}"), &source.identity());
+            unless_empty(
+                &format!("source.{number}.format"),
+                source.format.map_or("", |it| it.name()),
+            );
             unless_empty(&format!("source.{number}.from"), &source.from);
             unless_empty(&format!("source.{number}.into"), &source.into);
         }
@@ -105,6 +109,9 @@ impl Recipe {
             };
             unless_empty(&format!("patch.{number}"), &identity);
             unless_empty(&format!("patch.{number}.dir"), &patch.dir);
+            if let Some(strip) = patch.strip.filter(|&strip| strip != 1) {
+                unless_empty(&format!("patch.{number}.strip"), &strip.to_string());
+            }
         }
         for step in steps {
             visit(&format!("build.{}", step.kind.name()), &texts(&step.command));

@@ -48,7 +48,9 @@ pub use recipe::{
 pub use record::{Mark, Record};
 pub use requirements::UnmetNeed;
 pub use size::ByteSize;
-pub use source::{Download, LocalFile, LocalKind, Patch, PatchText, Source, SourceOrigin};
+pub use source::{
+    Download, LocalFile, LocalKind, Patch, PatchText, Source, SourceFormat, SourceOrigin,
+};
 pub use text::{Text, Variable};
 pub use version::{Range, Version};
 pub use waiver::{FindingKind, Waiver};

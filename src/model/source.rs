@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Address, ContentDigest, Encoder};
@@ -15,6 +16,42 @@ pub struct Source {
     pub into: String,
     /// The name under which CMake's FetchContent is handed this source.
     pub fetchcontent: Option<String>,
+    /// Where the spec names one. Otherwise the file's name decides, and then its content.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub format: Option<SourceFormat>,
+}
+
+/// How a source's file is unpacked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum SourceFormat {
+    /// A tar file with any compression, or a zip file. A lone top directory is stripped.
+    Archive,
+    Conda,
+    Wheel,
+    Deb,
+    /// It stays as it is, even if it is an archive.
+    File,
+}
+
+impl SourceFormat {
+    /// The format that a file's ending promises.
+    pub fn of_name(file_name: &str) -> Option<Self> {
+        let name = file_name.to_ascii_lowercase();
+        let found = ENDINGS.iter().find(|(_, ends)| ends.iter().any(|end| name.ends_with(end)));
+        found.map(|(format, _)| *format)
+    }
+
+    /// As specs and hashes spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Archive => "archive",
+            Self::Conda => "conda",
+            Self::Wheel => "wheel",
+            Self::Deb => "deb",
+            Self::File => "file",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,13 +83,12 @@ pub struct Download {
     pub debian: Option<String>,
 }
 
-/// The endings of files that are unpacked. Any other file is placed as it is.
-const ARCHIVES: [(&str, &[&str]); 4] = [
-    ("conda", &[".conda"]),
-    ("wheel", &[".whl"]),
-    ("deb", &[".deb"]),
+const ENDINGS: [(SourceFormat, &[&str]); 4] = [
+    (SourceFormat::Conda, &[".conda"]),
+    (SourceFormat::Wheel, &[".whl"]),
+    (SourceFormat::Deb, &[".deb"]),
     (
-        "archive",
+        SourceFormat::Archive,
         &[
             ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".tbz", ".tar.zst",
             ".tzst", ".zip",
@@ -70,20 +106,14 @@ impl Download {
             path.rsplit('/').next().unwrap_or(path)
         });
         // A mirror may serve an archive under a name without an ending.
-        let archive = names.clone().find(|name| Self::format_of(name).is_some());
+        let archive = names.clone().find(|name| SourceFormat::of_name(name).is_some());
         archive.or_else(|| names.next()).unwrap_or("")
     }
 
-    /// `conda`, `wheel`, `deb` or `archive`; `None` for a file that is placed as it is.
-    pub fn format(&self) -> Option<&'static str> {
-        if self.conda.is_some() { Some("conda") } else { Self::format_of(self.file_name()) }
-    }
-
-    /// As [`Self::format`], for any file name.
-    pub fn format_of(file_name: &str) -> Option<&'static str> {
-        let name = file_name.to_ascii_lowercase();
-        let found = ARCHIVES.iter().find(|(_, ends)| ends.iter().any(|end| name.ends_with(end)));
-        found.map(|(format, _)| *format)
+    /// The format that its registry or name promises.
+    pub fn format(&self) -> Option<SourceFormat> {
+        let of_registry = self.conda.as_ref().map(|_| SourceFormat::Conda);
+        of_registry.or_else(|| SourceFormat::of_name(self.file_name()))
     }
 }
 
@@ -101,18 +131,20 @@ pub enum LocalKind {
     Link { target: String },
 }
 
-impl SourceOrigin {
+impl Source {
     /// All of the origin that can change what is unpacked.
     pub(super) fn identity(&self) -> String {
-        match self {
-            Self::Download(download) => match download.format() {
-                Some(format) => format!("{format} sha256:{}", download.sha256),
-                None => format!("file {:?} sha256:{}", download.file_name(), download.sha256),
+        match &self.origin {
+            SourceOrigin::Download(download) => match self.format.or(download.format()) {
+                Some(SourceFormat::File) | None => {
+                    format!("file {:?} sha256:{}", download.file_name(), download.sha256)
+                }
+                Some(format) => format!("{} sha256:{}", format.name(), download.sha256),
             },
-            Self::Git { commit, submodules, .. } => {
+            SourceOrigin::Git { commit, submodules, .. } => {
                 format!("git {commit}{}", if *submodules { " with submodules" } else { "" })
             }
-            Self::Local { files, .. } => {
+            SourceOrigin::Local { files, .. } => {
                 let mut encoder = Encoder::new("local source");
                 for file in files {
                     encoder.add(&file.path);
@@ -129,7 +161,6 @@ impl SourceOrigin {
     }
 }
 
-/// A patch, applied with `-p1`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Patch {
     /// As the spec names it. For a patch in the source, its path from the source directory.
@@ -137,6 +168,9 @@ pub struct Patch {
     pub text: PatchText,
     /// Where it applies, relative to the source directory. Empty for the top.
     pub dir: String,
+    /// The N of `-pN`, where the spec gives it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub strip: Option<u8>,
     pub reason: Option<String>,
 }
 

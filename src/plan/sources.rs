@@ -23,8 +23,14 @@ impl Renderer<'_> {
                 (into, _) => self.inner_path(into.as_ref()),
             };
             let from = self.inner_path(entry.from.as_ref());
+            let is_tree =
+                entry.git.is_some() || local.as_ref().is_some_and(|it| it.files.len() != 1);
+            if let Some(format) = entry.format.as_ref().filter(|_| is_tree) {
+                self.refuse(format, "only a source that is one file has a `format`", "remove it");
+            }
             if let Some(origin) = self.origin(entry, local.as_ref()) {
-                sources.push(Source { origin, from, into, fetchcontent });
+                let format = entry.format.as_deref().copied();
+                sources.push(Source { origin, from, into, fetchcontent, format });
             }
         }
         sources
@@ -50,7 +56,13 @@ impl Renderer<'_> {
                 (None, None) => continue,
             };
             let dir = self.inner_path(entry.dir.as_ref());
-            patches.push(Patch { name, text, dir, reason: entry.reason.clone() });
+            patches.push(Patch {
+                name,
+                text,
+                dir,
+                strip: entry.strip,
+                reason: entry.reason.clone(),
+            });
         }
         patches
     }

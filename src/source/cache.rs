@@ -101,7 +101,7 @@ impl SourceCache {
     }
 
     pub fn commit_key(commit: &str, submodules: bool) -> String {
-        format!("{}{}", commit.to_ascii_lowercase(), if submodules { "+submodules" } else { "" })
+        format!("{}{}", commit.to_ascii_lowercase(), if submodules { "+submodules-2" } else { "" })
     }
 
     /// The checksum of the tar file that holds this commit.

@@ -103,7 +103,6 @@ impl Fetcher {
                         wanted.depth < MAX_SUBMODULE_DEPTH,
                         "submodules nest too deep at {path:?}"
                     );
-                    // Git, too, leaves one empty that .gitmodules does not list.
                     if let Some(address) = submodule_address(&git, &wanted.commit, &entry.path) {
                         let urls = vec![resolve(url.expose(), &address).into()];
                         queue.push(GitCommit {
@@ -231,14 +230,17 @@ fn append(
     }
 }
 
+/// `None` for one that `git clone --recurse-submodules` would leave empty.
 fn submodule_address(git: &Git, commit: &str, path: &Path) -> Option<String> {
     let blob = format!("{commit}:.gitmodules");
     let listing = git.text(["config", "--null", "--list", "--blob", &blob]).ok()?;
-    let settings = || listing.split('\0').filter_map(|setting| setting.split_once('\n'));
+    // From the end, since the last of a repeated key counts.
+    let settings = || listing.rsplit('\0').filter_map(|setting| setting.split_once('\n'));
     let section = settings()
         .find_map(|(key, value)| key.strip_suffix(".path").filter(|_| Path::new(value) == path))?;
-    let (_, url) = settings().find(|(key, _)| key.strip_suffix(".url") == Some(section))?;
-    Some(url.into())
+    let value_of = |ending| settings().find(|(key, _)| key.strip_suffix(ending) == Some(section));
+    let is_skipped = value_of(".update").is_some_and(|(_, mode)| mode == "none");
+    value_of(".url").filter(|_| !is_skipped).map(|(_, url)| url.into())
 }
 
 /// A submodule's address may be relative to its parent's.

@@ -10,9 +10,17 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::{model::Diagnostic, sys::archive};
 
-/// The directory in `dir`, if that is all that it holds.
+/// What macOS, Windows and old versions of tar add to an archive.
+fn is_litter(name: &str) -> bool {
+    [".DS_Store", "__MACOSX", "Thumbs.db", "desktop.ini", "pax_global_header"].contains(&name)
+        || ["._", "PaxHeader", "@PaxHeader"].iter().any(|start| name.starts_with(start))
+}
+
+/// The directory in `dir`, if that is all that it holds but for litter.
 pub fn lone_directory(dir: &Path) -> Result<Option<PathBuf>> {
-    Ok(match &fs_err::read_dir(dir)?.take(2).collect::<io::Result<Vec<_>>>()?[..] {
+    let mut entries = fs_err::read_dir(dir)?.collect::<io::Result<Vec<_>>>()?;
+    entries.retain(|entry| !is_litter(&entry.file_name().to_string_lossy()));
+    Ok(match &entries[..] {
         [only] if only.file_type()?.is_dir() => Some(only.path()),
         _ => None,
     })

@@ -21,7 +21,7 @@ use crate::{
 };
 use cache::SourceCache;
 pub use git::is_commit_id;
-pub use patch::{PatchError, PatchErrorKind, apply_patch, is_series};
+pub use patch::{PatchError, PatchErrorKind, apply_patch, apply_patches, is_series};
 pub use stage::fix_times;
 
 /// Brings sources into the cache, and from there into a build's source directory.

@@ -14,24 +14,22 @@ use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 use super::{Fetcher, conda_prefix, merge};
 use crate::{
     model::{
-        ContentDigest, Diagnostic, Download, LocalFile, LocalKind, Recipe, Source, SourceOrigin,
+        ContentDigest, Diagnostic, EPOCH, LocalFile, LocalKind, Recipe, Source, SourceFormat,
+        SourceOrigin,
     },
     sys::archive::{self, ArchiveFormat, UnpackLimits},
 };
 
-/// The time of every source file, 2000-01-01T00:00:00Z. Zip files cannot hold one before 1980.
-use crate::model::EPOCH;
-
 /// Gives `dir`, and everything in it, the time [`EPOCH`].
 pub fn fix_times(dir: &Path) -> Result<()> {
-    let time = Timespec { tv_sec: EPOCH as i64, tv_nsec: 0 };
+    walkdir::WalkDir::new(dir).into_iter().try_for_each(|entry| set_time(entry?.path(), EPOCH))
+}
+
+pub(super) fn set_time(path: &Path, seconds: u64) -> Result<()> {
+    let time = Timespec { tv_sec: seconds as i64, tv_nsec: 0 };
     let times = Timestamps { last_access: time, last_modification: time };
-    for entry in walkdir::WalkDir::new(dir) {
-        let entry = entry?;
-        rustix::fs::utimensat(CWD, entry.path(), &times, AtFlags::SYMLINK_NOFOLLOW)
-            .with_context(|| format!("cannot set the time of {}", entry.path().display()))?;
-    }
-    Ok(())
+    rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)
+        .with_context(|| format!("cannot set the time of {}", path.display()))
 }
 
 impl Fetcher {
@@ -50,19 +48,21 @@ impl Fetcher {
         archive::create_dir(&files)?;
         let (name, format) = match &source.origin {
             SourceOrigin::Download(download) => {
-                let (name, format) = (download.file_name(), download.format());
-                place(self.fetch_file(download)?, name, format, &files)?;
+                let (name, mut file) = (download.file_name(), self.fetch_file(download)?);
+                let format = format_of(&mut file, source.format.or(download.format()))?;
+                place(file, name, format, &files)?;
                 (name.to_owned(), format)
             }
             SourceOrigin::Git { urls, commit, submodules } => {
-                place(self.fetch_commit(urls, commit, *submodules)?, commit, Some("tar"), &files)?;
-                (format!("commit {commit}"), None)
+                let packed = self.fetch_commit(urls, commit, *submodules)?;
+                place(packed, commit, SourceFormat::Archive, &files)?;
+                (format!("commit {commit}"), SourceFormat::File)
             }
             SourceOrigin::Local { path, files: listed } => {
-                (path.display().to_string(), place_local(path, listed, &files)?)
+                (path.display().to_string(), place_local(path, listed, source.format, &files)?)
             }
         };
-        if format == Some("conda") {
+        if format == SourceFormat::Conda {
             let home = match (source.from.as_str(), source.into.as_str()) {
                 ("", into) if !into.is_empty() => format!("{prefix}/{into}"),
                 _ => prefix.to_owned(),
@@ -70,23 +70,36 @@ impl Fetcher {
             conda_prefix::replace(&files, &home)
                 .with_context(|| format!("cannot unpack {name}"))?;
         }
-        let top = if format == Some("archive") { merge::lone_directory(&files)? } else { None };
+        let top =
+            if format == SourceFormat::Archive { merge::lone_directory(&files)? } else { None };
         merge::merge(&top.unwrap_or(files), &source.from, dir, &source.into)
             .with_context(|| format!("cannot take {name}"))?;
         Ok(scratch.close()?)
     }
 }
 
-/// Unpacks `file` into `dir`, or copies it there if it has no `format`.
-fn place(mut file: File, name: &str, format: Option<&str>, dir: &Path) -> Result<()> {
+/// Of files whose format is not `named`, only tar files are unpacked. Many zip files are meant to
+/// stay whole, such as jars and saved models.
+fn format_of(file: &mut File, named: Option<SourceFormat>) -> Result<SourceFormat> {
+    file.rewind()?;
+    let format = named.unwrap_or_else(|| match archive::is_tar(&mut *file) {
+        true => SourceFormat::Archive,
+        false => SourceFormat::File,
+    });
+    file.rewind()?;
+    Ok(format)
+}
+
+/// Unpacks `file` into `dir`, or copies it there.
+fn place(mut file: File, name: &str, format: SourceFormat, dir: &Path) -> Result<()> {
     let format = match format {
-        Some("conda") => ArchiveFormat::Conda,
-        Some("deb") => ArchiveFormat::Deb,
-        Some(_) => ArchiveFormat::Plain,
-        None if matches!(name, "" | "." | "..") => {
+        SourceFormat::Conda => ArchiveFormat::Conda,
+        SourceFormat::Deb => ArchiveFormat::Deb,
+        SourceFormat::Archive | SourceFormat::Wheel => ArchiveFormat::Plain,
+        SourceFormat::File if matches!(name, "" | "." | "..") => {
             bail!("a source's address must end in a file name")
         }
-        None => {
+        SourceFormat::File => {
             io::copy(file.file_mut(), &mut archive::create_file(&dir.join(name), false)?)?;
             return Ok(());
         }
@@ -95,9 +108,13 @@ fn place(mut file: File, name: &str, format: Option<&str>, dir: &Path) -> Result
         .with_context(|| format!("cannot unpack {name}"))
 }
 
-/// Copies exactly the files that were hashed. A source that is one archive is unpacked, and its
-/// format returned.
-fn place_local(path: &Path, listed: &[LocalFile], dir: &Path) -> Result<Option<&'static str>> {
+/// Copies exactly the files that were hashed. A source that is one archive is unpacked.
+fn place_local(
+    path: &Path,
+    listed: &[LocalFile],
+    named: Option<SourceFormat>,
+    dir: &Path,
+) -> Result<SourceFormat> {
     let is_dir = path.is_dir();
     for LocalFile { path: name, kind } in listed {
         let original = if is_dir { path.join(name) } else { path.into() };
@@ -114,16 +131,16 @@ fn place_local(path: &Path, listed: &[LocalFile], dir: &Path) -> Result<Option<&
         if ContentDigest::of_reader(&mut file)? != *sha256 {
             bail!(changed_since_planning(&original));
         }
-        if let (Some(format), 1) = (Download::format_of(name), listed.len())
-            && !name.contains('/')
-        {
-            fs_err::remove_file(&copy)?;
-            file.rewind()?;
-            place(file, name, Some(format), dir)?;
-            return Ok(Some(format));
+        if listed.len() == 1 && (named.is_some() || !name.contains('/')) {
+            let format = format_of(&mut file, named.or(SourceFormat::of_name(name)))?;
+            if format != SourceFormat::File {
+                fs_err::remove_file(&copy)?;
+                place(file, name, format, dir)?;
+            }
+            return Ok(format);
         }
     }
-    Ok(None)
+    Ok(SourceFormat::File)
 }
 
 pub(super) fn changed_since_planning(path: &Path) -> Diagnostic {

@@ -7,7 +7,8 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::{At, Build, When, value::ValueTable};
 use crate::model::{
-    Advice, Base, Metric, Name, OptionValue, Range, Resources, Severity, Toolchain, Version, Waiver,
+    Advice, Base, Metric, Name, OptionValue, Range, Resources, Severity, SourceFormat, Toolchain,
+    Version, Waiver,
 };
 
 /// One external of a gpudist stack.
@@ -28,7 +29,7 @@ pub struct SpecFile {
     /// Merged into the source directory, in order.
     #[serde(default)]
     pub source: Vec<At<SourceEntry>>,
-    /// Applied in order, with -p1. Offsets are fine, fuzz is not.
+    /// Applied in order. Offsets are fine, fuzz is not.
     #[serde(default)]
     pub patch: Vec<At<PatchEntry>>,
     /// Combinations that are known not to work.
@@ -141,6 +142,8 @@ pub struct SourceEntry {
     pub submodules: Option<At<bool>>,
     /// A file or directory, relative to the spec.
     pub path: Option<At<String>>,
+    /// How to unpack it, whatever its name says. `file` keeps it packed.
+    pub format: Option<At<SourceFormat>>,
     /// The sub-tree to take.
     pub from: Option<At<String>>,
     /// Where it goes in the source directory.
@@ -175,6 +178,8 @@ pub struct PatchEntry {
     pub source_file: Option<At<String>>,
     /// Where it applies, in the source directory.
     pub dir: Option<At<String>>,
+    /// How many leading directories to strip from its file names, as with `patch -pN`. By default 1.
+    pub strip: Option<u8>,
     pub when: Option<When>,
     pub reason: Option<String>,
 }

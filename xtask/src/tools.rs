@@ -56,6 +56,8 @@ pub const FOR_TESTS: &[Tool] = &[
     },
     Tool { name: "curl", from: Registry::Debian { packages: &["curl"], file: "/usr/bin/curl" } },
     Tool { name: "bzip2", from: Registry::Debian { packages: &["bzip2"], file: "/usr/bin/bzip2" } },
+    Tool { name: "lzip", from: Registry::Debian { packages: &["lzip"], file: "/usr/bin/lzip" } },
+    Tool { name: "patch", from: Registry::Debian { packages: &["patch"], file: "/usr/bin/patch" } },
     Tool { name: "xz", from: Registry::Debian { packages: &["xz-utils"], file: "/usr/bin/xz" } },
     Tool { name: "python", from: Registry::Conda(&["python=3.11", "pip", "setuptools"]) },
     Tool {

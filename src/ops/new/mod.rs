@@ -14,7 +14,7 @@ use super::bump::{
     spelling::{replace_whole, usual_tags},
 };
 use crate::{
-    model::{Diagnostic, Name, Refused, Source, SourceOrigin, System, Version},
+    model::{Diagnostic, Name, Refused, Source, SourceFormat, SourceOrigin, System, Version},
     plan,
     source::Fetcher,
     spec::STACK_FILE,
@@ -72,13 +72,24 @@ pub fn new(context: &Context, options: &NewOptions<'_>) -> Result<WrittenSpec> {
 
     let src = tempfile::tempdir()?;
     let origin = found.origin.clone();
-    let source = Source { origin, from: String::new(), into: String::new(), fetchcontent: None };
+    let source = Source {
+        origin,
+        from: String::new(),
+        into: String::new(),
+        fetchcontent: None,
+        format: None,
+    };
     fetcher.stage_source(&source, src.path(), "")?;
     let project = match &found.origin {
         SourceOrigin::Download(file)
-            if matches!(file.format(), Some("conda" | "wheel" | "deb")) =>
+            if matches!(
+                file.format(),
+                Some(SourceFormat::Conda | SourceFormat::Wheel | SourceFormat::Deb)
+            ) =>
         {
-            found.keys.extend((file.format() == Some("deb")).then(|| ("from", "usr".into())));
+            found
+                .keys
+                .extend((file.format() == Some(SourceFormat::Deb)).then(|| ("from", "usr".into())));
             Project::unbuilt()
         }
         _ => Project::inspect(src.path(), name, stack),

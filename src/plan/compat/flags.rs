@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 
 use super::judge::CxxDialect;
-use crate::model::{Arch, Recipe, SourceOrigin, System, Version};
+use crate::model::{Arch, Recipe, SourceFormat, SourceOrigin, System, Version};
 
 /// The values of the variables whose names `is_wanted`, then `KEY=VALUE` of such defines, in the
 /// order in which they take effect.
@@ -79,7 +79,7 @@ pub fn prebuilt_major(recipe: &Recipe) -> Option<(u64, &str)> {
     recipe.sources.iter().find_map(|source| {
         let SourceOrigin::Download(download) = &source.origin else { return None };
         let is_prebuilt =
-            recipe.system == Some(System::Unpack) || download.format() == Some("wheel");
+            recipe.system == Some(System::Unpack) || download.format() == Some(SourceFormat::Wheel);
         let name = download.file_name();
         Some((major_in_name(name).filter(|_| is_prebuilt)?, name))
     })

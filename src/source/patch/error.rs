@@ -15,6 +15,8 @@ pub enum PatchErrorKind {
     LineEndings,
     /// The lines or files that it changes are different, or gone.
     Conflict,
+    /// Its names are, or may be, meant for another strip level.
+    StripLevel,
     /// It is not a patch that gpudist can read.
     Malformed,
 }
@@ -48,7 +50,11 @@ impl PatchError {
             Conflict => {
                 ("does not apply", "make it again against this version, or limit it with `when`")
             }
-            Malformed => ("cannot be read", "make it with `git diff` or `diff -ru`, for -p1"),
+            StripLevel => (
+                "needs a strip level",
+                "give its [[patch]] the N of patch's -pN, as `strip = N`; in a series, write -pN",
+            ),
+            Malformed => ("cannot be read", "make it with `git diff` or `diff -ruN`"),
         };
         anyhow::Error::new(self)
             .context(Diagnostic::error(format!("patch {name} {verdict}")).help(help))

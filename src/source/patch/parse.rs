@@ -1,163 +1,176 @@
-//! Reads unified diffs. Text around them, such as a commit message, is skipped.
+//! Finds the diffs in a patch. Prose around them is passed over, but whatever looks like a change
+//! is either read or refused.
 
-use std::{ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf};
+use std::path::PathBuf;
 
-use super::{PatchError, PatchErrorKind};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FileMode {
-    File,
-    Program,
-    Link,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Relation {
-    /// Both names stand for one file, as in `diff -u x.orig x`.
-    #[default]
-    Same,
-    Rename,
-    Copy,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct FileDiff<'a> {
-    /// Where it starts in the patch.
-    pub line: usize,
-    /// `None` for a file that is created.
-    pub old: Option<PathBuf>,
-    /// `None` for a file that is deleted.
-    pub new: Option<PathBuf>,
-    pub old_mode: Option<FileMode>,
-    pub new_mode: Option<FileMode>,
-    pub relation: Relation,
-    pub hunks: Vec<Hunk<'a>>,
-}
-
-/// Lines keep their endings.
-#[derive(Clone, Debug, Default)]
-pub struct Hunk<'a> {
-    /// Where it starts in the patch.
-    pub line: usize,
-    /// How many lines of the file come before it.
-    pub old_start: usize,
-    pub new_start: usize,
-    pub old: Vec<&'a [u8]>,
-    pub new: Vec<&'a [u8]>,
-    /// Lines of context before the first change, and after the last.
-    pub leading: usize,
-    pub trailing: usize,
-}
-
-impl FileDiff<'_> {
-    pub fn reversed(&self) -> Self {
-        let mut diff = self.clone();
-        std::mem::swap(&mut diff.old, &mut diff.new);
-        std::mem::swap(&mut diff.old_mode, &mut diff.new_mode);
-        diff.hunks = self.hunks.iter().map(Hunk::reversed).collect();
-        if diff.relation == Relation::Copy {
-            // Undoing a copy needs only the copy to be as the patch leaves it.
-            (diff.new, diff.relation) = (diff.old.clone(), Relation::Same);
-        }
-        diff
-    }
-}
-
-impl Hunk<'_> {
-    pub fn reversed(&self) -> Self {
-        let (old, new) = (self.new.clone(), self.old.clone());
-        Self { old, new, old_start: self.new_start, new_start: self.old_start, ..*self }
-    }
-}
-
-/// `strip` is the N of `-pN`.
-pub fn parse(text: &[u8], strip: usize) -> Result<Vec<FileDiff<'_>>, PatchError> {
-    let lines = text.split_inclusive(|&byte| byte == b'\n').collect();
-    let mut parser = Parser { lines, next: 0, strip };
-    let mut diffs = Vec::new();
-    while let Some(line) = parser.peek(0) {
-        if line.starts_with(b"diff --git ") {
-            diffs.push(parser.git_diff()?);
-        } else if parser.at_names() {
-            let diff = FileDiff { line: parser.next + 1, ..Default::default() };
-            diffs.push(parser.names_and_hunks(diff)?);
-        } else if line.starts_with(b"@@ -") && !diffs.is_empty() {
-            return Err(parser.malformed("a hunk has no file; the one before it may be miscounted"));
-        } else if line.starts_with(b"Binary files ") && line.trim_ascii().ends_with(b" differ") {
-            return Err(parser.malformed(BINARY));
-        } else {
-            parser.next += 1;
-        }
-    }
-    if diffs.is_empty() {
-        return Err(PatchError::new(PatchErrorKind::Malformed, 0, "it holds no unified diff"));
-    }
-    Ok(diffs)
-}
+use super::{
+    diff::{FileAction, FileDiff, FileMode, Hunk},
+    error::{PatchError, PatchErrorKind},
+    lines::PatchLines,
+    names::{self, HeaderName},
+};
 
 const BINARY: &str = "it changes a binary file; add that file as a source";
 
-struct Parser<'a> {
-    lines: Vec<&'a [u8]>,
-    next: usize,
-    strip: usize,
+/// The diffs, in runs with no text between them, such as each commit's. `strip` is the N of `-pN`.
+pub fn parse(text: &[u8], strip: usize) -> Result<Vec<Vec<FileDiff>>, PatchError> {
+    let mut parser = Parser { lines: PatchLines::new(text), strip, header: Header::default() };
+    let (mut commits, mut end_of_last) = (Vec::<Vec<_>>::new(), None);
+    while let Some(line) = parser.lines.peek(0) {
+        let start = parser.lines.next;
+        let diff = if line.starts_with(b"diff --git ") {
+            parser.git_diff()?
+        } else if parser.lines.at_hunk() {
+            parser.with_hunks(FileDiff { line: parser.header.line, ..Default::default() }, None)?
+        } else {
+            parser.header_or_prose(line)?;
+            continue;
+        };
+        match commits.last_mut().filter(|_| end_of_last == Some(start)) {
+            Some(commit) => commit.push(diff),
+            None => commits.push(vec![diff]),
+        }
+        (end_of_last, parser.header) = (Some(parser.lines.next), Header::default());
+    }
+    if commits.is_empty() {
+        return Err(PatchError::new(PatchErrorKind::Malformed, 0, "it holds no diff"));
+    }
+    Ok(commits)
 }
 
-impl<'a> Parser<'a> {
-    fn peek(&self, ahead: usize) -> Option<&'a [u8]> {
-        self.lines.get(self.next + ahead).copied()
+/// The last lines since the previous diff that named a file.
+#[derive(Default)]
+struct Header {
+    line: usize,
+    stars: Option<HeaderName>,
+    minuses: Option<HeaderName>,
+    pluses: Option<HeaderName>,
+    index: Option<Vec<u8>>,
+    /// Whether a line such as `diff -r a/f b/f` came.
+    has_command: bool,
+}
+
+struct Parser<'a> {
+    lines: PatchLines<'a>,
+    strip: usize,
+    header: Header,
+}
+
+impl Parser<'_> {
+    fn header_or_prose(&mut self, line: &[u8]) -> Result<(), PatchError> {
+        if let Some(cause) = self.unreadable(line) {
+            return Err(self.lines.malformed(cause));
+        }
+        let header = &mut self.header;
+        let slot = match line.get(..4).unwrap_or_default() {
+            b"*** " => Some(&mut header.stars),
+            b"--- " => Some(&mut header.minuses),
+            b"+++ " => Some(&mut header.pluses),
+            _ => None,
+        };
+        let index = line.strip_prefix(b"Index:");
+        if slot.is_some() || index.is_some() {
+            self.lines.strips_cr = line.ends_with(b"\r\n");
+            if !line.starts_with(b"+++ ") || header.line == 0 {
+                header.line = self.lines.next + 1;
+            }
+        }
+        if let Some(slot) = slot {
+            *slot = Some(HeaderName::parse(&line[4..]));
+        } else if let Some(name) = index {
+            header.index = Some(names::unquote(name.trim_ascii()));
+        }
+        header.has_command |= line.starts_with(b"diff ");
+        self.lines.next += 1;
+        Ok(())
     }
 
-    fn sees(&self, ahead: usize, start: &[u8]) -> bool {
-        self.peek(ahead).is_some_and(|line| line.starts_with(start))
+    /// Why the present line, which is no header or hunk of ours, cannot be taken for prose.
+    fn unreadable(&self, line: &[u8]) -> Option<&'static str> {
+        let bare = |ahead| {
+            let line = self.lines.peek(ahead).unwrap_or_default();
+            &line[line.iter().take_while(|byte| b" \tX".contains(byte)).count()..]
+        };
+        let is_indented = bare(0).len() < line.len();
+        let opens_diff = bare(0).starts_with(b"+++ ") && bare(1).starts_with(b"@@ -")
+            || bare(0).starts_with(b"********")
+                && bare(1).starts_with(b"*** ")
+                && bare(1).get(4).is_some_and(u8::is_ascii_digit)
+            || bare(0).starts_with(b"diff --git ");
+        let follows_name = self.header.has_command || self.header.line > 0;
+        let quotes_lines = matches!(bare(1), [b'<' | b'>', b' ' | b'\n', ..]);
+        if line.starts_with(b"Binary files ") && line.trim_ascii().ends_with(b" differ") {
+            Some(BINARY)
+        } else if is_indented && opens_diff {
+            Some(
+                "a diff is indented; unindent it, or start its lines with `>` if it is only quoted",
+            )
+        } else if line.starts_with(b"@@@ -") {
+            Some("it is the combined diff of a merge")
+        } else if line.starts_with(b"@@") && self.header.pluses.is_some() {
+            Some("a hunk's header is not `@@ -LINE,COUNT +LINE,COUNT @@`")
+        } else if is_edit_command(bare(0).trim_ascii_end()) && (follows_name || quotes_lines) {
+            Some("it is an ed script, or a diff without context")
+        } else {
+            None
+        }
     }
 
-    fn malformed(&self, cause: &str) -> PatchError {
-        PatchError::new(PatchErrorKind::Malformed, self.lines.len().min(self.next + 1), cause)
-    }
-
-    fn at_names(&self) -> bool {
-        self.sees(0, b"--- ") && self.sees(1, b"+++ ") && self.sees(2, b"@@ ")
-    }
-
-    fn git_diff(&mut self) -> Result<FileDiff<'a>, PatchError> {
-        // Both names are one, but for a rename or copy, whose headers give them again.
-        let names = self.lines[self.next][b"diff --git ".len()..].trim_ascii();
-        let name = self.path(&names[..names.len() / 2], self.strip).ok();
-        let mut diff =
-            FileDiff { line: self.next + 1, old: name.clone(), new: name, ..Default::default() };
+    fn git_diff(&mut self) -> Result<FileDiff, PatchError> {
+        let field = &self.lines.peek(0).unwrap_or_default()[b"diff --git ".len()..];
+        let mut both = names::of_git_line(field);
+        let mut diff = FileDiff { line: self.lines.next + 1, is_gits: true, ..Default::default() };
+        let (mut from, mut to, mut is_copy) = (None, None, false);
+        self.header = Header::default();
         loop {
-            self.next += 1;
-            let line = self.peek(0).unwrap_or_default().trim_ascii_end();
+            self.lines.next += 1;
+            let line = self.lines.peek(0).unwrap_or_default().trim_ascii_end();
             let mut words = line.splitn(3, |&byte| byte == b' ');
             let [first, second, rest] = [(); 3].map(|()| words.next().unwrap_or_default());
-            let moved = || self.path(rest, self.strip.saturating_sub(1)).map(Some);
             match (first, second) {
                 (b"old", b"mode") => diff.old_mode = Some(self.mode(line)?),
                 (b"new", b"mode") => diff.new_mode = Some(self.mode(line)?),
-                (b"new", b"file") => (diff.old, diff.new_mode) = (None, Some(self.mode(line)?)),
-                (b"deleted", b"file") => (diff.new, diff.old_mode) = (None, Some(self.mode(line)?)),
-                (b"rename", b"from") => (diff.old, diff.relation) = (moved()?, Relation::Rename),
-                (b"copy", b"from") => (diff.old, diff.relation) = (moved()?, Relation::Copy),
-                (b"rename" | b"copy", b"to") => diff.new = moved()?,
+                (b"new", b"file") => {
+                    (diff.action, diff.new_mode) = (FileAction::Create, Some(self.mode(line)?))
+                }
+                (b"deleted", b"file") => {
+                    (diff.action, diff.old_mode) = (FileAction::Delete, Some(self.mode(line)?))
+                }
+                (b"rename" | b"copy", b"from") => {
+                    (from, is_copy) = (Some(names::unquote(rest)), first == b"copy")
+                }
+                (b"rename" | b"copy", b"to") => to = Some(names::unquote(rest)),
                 (b"index", _) if rest == b"120000" => {
                     (diff.old_mode, diff.new_mode) = (Some(FileMode::Link), Some(FileMode::Link))
                 }
                 (b"index", _) if rest == b"160000" => drop(self.mode(line)?),
                 (b"index" | b"similarity" | b"dissimilarity", _) => {}
-                (b"GIT", b"binary") | (b"Binary", b"files") => return Err(self.malformed(BINARY)),
-                (b"---", _) if self.at_names() => return self.names_and_hunks(diff),
-                _ if diff.old.is_none() && diff.new.is_none() => {
-                    return Err(self.malformed("a `diff --git` line names no file"));
+                (b"GIT", b"binary") | (b"Binary", b"files") => {
+                    return Err(self.lines.malformed(BINARY));
                 }
-                _ if diff.relation == Relation::Same
-                    && diff.old_mode.or(diff.new_mode).is_none() =>
-                {
-                    return Err(self.malformed("a file has no `---`, `+++` and `@@` lines"));
-                }
-                _ => return Ok(diff),
+                _ => break,
             }
         }
+        if let (Some(from), Some(to)) = (&from, &to) {
+            // These two lack the `a/` and `b/` that the first line has, unless it has none either.
+            let slashes = |name: &[u8]| name.iter().filter(|&&byte| byte == b'/').count();
+            let depth = slashes(field).saturating_sub(slashes(from) + slashes(to)) / 2;
+            both = [("a/", from), ("b/", to)]
+                .map(|(top, name)| [top.repeat(depth).as_bytes(), name].concat());
+            let old = self.stripped(&both[..1], diff.line)?.remove(0);
+            diff.action =
+                if is_copy { FileAction::CopyFrom(old) } else { FileAction::RenameFrom(old) };
+        }
+        if self.lines.sees(0, b"--- ") && self.lines.sees(1, b"+++ ") {
+            for _ in 0..2 {
+                self.header_or_prose(self.lines.peek(0).unwrap_or_default())?;
+            }
+        }
+        let is_bare = diff.action == FileAction::Change && diff.new_mode.is_none();
+        if !self.lines.at_hunk() && (is_bare || self.header.pluses.is_some()) {
+            return Err(self.lines.malformed("a file has no `---`, `+++` and `@@` lines"));
+        }
+        self.with_hunks(diff, Some(both))
     }
 
     /// The mode at the end of `line`.
@@ -166,124 +179,91 @@ impl<'a> Parser<'a> {
             b"120000" => Ok(FileMode::Link),
             [b'1', b'0', b'0', b'7' | b'5', _, _] => Ok(FileMode::Program),
             [b'1', b'0', b'0', _, _, _] => Ok(FileMode::File),
-            _ => {
-                Err(self.malformed("it changes something that is not a file, such as a submodule"))
-            }
+            _ => Err(self
+                .lines
+                .malformed("it changes something that is not a file, such as a submodule")),
         }
     }
 
-    fn names_and_hunks(&mut self, mut diff: FileDiff<'a>) -> Result<FileDiff<'a>, PatchError> {
-        let (old, old_is_ancient) = self.name()?;
-        let (new, new_is_ancient) = self.name()?;
-        while self.sees(0, b"@@ ") {
-            diff.hunks.push(self.hunk()?);
+    /// Reads the hunks that follow the header, and settles the file's names.
+    fn with_hunks(
+        &mut self,
+        mut diff: FileDiff,
+        gits_names: Option<[Vec<u8>; 2]>,
+    ) -> Result<FileDiff, PatchError> {
+        let Header { stars, minuses, pluses, index, .. } = std::mem::take(&mut self.header);
+        let (mut old, mut new) =
+            if self.lines.sees(0, b"@@") { (minuses, pluses) } else { (stars, minuses) };
+        if old.is_none() && new.is_none() && index.is_none() && gits_names.is_none() {
+            return Err(self
+                .lines
+                .malformed("a hunk has no file; the one before it may be miscounted"));
         }
-        // `diff -N` gives an absent file the time 0, which a real file may have too.
-        let is_empty = |side: fn(&Hunk<'_>) -> usize| diff.hunks.iter().all(|hunk| side(hunk) == 0);
-        diff.old = old.filter(|_| !(old_is_ancient && is_empty(|it| it.old_start + it.old.len())));
-        diff.new = new.filter(|_| !(new_is_ancient && is_empty(|it| it.new_start + it.new.len())));
-        if diff.old.is_none() && diff.new.is_none() {
-            return Err(PatchError::new(PatchErrorKind::Malformed, diff.line, "no file is named"));
+        diff.hunks = self.lines.hunks()?;
+        // A real file may have the time 0 too.
+        let is_absent = |name: &Option<HeaderName>, is_empty: fn(&Hunk) -> bool| {
+            name.as_ref().is_some_and(|name| {
+                name.readings.is_empty() || name.has_time_zero && diff.hunks.iter().all(is_empty)
+            })
+        };
+        let is_new = is_absent(&old, Hunk::starts_from_nothing);
+        let is_gone = is_absent(&new, |hunk| hunk.new.is_empty() && hunk.new_start == 0);
+        match diff.action {
+            FileAction::Change if is_new => diff.action = FileAction::Create,
+            FileAction::Change if is_gone => diff.action = FileAction::Delete,
+            _ => {}
         }
+
+        let is_move = matches!(diff.action, FileAction::RenameFrom(_) | FileAction::CopyFrom(_));
+        for (header, gits) in [&mut old, &mut new].into_iter().zip(gits_names.iter().flatten()) {
+            if header.as_ref().is_none_or(|it| is_move || it.readings.contains(gits)) {
+                *header = Some(HeaderName { readings: vec![gits.clone()], has_time_zero: false });
+            }
+        }
+        let headers = || old.iter().filter(|_| !is_move).chain(&new);
+        let creates = diff.hunks.first().is_some_and(Hunk::starts_from_nothing);
+        if creates && headers().any(|name| name.readings.len() > 1) {
+            let cause = "a new file's name holds a space, so a tab must end it";
+            return Err(PatchError::new(PatchErrorKind::Malformed, diff.line, cause));
+        }
+        let written: Vec<_> = headers().flat_map(|name| name.readings.clone()).collect();
+        let fall_back = |error| self.stripped(index.as_slice(), diff.line).map_err(|_| error);
+        diff.names = self.stripped(&written, diff.line).or_else(fall_back)?;
+        let unstripped = match &gits_names {
+            Some(both) => both.to_vec(),
+            None => headers().filter_map(|name| name.readings.first().cloned()).collect(),
+        };
+        let as_path = |name: Vec<u8>| std::os::unix::ffi::OsStringExt::from_vec(name);
+        diff.unstripped =
+            unstripped.into_iter().map(as_path).map(|it: std::ffi::OsString| it.into()).collect();
         Ok(diff)
     }
 
-    /// The path on a `---` or `+++` line, and whether its time is 0 in some zone.
-    fn name(&mut self) -> Result<(Option<PathBuf>, bool), PatchError> {
-        let mut fields = self.lines[self.next][4..].trim_ascii().splitn(2, |&byte| byte == b'\t');
-        let (name, time) = (fields.next().unwrap_or_default(), fields.next().unwrap_or_default());
-        let path = if name == b"/dev/null" { None } else { Some(self.path(name, self.strip)?) };
-        self.next += 1;
-        Ok((path, time.starts_with(b"1970-01-01") || time.starts_with(b"1969-12-31")))
-    }
-
-    fn path(&self, written: &[u8], strip: usize) -> Result<PathBuf, PatchError> {
-        let name = unquote(written);
-        let path: PathBuf = match name
-            .splitn(strip.saturating_add(1), |&byte| byte == b'/')
-            .nth(strip)
-        {
-            Some(rest) if !rest.is_empty() => OsString::from_vec(rest.into()).into(),
-            _ => {
-                let name = String::from_utf8_lossy(&name);
-                return Err(self.malformed(&format!("`{name}` has no leading directory to strip")));
+    /// Those of `written` that name a file of the source, of which there must be one.
+    fn stripped(&self, written: &[Vec<u8>], line: usize) -> Result<Vec<PathBuf>, PatchError> {
+        let stripped = written.iter().filter_map(|name| names::strip(name, self.strip));
+        let (mut inside, outside): (Vec<_>, Vec<_>) =
+            stripped.partition(|it| names::stays_inside(it));
+        inside.dedup();
+        let cause = match (outside.last(), written.last()) {
+            _ if !inside.is_empty() => return Ok(inside),
+            (Some(path), _) => format!("{path:?} leaves the source directory"),
+            (None, Some(name)) => {
+                format!(
+                    "`{}` has too few directories for -p{}",
+                    String::from_utf8_lossy(name),
+                    self.strip
+                )
             }
+            (None, None) => "no file is named".into(),
         };
-        Ok(path.strip_prefix("/").map(PathBuf::from).unwrap_or(path))
-    }
-
-    fn hunk(&mut self) -> Result<Hunk<'a>, PatchError> {
-        let header = String::from_utf8_lossy(self.lines[self.next]);
-        let mut words = header.split_whitespace().skip(1);
-        let mut range = |sign| words.next().and_then(|word| parse_range(word.strip_prefix(sign)?));
-        let (Some((old_start, old_len)), Some((new_start, new_len))) = (range('-'), range('+'))
-        else {
-            return Err(self.malformed("a hunk's header is not `@@ -LINE,COUNT +LINE,COUNT @@`"));
-        };
-        let mut hunk = Hunk { line: self.next + 1, old_start, new_start, ..Default::default() };
-        let mut has_change = false;
-        self.next += 1;
-        while hunk.old.len() < old_len || hunk.new.len() < new_len {
-            let line = self.peek(0).ok_or_else(|| self.malformed("it ends inside a hunk"))?;
-            let (sign, mut text) = match line {
-                // Editors and mail programs trim the space from an empty line of context.
-                b"\n" | b"\r\n" => (b' ', line),
-                _ => (line[0], &line[1..]),
-            };
-            let (in_old, in_new) = (sign != b'+', sign != b'-');
-            let is_over =
-                in_old && hunk.old.len() == old_len || in_new && hunk.new.len() == new_len;
-            if is_over || !b" +-".contains(&sign) {
-                return Err(self.malformed("a hunk does not have the lines that its header counts"));
-            }
-            self.next += 1;
-            if self.sees(0, b"\\") {
-                text = text.strip_suffix(b"\n").unwrap_or(text);
-                self.next += 1;
-            }
-            hunk.old.extend(in_old.then_some(text));
-            hunk.new.extend(in_new.then_some(text));
-            match sign {
-                b' ' if has_change => hunk.trailing += 1,
-                b' ' => hunk.leading += 1,
-                _ => (has_change, hunk.trailing) = (true, 0),
-            }
-        }
-        // Dropping these silently would apply half of a change. `-- ` starts a mail's signature.
-        let rest = self.peek(0).unwrap_or_default().trim_ascii_end();
-        if rest.starts_with(b"+") || rest.starts_with(b"-") && !rest.starts_with(b"--") {
-            return Err(self.malformed("a hunk has more lines than its header counts"));
-        }
-        Ok(hunk)
+        Err(PatchError::new(PatchErrorKind::Malformed, line, cause))
     }
 }
 
-/// `LINE[,COUNT]`, as the number of lines before the range, and its length.
-fn parse_range(text: &str) -> Option<(usize, usize)> {
-    let (line, count) = text.split_once(',').unwrap_or((text, "1"));
-    let (line, count) = (line.parse::<u32>().ok()? as usize, count.parse::<u32>().ok()? as usize);
-    Some((if count == 0 { line } else { line.saturating_sub(1) }, count))
-}
-
-/// Git and diff write an unusual name as a C string.
-fn unquote(written: &[u8]) -> Vec<u8> {
-    let Some(mut rest) = written.strip_prefix(b"\"").and_then(|it| it.strip_suffix(b"\"")) else {
-        return written.into();
-    };
-    let mut name = Vec::new();
-    loop {
-        let (byte, tail) = match rest {
-            [] => return name,
-            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', tail @ ..] => {
-                ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), tail)
-            }
-            [b'\\', escaped, tail @ ..] => {
-                let control = b"abtnvfr".iter().position(|letter| letter == escaped);
-                (control.map_or(*escaped, |index| 7 + index as u8), tail)
-            }
-            [byte, tail @ ..] => (*byte, tail),
-        };
-        name.push(byte);
-        rest = tail;
-    }
+/// `12c12`, `3,4d2` or `7a`, which open a change in diff's oldest formats.
+fn is_edit_command(line: &[u8]) -> bool {
+    let is_range = |part: &[u8]| part.iter().all(|byte| byte.is_ascii_digit() || *byte == b',');
+    let letter = line.iter().position(|byte| b"acd".contains(byte));
+    letter.is_some_and(|at| at > 0 && is_range(&line[..at]) && is_range(&line[at + 1..]))
 }

@@ -28,11 +28,20 @@ fn list(dir: &Path) -> Files {
 
 /// What `text` makes of `files`. A failure must leave them as they were.
 fn patched(files: &Files, text: &[u8]) -> Result<Files> {
+    patched_at(None, files, text)
+}
+
+fn patched_at(strip: Option<u8>, files: &Files, text: &[u8]) -> Result<Files> {
     let src = tempfile::tempdir().unwrap();
     write(&src.path().join("tree"), files);
     fs_err::write(src.path().join("p"), text).unwrap();
-    let patch =
-        Patch { name: "p".into(), text: PatchText::InSource, dir: "tree".into(), reason: None };
+    let patch = Patch {
+        name: "p".into(),
+        text: PatchText::InSource,
+        dir: "tree".into(),
+        strip,
+        reason: None,
+    };
     let outcome = apply_patch(&patch, src.path());
     let after = list(&src.path().join("tree"));
     assert!(outcome.is_ok() || after == *files, "a failed patch changed files");
@@ -81,6 +90,160 @@ fn what_editors_and_mail_do_to_a_patch_is_harmless() {
     assert_eq!(hunks("a\nb\nc\n", &format!("{CHANGE}-- \n2.47.3\n")).unwrap(), "a\nB\nc\n");
 }
 
+fn files(entries: &[(&str, &str)]) -> Files {
+    entries.iter().map(|&(name, content)| (name.into(), (content.into(), false))).collect()
+}
+
+/// What GNU patch makes of `files`, if all of `text` applies without fuzz.
+fn by_gnu_patch(strip: u8, files: &Files, text: &[u8]) -> Option<Files> {
+    let dir = tempfile::tempdir().unwrap();
+    write(&dir.path().join("tree"), files);
+    fs_err::write(dir.path().join("p"), text).unwrap();
+    let mut patch = Command::new("patch");
+    patch.args([
+        "--force",
+        "--fuzz=0",
+        "--no-backup-if-mismatch",
+        "-i",
+        "../p",
+        &format!("-p{strip}"),
+    ]);
+    let status = patch.current_dir(dir.path().join("tree")).output().unwrap().status;
+    status.success().then(|| list(&dir.path().join("tree")))
+}
+
+#[test]
+fn every_header_names_the_file_that_gnu_patch_takes() {
+    let names = ["f", "f.new", "f.orig", "d/f", "d/long", "with", "with space", "caf\u{e9}"];
+    let before = files(&names.map(|name| (name, "a\nb\nc\n")));
+    for (strip, header) in [
+        (1, "--- old/f\n+++ ./../new/f"),
+        (1, "--- a/f\n+++ b/f.new"),
+        (1, "--- a/f.orig\n+++ b/f"),
+        (1, "--- a/f.new\n+++ b/absent"),
+        (1, "--- a/d/f\n+++ b/f"),
+        (1, "--- a/d/long\n+++ b/d/f"),
+        (1, "--- f\n+++ b/d/f"),
+        (1, "--- a//d//f\n+++ b//d//f"),
+        (1, "--- ./d/f\n+++ ./d/f"),
+        (1, "--- a/./f\n+++ b/./f"),
+        (3, "--- /tmp/x/f\n+++ /tmp/y/f"),
+        (0, "--- /tmp/absent/f\n+++ f"),
+        (0, "--- d/f.orig\n+++ d/f"),
+        (1, "--- a/f  2020-01-02 03:04:05\n+++ b/f  2020-01-02 03:04:06"),
+        (1, "--- a/f Mon Jan  6 10:00:00 2020\n+++ b/f Mon Jan  6 10:00:01 2020"),
+        (1, "--- a/f the old one\n+++ b/f the new one"),
+        (1, "--- a/with space\t\n+++ b/with space\t"),
+        (1, "--- a/with space\n+++ b/with space"),
+        (1, "---   a/f \t2020-01-02\n+++   b/f \t2020-01-02"),
+        (1, "--- a/f\t1970-01-01 00:00:00 +0000\n+++ b/f\t1970-01-01 00:00:00 +0000"),
+        (1, "--- \"a/caf\\303\\251\" 2020-01-02\n+++ \"b/caf\\303\\251\" 2020-01-02"),
+        (0, "Index: d/f\n=====\n--- d/f\t(revision 7)\n+++ d/f\t(working copy)"),
+        (
+            1,
+            "Index: top/d/f\n=====\nRCS file: f,v\ndiff -u -r1.1 f\n--- f\t1 Jan 2020\n+++ f\t2 Jan 2020",
+        ),
+        (1, "Index: a/d/f\n--- a/f\n+++ b/f"),
+        (1, "Index: a/d/f"),
+        (1, "+++ b/d/f"),
+        (1, "--- a/d/f"),
+        (1, "--- a/f\nsome words\n+++ b/f\nmore words"),
+        (
+            1,
+            "# HG changeset patch\ndiff -r 0a1b -r 2c3d f\n--- a/f\tMon Jan 06 10:00:00 2020 +0000\n+++ b/f",
+        ),
+        (1, "=== modified file 'f'\n--- old/f\t2020-01-02\n+++ new/f\t2020-01-02"),
+        (1, "Only in a: f.o\ndiff --git a/f.orig b/f\nindex 1..2 100644\n--- a/f.orig\n+++ b/f"),
+        (0, "diff --git d/f d/g\nrename from d/f\nrename to d/g\n--- d/f\n+++ d/g"),
+        (2, "diff --git a/x/f b/x/g\nrename from x/f\nrename to x/g\n--- a/x/f\n+++ b/x/g"),
+    ] {
+        let text = format!("{header}\n{CHANGE}");
+        let expected = by_gnu_patch(strip, &before, text.as_bytes());
+        assert!(expected.is_some(), "GNU patch refuses {header}");
+        assert_eq!(patched_at(Some(strip), &before, text.as_bytes()).ok(), expected, "{header}");
+    }
+}
+
+#[test]
+fn odd_hunks_land_where_gnu_patch_puts_them() {
+    let crlf = format!("--- a/g\n+++ b/g\n{CHANGE}").replace('\n', "\r\n");
+    for (content, hunks) in [
+        ("a\nb\nc\nd\na\nb\nc\nd\n", "@@ -2,4 +2,4 @@\n a\n b\n-c\n+C\n d\n"),
+        ("\ta\nb\nc\n", "@@ -1,3 +1,3 @@\n\ta\n-b\n+B\n c\n"),
+        ("a\nb\n\n", "@@ -1,3 +1,3 @@\n a\n-b\n+B\n"),
+        ("a", "@@ -1,0 +2 @@\n+b\n"),
+        ("a\n", "@@ -1 +0,0 @@\n-a\n"),
+        ("a\nb\nc\n", &format!("{CHANGE}{crlf}")),
+    ] {
+        let before = files(&[("f", content), ("g", "a\nb\nc\n")]);
+        let text = format!("--- a/f\n+++ b/f\n{hunks}");
+        let ours = patched(&before, text.as_bytes()).unwrap();
+        assert_eq!(Some(ours), by_gnu_patch(1, &before, text.as_bytes()), "{hunks}");
+    }
+}
+
+#[test]
+fn no_change_is_passed_over() {
+    for (rest, cause) in [
+        (" d\n+e\n", "more lines than its header counts"),
+        ("--x\n", "more lines than its header counts"),
+        ("words\n@@ -9 +9 @@\n-y\n+z\n", "a hunk has no file"),
+        ("Index: a/g\n2c2\n< b\n---\n> B\n", "a diff without context"),
+        ("Index: a/g\n2c\nB\n.\n", "an ed script"),
+        ("  --- a/g\n  +++ b/g\n  @@ -2 +2 @@\n  -b\n  +B\n", "a diff is indented"),
+        ("diff --cc g\n--- a/g\n+++ b/g\n@@@ -1 -1 +1 @@@\n", "combined diff"),
+        ("--- a/g\n+++ b/g\n@@\n-b\n+B\n", "a hunk's header is not"),
+        ("--- /dev/null\n+++ b/new file\n@@ -0,0 +1 @@\n+x\n", "a tab must end it"),
+    ] {
+        let before = files(&[("f", "a\nb\nc\n"), ("g", "a\nb\nc\n")]);
+        let error = patched(&before, format!("--- a/f\n+++ b/f\n{CHANGE}{rest}").as_bytes());
+        let error = format!("{:#}", error.unwrap_err());
+        assert!(error.contains(cause), "{rest}: {error}");
+    }
+}
+
+#[test]
+fn copies_and_renames_start_from_the_files_before_their_commit() {
+    let before = files(&[("f", "a\nb\nc\n"), ("g", "g\n")]);
+    let change = format!("diff --git a/f b/f\n--- a/f\n+++ b/f\n{CHANGE}");
+    let take =
+        |how, from, to| format!("diff --git a/{from} b/{to}\n{how} from {from}\n{how} to {to}\n");
+    let after = |text: String| patched(&before, text.as_bytes()).unwrap();
+    let with_h = |content| files(&[("f", "a\nB\nc\n"), ("g", "g\n"), ("h", content)]);
+    assert_eq!(after(change.clone() + &take("copy", "f", "h")), with_h("a\nb\nc\n"));
+    assert_eq!(after(change + "From 2\n" + &take("copy", "f", "h")), with_h("a\nB\nc\n"));
+    let swap = take("rename", "g", "f") + &take("rename", "f", "g");
+    assert_eq!(after(swap), files(&[("f", "g\n"), ("g", "a\nb\nc\n")]));
+}
+
+#[test]
+fn an_input_of_autotools_is_newer_unless_its_output_is_patched_too() {
+    let paths = |names: &[&str]| names.iter().map(PathBuf::from).collect::<Vec<_>>();
+    let written = [
+        paths(&["configure", "configure.ac", "m4/a.m4", "Makefile.in"]),
+        paths(&["Makefile.am", "p.y"]),
+    ];
+    let delays = times::delays(&written);
+    let shown: Vec<_> =
+        delays.iter().map(|(path, delay)| format!("{} {delay}", path.display())).collect();
+    assert_eq!(shown, ["Makefile.am 2", "Makefile.in 1", "configure 1", "p.y 2"]);
+}
+
+/// Commands that compare `old` and `new`, each with its strip level.
+const STYLES: [(&str, u8); 11] = [
+    ("diff -ruN old new", 1),
+    ("TZ=EST5 diff -rN -U1 old new", 1),
+    ("diff -rN -U0 ./old ./new", 2),
+    ("diff -ruNp old new | sed -E '/^(---|\\+\\+\\+) (old|new)[^ ]*\t/s/\t/  /'", 1),
+    ("diff -rcN old new", 1),
+    ("LC_ALL=C TZ=EST5 diff -rN -C1 old new", 1),
+    ("diff -rN -C0 old new", 1),
+    ("cd new; diff -ruN ../old .  | sed -E 's,^(--- \"?)\\.\\./old/,\\1./,'", 0),
+    (GIT_DIFF, 1),
+    ("OPTIONS=--no-prefix; eval \"$GIT_DIFF\"", 0),
+    ("OPTIONS='--find-copies-harder -U1'; eval \"$GIT_DIFF\"", 1),
+];
+
 fn any_files() -> impl Strategy<Value = Files> {
     let names = vec!["f", "g", "dir/f", "dir/deep/h", "with space", "caf\u{e9}", "q\"uote"];
     let line = select(vec!["a\n", "b\n", "c\n", "\n", "-- x\n", "++ y\n", "@@ z\n", "dos\r\n"]);
@@ -116,6 +279,7 @@ fn diff(command: &str, old: &Files, new: &Files) -> Vec<u8> {
     write(&dir.path().join("new"), new);
     let mut shell = Command::new("sh");
     shell.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
+    shell.env("GIT_DIFF", GIT_DIFF.replace("git diff -M", "git diff $OPTIONS -M"));
     shell.args(["-ec", command]).current_dir(&dir).output().unwrap().stdout
 }
 
@@ -139,15 +303,34 @@ proptest! {
     }
 
     #[test]
-    fn so_does_gnu_diffs((mut old, mut new) in any_change(), context in 0..4u8) {
+    fn so_does_gnu_diffs((mut old, mut new) in any_change(), context in 0..4u8, format in select(vec!['U', 'C'])) {
         // Its format holds neither modes nor empty files.
         for files in [&mut old, &mut new] {
             files.retain(|_, (content, _)| !content.is_empty());
             files.values_mut().for_each(|(_, executable)| *executable = false);
         }
         prop_assume!(old != new);
-        let text = diff(&format!("diff -rN -U{context} old new"), &old, &new);
+        let text = diff(&format!("diff -rN -{format}{context} old new"), &old, &new);
         prop_assert_eq!(patched(&old, &text).unwrap(), new);
+    }
+
+    #[test]
+    fn what_gnu_patch_applies_to_a_file_that_moved_on_applies_the_same(
+        (old, new) in any_change(),
+        styles in prop::sample::subsequence(STYLES.to_vec(), 2),
+        added in select(vec!["", "", "a\n", "b\nc\na\n"]),
+    ) {
+        let mut moved_on = old.clone();
+        moved_on.values_mut().skip(1).for_each(|(content, _)| content.insert_str(0, added));
+        for (command, strip) in styles {
+            let text = diff(command, &old, &new);
+            let Some(expected) = by_gnu_patch(strip, &moved_on, &text).filter(|_| !text.is_empty()) else { continue };
+            match patched_at(Some(strip), &moved_on, &text) {
+                Ok(ours) => prop_assert_eq!(ours, expected, "{}", text.escape_ascii()),
+                // It is refused only where GNU patch goes wrong, or the file is not the patch's own.
+                Err(error) => prop_assert!(expected != new, "{error:#}\n{}", text.escape_ascii()),
+            }
+        }
     }
 
     #[test]

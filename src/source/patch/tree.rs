@@ -1,7 +1,7 @@
 //! A directory with changes that are not written yet.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ffi::OsStr,
     io::Write,
     os::unix::{
@@ -14,12 +14,13 @@ use std::{
 use anyhow::{Result, bail};
 
 use super::{
-    PatchError, PatchErrorKind, hunks,
-    parse::{FileDiff, FileMode, Relation},
+    diff::{FileAction, FileDiff, FileMode},
+    error::{PatchError, PatchErrorKind},
+    hunks,
 };
 use crate::{source::merge, sys::archive};
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct PatchedFile {
     /// For a link, its target.
     content: Vec<u8>,
@@ -85,29 +86,76 @@ impl<'a> PatchedTree<'a> {
         Ok((path, entry))
     }
 
-    /// Fails with a [`PatchError`] where the diff does not fit.
-    pub fn apply(&mut self, diff: &FileDiff<'_>) -> Result<()> {
+    pub fn has_file(&self, name: &Path) -> bool {
+        self.read(name).is_ok_and(|(_, found)| found.is_some())
+    }
+
+    pub fn has_directory(&self, name: &Path) -> bool {
+        merge::locate(self.root, name).is_ok_and(|path| path.is_dir())
+    }
+
+    /// Whether no change makes any difference.
+    pub fn is_unchanged(&self) -> bool {
+        let before =
+            PatchedTree { root: self.root, below: self.below, changes: PatchedFiles::new() };
+        self.changes.iter().all(|(path, after)| {
+            let name = path.strip_prefix(self.root).unwrap_or(path);
+            before.read(name).is_ok_and(|(_, found)| found == *after)
+        })
+    }
+
+    /// Applies the diffs of one commit. Fails with a [`PatchError`] where one does not fit.
+    pub fn apply(&mut self, diffs: &[FileDiff]) -> Result<()> {
+        // Git's renames and copies all start from the files as they were before the commit.
+        let (mut originals, mut renamed, mut changed) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for diff in diffs {
+            originals.push(match &diff.action {
+                FileAction::CopyFrom(old) => self.read(old)?.1,
+                // Otherwise this is a later commit, with no text before it.
+                FileAction::RenameFrom(old) if !changed.contains(old) => {
+                    let (path, found) = self.read(old)?;
+                    renamed.extend(found.is_some().then_some((path, None)));
+                    found
+                }
+                _ => {
+                    changed.extend(&diff.names);
+                    None
+                }
+            });
+        }
+        self.changes.extend(renamed);
+        diffs.iter().zip(originals).try_for_each(|(diff, original)| self.apply_one(diff, original))
+    }
+
+    fn apply_one(&mut self, diff: &FileDiff, original: Option<PatchedFile>) -> Result<()> {
         let conflict = |name: &Path, fault: &str| {
             let cause = format!("{} {fault}", name.display());
             PatchError::new(PatchErrorKind::Conflict, diff.line, cause)
         };
-        let (old, new) = self.names(diff)?;
-        let Some(name) = old.or(new) else { return Ok(()) };
+        let name = self.best_name(diff);
         let (path, found) = self.read(name)?;
-        // `diff -N` from other tools marks a new file only by a hunk that starts from nothing.
-        let from_nothing =
-            matches!(&diff.hunks[..], [it] if it.old.is_empty() && it.old_start == 0);
-        let mut entry = match found {
-            Some(entry)
-                if old.is_none() && (diff.hunks.is_empty() || !entry.content.is_empty()) =>
-            {
-                bail!(conflict(name, "is to be created, and exists"))
+        // Other tools than git may mark a new file only by a hunk that starts from nothing.
+        let creates = diff.action == FileAction::Create
+            || !diff.is_gits && matches!(&diff.hunks[..], [only] if only.starts_from_nothing());
+        let exists = || conflict(name, "is to be created, and exists");
+        let mut entry = match (&diff.action, found) {
+            (FileAction::RenameFrom(_) | FileAction::CopyFrom(_), Some(_)) => bail!(exists()),
+            (FileAction::RenameFrom(old) | FileAction::CopyFrom(old), None) => match original {
+                Some(original) => original,
+                None => {
+                    let (old_path, found) = self.read(old)?;
+                    if matches!(diff.action, FileAction::RenameFrom(_)) {
+                        self.changes.insert(old_path, None);
+                    }
+                    found.ok_or_else(|| conflict(old, "does not exist"))?
+                }
+            },
+            (_, Some(found)) if creates && (diff.hunks.is_empty() || !found.content.is_empty()) => {
+                bail!(exists())
             }
-            Some(entry) => entry,
-            None if old.is_none() || from_nothing => {
-                PatchedFile { content: Vec::new(), mode: FileMode::File }
-            }
-            None => bail!(conflict(name, "does not exist")),
+            (_, Some(found)) => found,
+            (_, None) if creates => PatchedFile { content: Vec::new(), mode: FileMode::File },
+            (_, None) => bail!(conflict(name, "does not exist")),
         };
         if entry.mode == FileMode::Link
             && diff.old_mode != Some(FileMode::Link)
@@ -115,45 +163,28 @@ impl<'a> PatchedTree<'a> {
         {
             bail!(conflict(name, "is a link; patch the file that it points to"));
         }
-        if from_nothing && !entry.content.is_empty() {
-            bail!(conflict(name, "is to be created, and exists"));
-        }
-        let is_mode_only = diff.hunks.is_empty() && old == new;
-        if is_mode_only && diff.new_mode == Some(entry.mode) {
-            bail!(conflict(name, "already has its new mode"));
-        }
         entry.content = hunks::apply(&entry.content, &diff.hunks, name)?;
         entry.mode = diff.new_mode.unwrap_or(entry.mode);
-
-        match new {
-            None if !entry.content.is_empty() => {
-                bail!(conflict(name, "is to be deleted, and differs"))
-            }
-            None => drop(self.changes.insert(path, None)),
-            Some(new) if new == name => drop(self.changes.insert(path, Some(entry))),
-            Some(new) => {
-                let (new_path, None) = self.read(new)? else {
-                    bail!(conflict(new, "is to be created, and exists"));
-                };
-                if diff.relation == Relation::Rename {
-                    self.changes.insert(path, None);
-                }
-                self.changes.insert(new_path, Some(entry));
-            }
+        let is_deleted = diff.action == FileAction::Delete;
+        if is_deleted && !entry.content.is_empty() {
+            bail!(conflict(name, "is to be deleted, and differs"));
         }
+        self.changes.insert(path, (!is_deleted).then_some(entry));
         Ok(())
     }
 
-    /// Where two names stand for one file, that is the one that exists.
-    fn names<'d>(&self, diff: &'d FileDiff<'_>) -> Result<(Option<&'d Path>, Option<&'d Path>)> {
-        Ok(match (diff.old.as_deref(), diff.new.as_deref()) {
-            (Some(old), Some(new)) if diff.relation == Relation::Same && old != new => {
-                let only_old = self.read(new)?.1.is_none() && self.read(old)?.1.is_some();
-                let name = Some(if only_old { old } else { new });
-                (name, name)
-            }
-            names => names,
-        })
+    /// As GNU patch chooses: a file that exists, or else one that needs the fewest new directories;
+    /// and of those the least nested and the shortest.
+    fn best_name<'d>(&self, diff: &'d FileDiff) -> &'d Path {
+        let rank = |name: &&PathBuf| {
+            let new_dirs = name.ancestors().skip(1).filter(|dir| !self.has_directory(dir)).count();
+            let lengths = (name.file_name().map(OsStr::len), name.as_os_str().len());
+            (!self.has_file(name), new_dirs, name.iter().count(), lengths)
+        };
+        match &diff.names[..] {
+            [only] => only,
+            names => names.iter().min_by_key(rank).expect("a diff has a name"),
+        }
     }
 
     pub fn write(self) -> Result<()> {

@@ -21,6 +21,7 @@ use std::{
 use anyhow::Result;
 
 pub use limits::UnpackLimits;
+pub use tar::is_tar;
 use writer::EntryWriter;
 pub use writer::{create_dir, create_file};
 

@@ -5,6 +5,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use liblzma::stream::Stream;
 use tar::EntryType;
 
 use super::EntryWriter;
@@ -28,6 +29,11 @@ pub fn unpack(stream: impl Read, writer: &mut EntryWriter<'_>) -> Result<()> {
         allowance.set(u64::MAX);
         write(entry, writer)?;
     }
+}
+
+/// Whether `stream` starts as a tar file does, compressed or not.
+pub fn is_tar(stream: impl Read) -> bool {
+    decompress(stream).and_then(|mut plain| first_bytes(&mut plain)).is_ok_and(|it| is_header(&it))
 }
 
 fn write(entry: tar::Entry<'_, impl Read>, writer: &mut EntryWriter<'_>) -> Result<()> {
@@ -57,6 +63,15 @@ fn decompress<'a>(mut stream: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
         [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(stream))
         }
+        [b'L', b'Z', b'I', b'P', ..] => {
+            let lzip = Stream::new_lzip_decoder(u64::MAX, liblzma::stream::CONCATENATED)?;
+            Box::new(liblzma::bufread::XzDecoder::new_stream(stream, lzip))
+        }
+        // The format before xz has no magic number, but its settings are always these.
+        [0x5d, 0, 0, ..] => Box::new(liblzma::bufread::XzDecoder::new_stream(
+            stream,
+            Stream::new_lzma_decoder(u64::MAX)?,
+        )),
         // A frame, or the skippable frame that pzstd starts with.
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             let mut decoder = zstd::Decoder::with_buffer(stream)?;

@@ -94,3 +94,48 @@ fn no_source_writes_outside_its_directory() {
         assert_eq!(world.sh("ls -A outside"), "");
     }
 }
+
+#[test]
+fn a_tar_file_is_known_by_its_content_and_a_spec_may_name_the_format() {
+    crate::support::needs(&["xz", "lzip"]);
+    let world = World::new();
+    world.write("top/a", "A");
+    world.sh("tar -czf download top; tar -c top | lzip > a.tar.lz; tar -c top | xz -F lzma > a.v2
+        git -C top init -q; git -C top add a; git -C top commit -qm a; git -C top archive --format=zip -o ../model HEAD
+        echo text | gzip > notes.gz; echo packed > a.tar.gz");
+    let names = |file, keys: &str| {
+        unpacking(&world, &[&(file_source(&world, file) + "\n" + keys)]);
+        world.sh(&format!("ls '{}'", world.build("p").field("p", "prefix")))
+    };
+    for (file, keys, expected) in [
+        ("download", "", "a"),
+        ("download", "format = 'file'", "download"),
+        ("a.tar.lz", "", "a"),
+        ("a.v2", "", "a"),
+        ("model", "", "model"),
+        ("model", "format = 'archive'", "a"),
+        ("notes.gz", "", "notes.gz"),
+        ("a.tar.gz", "format = 'file'", "a.tar.gz"),
+    ] {
+        assert_eq!(names(file, keys), expected, "{file} {keys}");
+    }
+    unpacking(
+        &world,
+        &[
+            "path = '../top'\nformat = 'file'",
+            "git = '/r'\nformat = 'deb'\ncommit = '1234567890123456789012345678901234567890'",
+        ],
+    );
+    world.run("check").refused().says("only a source that is one file has a `format`");
+}
+
+#[test]
+fn litter_beside_the_top_directory_does_not_count() {
+    let world = World::new();
+    for path in ["top/a", "._top", ".DS_Store", "__MACOSX/top/._a", "pax_global_header"] {
+        world.write(format!("packed/{path}"), "A");
+    }
+    world.sh("tar -cf a.tar -C packed .");
+    unpacking(&world, &[&file_source(&world, "a.tar")]);
+    assert_eq!(installed(&world), "a=A");
+}

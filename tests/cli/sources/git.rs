@@ -53,6 +53,11 @@ fn submodules_come_only_when_asked_at_any_depth() {
     assert!(!installed(&world).contains("middle=1"));
     unpacking(&world, &[&format!("{top}\nsubmodules = true\nfrom = \"deps/middle x/deps\"")]);
     assert_eq!(installed(&world), "leaf x/leaf=1");
+
+    world.sh("git config -f top/.gitmodules 'submodule.deps/middle x.update' none; rm -rf middle");
+    let without = source(&world, "top", &commit(&world, "top"));
+    unpacking(&world, &[&format!("{without}\nsubmodules = true")]);
+    assert!(!installed(&world).contains("middle=1"));
 }
 
 #[test]

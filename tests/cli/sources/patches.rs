@@ -78,3 +78,35 @@ fn no_patch_writes_outside_the_source() {
         assert_eq!(world.sh("ls -A outside"), "");
     }
 }
+
+#[test]
+fn a_patch_for_another_strip_level_never_lands_on_another_file() {
+    let world = with_patch("a\nb\nc\n", "file = \"fix.patch\"");
+    world.write("specs/src/sub/f", "a\nb\nc\n");
+    world.write("patches/p/fix.patch", FIX.replace("b/f", "sub/f").replace("a/f", "sub/f.orig"));
+    world
+        .run("build")
+        .failed()
+        .says("needs a strip level: it may mean sub/f (strip = 0) or f (strip = 1)");
+    world.append("specs/p.toml", "strip = 1\n");
+    assert_eq!(installed(&world), "f=a B c sub/f=a b c");
+    world.replace("specs/p.toml", "strip = 1", "strip = 0");
+    assert_eq!(installed(&world), "f=a b c sub/f=a B c");
+    world.write("patches/p/fix.patch", FIX);
+    world.run("build").failed().says("it applies with strip = 1, and not with 0");
+}
+
+#[test]
+fn a_patch_to_the_input_of_a_generated_file_takes_effect() {
+    let world = World::new();
+    let makefile = "made: f\n\tcp f made\ninstall:\n\tcp made $(PREFIX)\n";
+    world.project(
+        "p",
+        "make",
+        &[],
+        &[("Makefile", makefile), ("f", "a\nb\nc\n"), ("made", "a\nb\nc\n")],
+    );
+    world.write("patches/p/fix.patch", FIX);
+    world.append("specs/p.toml", "[[patch]]\nfile = \"fix.patch\"\n");
+    assert_eq!(installed(&world), "made=a B c");
+}
