@@ -14,6 +14,7 @@ mod launcher;
 mod model;
 mod ops;
 mod plan;
+mod remake;
 mod remote;
 mod schedule;
 mod slurm;

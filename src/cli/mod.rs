@@ -18,6 +18,7 @@ use self::{arguments::Cli, console::Console};
 use crate::{
     launcher,
     model::{Diagnostic, Refused, secrets},
+    remake,
     slurm::worker,
     sys::panics,
     workspace::Context,
@@ -66,6 +67,7 @@ fn play_part(entry: &str, arguments: &[OsString]) -> Option<anyhow::Result<ExitC
             exit_on_panic(false);
             Some(worker::main(arguments))
         }
+        remake::shim::ENTRY => Some(remake::shim::main(arguments)),
         _ => launcher::dispatch(entry, arguments),
     }
 }

@@ -24,7 +24,7 @@ pub(super) const LTO_TOOLS: [&str; 5] =
 
 /// A directory of links to host programs, and what a sandbox needs for them to run.
 #[derive(Debug)]
-pub(super) struct HostTools {
+pub struct HostTools {
     pub dir: PathBuf,
     pub mounts: Vec<Mount>,
     /// Those that are not basics.

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 /// Raise this when the same recipe may give other bytes than in the last release. That moves every
 /// package hash and action key, and no other digest.
-const SCHEME: u32 = 2;
+pub const SCHEME: u32 = 2;
 
 macro_rules! digest_type {
     ($(#[$doc:meta])* $name:ident) => {

@@ -35,7 +35,7 @@ pub use capacity::Capacity;
 pub use compile::{CompileCounts, JobExit};
 pub use cpu_level::CpuLevel;
 pub use diagnostic::{Diagnostic, Label, Place, Refused, Severity, SourceFile, suggest};
-pub use digest::{ActionKey, ContentDigest, Encoder, PackageHash, TreeDigest};
+pub use digest::{ActionKey, ContentDigest, Encoder, PackageHash, SCHEME, TreeDigest};
 pub use event::{Event, Events, PackageOutcome};
 pub use fields::FieldChange;
 pub use host::{DirectoryContent, Host, HostProgram};

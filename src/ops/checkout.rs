@@ -34,9 +34,13 @@ pub fn installed(context: &Context, release: &str, dir: &Path) -> Result<Checkou
 }
 
 /// Downloads the specs alone, and leaves the root as it is.
-pub fn published(context: &Context, offer: &PublishedRelease<'_>, dir: &Path) -> Result<Checkout> {
+pub fn published(
+    context: &Context,
+    release: &PublishedRelease<'_>,
+    dir: &Path,
+) -> Result<Checkout> {
     require_empty(dir)?;
-    let (repository, signed) = offer.verified(context)?;
+    let (repository, signed) = release.verified(context)?;
     let (stack, scratch) = (signed.manifest.stack()?, tempfile::tempdir()?);
     let writer = Root::open(scratch.path(), None)?.lock(&context.events)?;
     repository.download("the specs", (&stack.archive, stack.tree), &writer, &context.events)?;

@@ -106,7 +106,7 @@ impl<'a> Publisher<'a> {
             }
             Ok(())
         };
-        for ManifestPackage { archive, record } in &release.packages {
+        for ManifestPackage { archive, record, .. } in &release.packages {
             if let Some(archive) = archive {
                 let dir = self.root.require_tree(record.tree)?;
                 restore(record.recipe.name.as_str(), &dir, record.tree, archive)?;
@@ -120,7 +120,7 @@ impl<'a> Publisher<'a> {
     pub fn add(&mut self, record: Record) -> Result<(ManifestPackage, Published)> {
         if !record.recipe.about.redistributable {
             let published = Published::new(&record, UploadOutcome::NotRedistributable, None);
-            return Ok((ManifestPackage { archive: None, record }, published));
+            return Ok((ManifestPackage { archive: None, remake: None, record }, published));
         }
         let Self { repository, platform, key, .. } = *self;
         let earlier = repository.published_archive(platform, &record, key)?;
@@ -134,7 +134,7 @@ impl<'a> Publisher<'a> {
         self.archives.insert(record.tree, archive);
         let result = if sent { UploadOutcome::Uploaded } else { UploadOutcome::Present };
         let published = Published::new(&record, result, Some(archive));
-        let package = ManifestPackage { archive: Some(archive), record };
+        let package = ManifestPackage { archive: Some(archive), remake: None, record };
         if earlier.is_none() && package.record.marks.is_empty() {
             repository.add_to_cache(platform, &package, key)?;
         }

@@ -26,10 +26,12 @@ impl Repository {
     ) -> Result<Option<ManifestPackage>> {
         let subject = Subject::Package(hash);
         let pointers = self.pointers(&subject)?;
-        let mut offers = pointers.iter().enumerate().filter(|(_, it)| it.platform == *platform);
-        let trusted = offers.clone().find(|(_, pointer)| trust.holds(pointer.key));
-        let Some(offer) = trusted.or(offers.next().filter(|_| strict)) else { return Ok(None) };
-        Ok(self.manifest(&subject, offer, trust)?.manifest.packages.pop())
+        let mut candidates = pointers.iter().enumerate().filter(|(_, it)| it.platform == *platform);
+        let trusted = candidates.clone().find(|(_, pointer)| trust.holds(pointer.key));
+        let Some(chosen) = trusted.or(candidates.next().filter(|_| strict)) else {
+            return Ok(None);
+        };
+        Ok(self.manifest(&subject, chosen, trust)?.manifest.packages.pop())
     }
 
     /// The archive that `key` published for this result before, if that is still there.
@@ -107,7 +109,7 @@ impl BinaryCaches {
                 continue;
             }
             match repository.cached((platform, hash), &self.trust, true) {
-                Ok(Some(ManifestPackage { archive: Some(archive), record }))
+                Ok(Some(ManifestPackage { archive: Some(archive), record, .. }))
                     if record.marks.is_empty() =>
                 {
                     return Ok(Some(CacheHit { record, archive, cache }));

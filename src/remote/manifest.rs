@@ -17,8 +17,8 @@ use crate::{
     sys::files,
 };
 
-/// The version of manifests.
-pub const FORMAT: u32 = 1;
+/// The version of manifests. Format 1 has no [`Remake`].
+pub const FORMAT: u32 = 2;
 /// A package takes a few KiB, and more for each file of a local source.
 pub(super) const MAX_SIZE: ByteSize = ByteSize::mib(64);
 
@@ -88,7 +88,26 @@ pub struct ManifestStack {
 pub struct ManifestPackage {
     /// `None` where it is not redistributable: whoever installs it remakes the record's tree.
     pub archive: Option<Archive>,
+    /// How to do that. Without it, the package is made as format 1 had it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remake: Option<Remake>,
     pub record: Record,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Remake {
+    /// By an assembly, which is published as `tree`. It gives the same bytes in every gpudist.
+    Assemble { runs_steps: bool, tree: TreeDigest, archive: Archive },
+    /// By an ordinary build, which gives the same bytes under the same hash scheme.
+    Build { scheme: u32 },
+}
+
+impl Remake {
+    /// What messages call the package's assembly.
+    pub fn label(package: &Name) -> String {
+        format!("the assembly of {package}")
+    }
 }
 
 /// One tree, as a compressed tar file.
@@ -132,8 +151,11 @@ impl Manifest {
             return Some("its stack lies outside its specs".into());
         }
         let mut earlier = HashMap::new();
-        for ManifestPackage { record, .. } in &self.packages {
+        for ManifestPackage { record, archive, remake } in &self.packages {
             let name = &record.recipe.name;
+            if self.format > 1 && archive.is_some() == remake.is_some() {
+                return Some(format!("{name} must have either an archive or a way to remake it"));
+            }
             let needs: Option<BTreeMap<_, _>> = (record.recipe.all_dependencies())
                 .map(|need| Some((need.clone(), *earlier.get(need)?)))
                 .collect();

@@ -21,6 +21,6 @@ pub use archives::Upload;
 pub use cache::{BinaryCaches, CacheHit};
 pub use installed::InstalledRelease;
 pub use keys::{KeyId, PASSWORD_VARIABLE, SigningKey, Trust, public_path};
-pub use manifest::{Archive, FORMAT, Manifest, ManifestPackage, ManifestStack, Subject};
+pub use manifest::{Archive, FORMAT, Manifest, ManifestPackage, ManifestStack, Remake, Subject};
 pub use repository::{Repository, Signed};
 pub use transport::Unreachable;

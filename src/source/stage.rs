@@ -40,6 +40,17 @@ impl Fetcher {
         recipe.sources.iter().try_for_each(|source| self.stage_source(source, dir, prefix))
     }
 
+    /// A download's file, or a commit's files as a tar file.
+    pub fn open(&self, source: &Source) -> Result<File> {
+        match &source.origin {
+            SourceOrigin::Download(download) => self.fetch_file(download),
+            SourceOrigin::Git { urls, commit, submodules } => {
+                self.fetch_commit(urls, commit, *submodules)
+            }
+            SourceOrigin::Local { path, .. } => Ok(File::open(path)?),
+        }
+    }
+
     /// As [`Self::stage`], for one source.
     pub fn stage_source(&self, source: &Source, dir: &Path, prefix: &str) -> Result<()> {
         // Inside `dir`, so that merging is renaming.

@@ -22,7 +22,9 @@ use crate::{
         Severity, TreeDigest, UnmetNeed,
     },
     plan::Plan,
-    remote::{InstalledRelease, KeyId, Manifest, ManifestPackage, Repository, Signed, Subject},
+    remote::{
+        InstalledRelease, KeyId, Manifest, ManifestPackage, Remake, Repository, Signed, Subject,
+    },
     store::{Installed, Root, RootWriter},
     sys::parallel,
     workspace::{
@@ -62,13 +64,13 @@ impl PublishedRelease<'_> {
             let problem = Diagnostic::error(format!("{} has no {subject}", repository.address()));
             bail!(problem.help("check the name; --from is the address above `releases/`"));
         }
-        let offered: Vec<_> = pointers.iter().map(|pointer| &pointer.platform).collect();
+        let platforms: Vec<_> = pointers.iter().map(|pointer| &pointer.platform).collect();
         let how = "choose one with --platform";
-        let chosen = choose_platform(&context.machine, self.name, &offered, self.platform, how);
+        let chosen = choose_platform(&context.machine, self.name, &platforms, self.platform, how);
         // A pointer may misstate its platform, and then that is the thing to report.
         if chosen.is_err() {
-            for offer in pointers.iter().enumerate().filter(|(_, it)| trust.holds(it.key)) {
-                repository.manifest(&subject, offer, &trust)?;
+            for pointer in pointers.iter().enumerate().filter(|(_, it)| trust.holds(it.key)) {
+                repository.manifest(&subject, pointer, &trust)?;
             }
         }
         let index = chosen?;
@@ -79,20 +81,20 @@ impl PublishedRelease<'_> {
 
 pub fn install(
     context: &Context,
-    offer: &PublishedRelease<'_>,
+    release: &PublishedRelease<'_>,
     final_root: Option<&Path>,
 ) -> Result<InstallReport> {
     let mut root = context.root()?;
     if let Some(final_root) = final_root {
         root = root.destined_for(final_root)?;
     }
-    let (repository, signed) = offer.verified(context)?;
+    let (repository, signed) = release.verified(context)?;
     let manifest = &signed.manifest;
     let stack = manifest.stack()?;
-    check_ahead(context, offer, &root, manifest)?;
+    check_ahead(context, release, &root, manifest)?;
 
     let writer = root.lock(&context.events)?;
-    check_other_releases(&root, offer.name, manifest)?;
+    check_other_releases(&root, release.name, manifest)?;
     if root.tree(stack.tree).is_none() {
         repository.download("the specs", (&stack.archive, stack.tree), &writer, &context.events)?;
     }
@@ -106,9 +108,9 @@ pub fn install(
     }
     context.events.send(Event::Planned { packages: new.len() });
     // First, since these come from elsewhere and are the likeliest to be out of reach.
-    remake::fetch_sources(context, &selection, &new)?;
+    let fetcher = remake::fetch_sources(context, &root, &new)?;
     let mut times = download(context, &repository, &new, &writer)?;
-    times.extend(remake::remake(context, &selection, &new, &writer)?);
+    times.extend(remake::remake(context, &selection, &new, &fetcher, &writer)?);
 
     let add_prefix = |&ManifestPackage { record, .. }: &&ManifestPackage| {
         if record.marks.is_empty() {
@@ -117,7 +119,7 @@ pub fn install(
         writer.install(record, &manifest.platform, &|name| selection.prefix_of(name.as_str()))
     };
     parallel::try_map(&new, context.transfers(), add_prefix)?;
-    InstalledRelease::write(&writer, offer.name, &signed)?;
+    InstalledRelease::write(&writer, release.name, &signed)?;
 
     let result = |ManifestPackage { record, .. }: &ManifestPackage| {
         let (name, version) = (record.recipe.name.clone(), record.recipe.version.clone());
@@ -142,7 +144,7 @@ pub fn install(
         }
     };
     Ok(InstallReport {
-        name: offer.name.clone(),
+        name: release.name.clone(),
         platform: manifest.platform.clone(),
         key: manifest.key,
         commit: stack.commit.clone(),
@@ -154,13 +156,13 @@ pub fn install(
 /// Refuses what cannot work on this machine or in this root, before anything is written.
 fn check_ahead(
     context: &Context,
-    offer: &PublishedRelease<'_>,
+    release: &PublishedRelease<'_>,
     root: &Root,
     manifest: &Manifest,
 ) -> Result<()> {
-    let (name, platform, stack) = (offer.name, &manifest.platform, manifest.stack()?);
+    let (name, platform, stack) = (release.name, &manifest.platform, manifest.stack()?);
     if let (None, Some(needed), Some(present)) =
-        (offer.platform, &stack.glibc, context.machine.glibc())
+        (release.platform, &stack.glibc, context.machine.glibc())
         && *needed > present
     {
         let message =
@@ -168,7 +170,7 @@ fn check_ahead(
         let help = format!("to install it for other machines, give `--platform {platform}`");
         bail!(Diagnostic::error(message).help(help).refuse());
     }
-    check_machine(context, offer, &plan_of(manifest, root, &[])?)?;
+    check_machine(context, release, &plan_of(manifest, root, &[])?)?;
     let earlier = InstalledRelease::read(root.dir(), name)?;
     if let Some(earlier) = earlier.iter().find(|earlier| earlier.manifest.platform == *platform) {
         let results = |manifest: &Manifest| -> Vec<_> {
@@ -200,11 +202,11 @@ fn check_ahead(
 }
 
 /// The stack's CPU level and site packages. With `--platform`, it is for other machines.
-fn check_machine(context: &Context, offer: &PublishedRelease<'_>, plan: &Plan) -> Result<()> {
+fn check_machine(context: &Context, release: &PublishedRelease<'_>, plan: &Plan) -> Result<()> {
     let to_run = plan.run_closure(&plan.targets);
     let mut refusals = Vec::new();
     for need in UnmetNeed::all(to_run.iter().map(|it| &*it.recipe), &context.machine) {
-        if need.severity() == Severity::Error && offer.platform.is_none() {
+        if need.severity() == Severity::Error && release.platform.is_none() {
             let help =
                 format!("to install it for other machines, give `--platform {}`", plan.platform);
             refusals.push(Diagnostic::error(need.message()).help(help));
@@ -270,16 +272,20 @@ fn download(
     packages: &[&ManifestPackage],
     writer: &RootWriter,
 ) -> Result<InstallTimes> {
-    let mut seen = HashSet::new();
-    let mut wanted: Vec<_> = (packages.iter())
-        .filter_map(|package| Some((package.archive.as_ref()?, &package.record)))
-        .filter(|(_, record)| writer.root().tree(record.tree).is_none() && seen.insert(record.tree))
-        .collect();
-    wanted.sort_by_key(|(archive, _)| Reverse(archive.unpacked));
-    let times = parallel::try_map(&wanted, context.transfers(), |&(archive, record)| {
-        let (name, started) = (record.recipe.name.as_str(), Instant::now());
-        repository.download(name, (archive, record.tree), writer, &context.events)?;
-        Ok((record.tree, started.elapsed()))
+    let files = packages.iter().filter_map(|ManifestPackage { archive, record, .. }| {
+        Some((record.recipe.name.to_string(), archive.as_ref()?, record.tree))
+    });
+    let assemblies = remake::to_remake(writer.root(), packages).into_iter().filter_map(|package| {
+        let Remake::Assemble { archive, tree, .. } = package.remake.as_ref()? else { return None };
+        Some((Remake::label(&package.record.recipe.name), archive, *tree))
+    });
+    let (mut wanted, mut trees): (Vec<_>, _) = (files.chain(assemblies).collect(), HashSet::new());
+    wanted.retain(|&(_, _, tree)| writer.root().tree(tree).is_none() && trees.insert(tree));
+    wanted.sort_by_key(|(_, archive, _)| Reverse(archive.unpacked));
+    let times = parallel::try_map(&wanted, context.transfers(), |&(ref what, archive, tree)| {
+        let started = Instant::now();
+        repository.download(what, (archive, tree), writer, &context.events)?;
+        Ok((tree, started.elapsed()))
     })?;
     Ok(times.into_iter().collect())
 }

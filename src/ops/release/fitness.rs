@@ -1,15 +1,15 @@
 //! What keeps a build from being released. All of it is said at once, before anything is sent.
 
-use std::{collections::BTreeSet, fmt::Display};
+use std::fmt::Display;
 
 use anyhow::Result;
 
 use super::specs::SpecsCommit;
 use crate::{
-    model::{Diagnostic, Mark, Recipe, Refused, SourceOrigin},
+    model::{Diagnostic, Mark, Refused},
     plan::Planned,
     spec::{Spec, Stack},
-    workspace::{Context, Selection},
+    workspace::Selection,
 };
 
 /// What `release` refuses unless it is told.
@@ -29,7 +29,6 @@ const MARKS: [(Mark, &str); 3] = [
 
 /// The packages of the release: the targets, all that they were built with, and the stack's ccache.
 pub fn releasable<'a>(
-    context: &Context,
     stack: &Stack,
     selection: &'a Selection,
     revision: &SpecsCommit,
@@ -75,8 +74,6 @@ pub fn releasable<'a>(
     if !problems.is_empty() {
         Err(Refused(problems))?;
     }
-    let warnings = packages.iter().filter_map(|package| hard_to_remake(&package.recipe));
-    warnings.for_each(|warning| context.events.report(warning));
     Ok(packages)
 }
 
@@ -87,18 +84,6 @@ fn leaked_source(spec: &Spec) -> Option<Diagnostic> {
     let message = format!("{} is not redistributable, and {source} would be published", spec.name);
     let help = "pin it by `url` and `sha256`, or give `--allow local-sources` if it is yours";
     Some(Diagnostic::error(message).help(help))
-}
-
-fn hard_to_remake(recipe: &Recipe) -> Option<Diagnostic> {
-    let mut needs = BTreeSet::new();
-    needs.extend(recipe.host_programs.keys().map(|program| format!("this machine's {program}")));
-    for source in &recipe.sources {
-        needs.extend(matches!(source.origin, SourceOrigin::Git { .. }).then(|| "git".into()));
-    }
-    let (name, is_hard) = (&recipe.name, !recipe.about.redistributable && !needs.is_empty());
-    let message =
-        format!("{name} is not redistributable, so installing it needs {}", listed(needs));
-    is_hard.then(|| Diagnostic::warning(message))
 }
 
 fn listed(items: impl IntoIterator<Item = impl Display>) -> String {

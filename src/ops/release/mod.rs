@@ -1,6 +1,7 @@
 //! `release`: publishes a built stack under a name that never changes its meaning.
 
 mod fitness;
+mod remakes;
 mod secrets;
 mod specs;
 
@@ -10,7 +11,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 pub use self::fitness::Allow;
-use self::specs::ReleasedSpecs;
+use self::{remakes::RemakePublisher, specs::ReleasedSpecs};
 use super::push::{Published, Publisher, UploadOutcome};
 use crate::{
     model::{Diagnostic, Platform, Record, ReleaseName, TreeDigest},
@@ -47,7 +48,7 @@ pub fn release(context: &Context, request: &ReleaseRequest<'_>) -> Result<Releas
     let plan = &selection.plan;
     let specs = ReleasedSpecs::of(&stack);
     let revision = specs.revision();
-    let packages = fitness::releasable(context, &stack, &selection, &revision, request.allow)?;
+    let packages = fitness::releasable(&stack, &selection, &revision, request.allow)?;
     let record = |package: &Planned| {
         // The plan's recipe, since tests and descriptions may have changed since the build.
         let built = selection.require(&package.recipe.name)?.record()?;
@@ -84,11 +85,18 @@ pub fn release(context: &Context, request: &ReleaseRequest<'_>) -> Result<Releas
     let mut publisher = Publisher::new(context, &selection.root, &plan.platform, &repository, &key);
     if let Some(manifest) = content.published(&repository, &key)? {
         publisher.restore(&manifest, copy.path())?;
+        RemakePublisher { context, selection: &selection, publisher: &publisher }
+            .restore(&manifest, &repository)?;
         return Ok(as_before(manifest));
     }
 
     let added = records.iter().map(|record| publisher.add(record.clone()));
-    let (packages, published): (Vec<remote::ManifestPackage>, _) = added.collect::<Result<_>>()?;
+    let (mut packages, published): (Vec<remote::ManifestPackage>, _) =
+        added.collect::<Result<_>>()?;
+    let remakes = RemakePublisher { context, selection: &selection, publisher: &publisher };
+    for package in packages.iter_mut().filter(|package| package.archive.is_none()) {
+        package.remake = Some(remakes.publish(&package.record)?);
+    }
     let sets = sets.iter().map(|set| format!("--set={set}"));
     let archs = context.options.archs.iter().map(|archs| format!("--archs={archs}"));
     let is_held = |name: &_| records.iter().any(|record| record.recipe.name == *name);

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{assert_pinned, stack_of_scripts, unpacked};
 use crate::support::World;
 
-const RAISE_THE_SCHEME: &str = "\
+pub const RAISE_THE_SCHEME: &str = "\
 Users' roots and binary caches are found by these digests. If this change is meant, raise SCHEME in \
 src/model/digest.rs unless the next release does so already, say in CHANGELOG.md that builds start \
 cold, and run this test again with SNAPSHOTS=overwrite.";

@@ -5,6 +5,7 @@
 
 mod digests;
 mod executor;
+mod stored;
 
 use std::path::Path;
 

@@ -67,58 +67,6 @@ fn a_root_that_cannot_work_is_refused_before_anything_is_written() {
     }
 }
 
-/// `vendor` is unpacked from a pinned file, patched, and finished by `post_install`.
-fn with_vendor(post_install: &str) -> World {
-    let world = publisher();
-    let sum =
-        world.sh("mkdir v; echo hello > v/greeting; tar -cf vendor.tar v; sha256sum vendor.tar");
-    world.write("patches/vendor/greet.patch", PATCH);
-    let (dir, sum) = (world.dir.display(), &sum[..64]);
-    let spec = format!(
-        "[package]\nversion = \"1\"\nredistributable = false\n[dependencies]\nbase = \"*\"\n\
-         [[source]]\nurl = \"file://{dir}/vendor.tar\"\nsha256 = \"{sum}\"\n\
-         [[patch]]\nfile = \"greet.patch\"\n[build]\nsystem = \"unpack\"\npost-install = '{post_install}'\n"
-    );
-    world.spec("vendor", &spec);
-    world.script("client", &["vendor"], "cp $VENDOR_ROOT/greeting $PREFIX/seen");
-    commit_and_build(&world);
-    let results = release(&world, "r1 client").ok().each("result");
-    assert_eq!(results, "base=uploaded vendor=not-redistributable client=uploaded");
-    world
-}
-
-fn with_a_shell(user: World) -> World {
-    std::os::unix::fs::symlink("/bin/bash", user.path("tools/bin/bash")).unwrap();
-    user
-}
-
-#[test]
-fn what_is_not_redistributable_is_remade_from_its_pinned_sources() {
-    let world = with_vendor("echo $PREFIX $BASE_ROOT > paths");
-    assert_eq!(files_under(&world.path("repo/archives")).len(), 3, "the specs, base and client");
-    for sandbox in ["auto", "off"] {
-        let user = with_a_shell(user_of(&world));
-        user.config(&format!("sandbox = \"{sandbox}\"\n"));
-        let installed = install(&user, "r1").ok();
-        assert_eq!(installed.each("result"), "base=downloaded vendor=built client=downloaded");
-        let [vendor, base] = ["vendor", "base"].map(|name| installed.field(name, "prefix"));
-        assert_eq!(user.read(format!("{vendor}/paths")), format!("{vendor} {base}\n"));
-        assert_eq!(user.read(format!("{vendor}/greeting")), "hello, patched\n");
-    }
-    world.append("vendor.tar", "changed");
-    let user = with_a_shell(user_of(&world));
-    install(&user, "r1").failed().says("vendor is not redistributable");
-    assert_nothing_installed(&user);
-}
-
-#[test]
-fn a_remake_that_gives_other_bytes_installs_nothing() {
-    let world = with_vendor("echo $RANDOM $RANDOM $RANDOM $RANDOM > luck");
-    let user = with_a_shell(user_of(&world));
-    install(&user, "r1").failed().says("vendor, made here from its sources, differs");
-    assert_nothing_installed(&user);
-}
-
 #[test]
 fn the_local_source_of_what_is_not_redistributable_is_not_published_unasked() {
     let world = publisher();
@@ -126,8 +74,7 @@ fn the_local_source_of_what_is_not_redistributable_is_not_published_unasked() {
     commit_and_build(&world);
     release(&world, "r1 other").refused().says("specs/base would be published");
     release(&world, "r1 --allow local-sources").ok();
-    let mut user = user_of(&world);
-    user.env.clear();
+    let user = user_of(&world);
     assert_eq!(install(&user, "r1").ok().field("base", "result"), "built");
     assert_works(&user, "r1");
 }

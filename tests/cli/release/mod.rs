@@ -5,6 +5,7 @@ mod export;
 mod gc;
 mod install;
 mod publish;
+mod remake;
 mod servers;
 mod tampering;
 

@@ -6,7 +6,7 @@ use super::*;
 use crate::support::sha256_of;
 
 #[track_caller]
-fn assert_rejected(world: &World, name: &str, why: &str) {
+pub fn assert_rejected(world: &World, name: &str, why: &str) {
     let user = user_of(world);
     install(&user, name).failed().says(why);
     assert_nothing_installed(&user);
@@ -79,7 +79,7 @@ error: repo/releases/r1/1 has format 2, from a newer gpudist
 }
 
 /// Signs a changed copy of `r1` as the release `name`, as a faulty publisher might.
-fn publish_changed(world: &World, name: &str, change: impl FnOnce(&mut Value)) {
+pub fn publish_changed(world: &World, name: &str, change: impl FnOnce(&mut Value)) {
     crate::support::needs(&["minisign"]);
     let mut manifest = manifest(world, "r1");
     manifest["subject"] = json!({ "release": name });
