@@ -30,10 +30,12 @@ pub fn loaded_with(file: &Path, env: &BTreeMap<String, String>) -> Vec<PathBuf> 
     String::from_utf8_lossy(&listing).lines().filter_map(path_of).collect()
 }
 
-/// `12.4.127` of a link to `libcudart.so.12.4.127`. A lone major says nothing.
+/// `12.4.127` of a link to `libcudart.so.12.4.127`. A lone major says nothing, and neither does
+/// the `libcuda.so.1.1` of WSL and Jetson, which has that name with every driver.
 pub fn version_of(library: &Path) -> Option<Version> {
     let real = library.canonicalize().ok()?;
-    let (_, version) = real.file_name()?.to_str()?.split_once(".so.")?;
+    let name = real.file_name()?.to_str().filter(|name| !name.starts_with("libcuda.so.1."))?;
+    let (_, version) = name.split_once(".so.")?;
     version.parse().ok().filter(|_| version.contains('.'))
 }
 
@@ -53,4 +55,13 @@ pub fn own_libraries() -> Vec<PathBuf> {
     // SAFETY: the callback keeps no pointer.
     unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut libraries).cast()) };
     libraries
+}
+
+#[test]
+fn only_a_name_that_moves_with_its_release_gives_a_version() {
+    let dir = tempfile::tempdir().unwrap();
+    for (name, version) in [("libcuda.so.550.54.15", Some("550.54.15")), ("libcuda.so.1.1", None)] {
+        std::fs::write(dir.path().join(name), "").unwrap();
+        assert_eq!(version_of(&dir.path().join(name)).as_ref().map(Version::as_str), version);
+    }
 }
