@@ -12,6 +12,7 @@ mod options;
 mod planner;
 mod report;
 mod setup;
+pub mod sources;
 mod states;
 mod walker;
 
@@ -73,6 +74,7 @@ pub fn build_selection(
 
     let states = needs::states(selection, &policy)?;
     needs::check_ahead(selection, &states, &context.machine)?;
+    sources::check(context, selection, &states)?;
     // A root that holds everything may be read-only, as an installed release often is.
     if is_done(&states) && (selection.is_noted()? || selection.root.is_read_only()) {
         return Ok(BuildReport::nothing_to_do(selection, &states));

@@ -19,7 +19,7 @@ pub struct SourceSettings {
     pub conda_channel: Option<Address>,
     /// The conda client. By default the first of micromamba, mamba and conda that is installed.
     pub conda_client: Option<PathBuf>,
-    /// The address of a Debian archive. By default the one that this machine's apt uses.
+    /// The address of a Debian archive. With it, no apt-get is needed.
     pub debian_mirror: Option<Address>,
     /// The keys that sign that archive. By default Debian's, where they are installed.
     pub debian_keyring: Option<PathBuf>,
@@ -30,6 +30,11 @@ pub struct SourceSettings {
 }
 
 impl SourceSettings {
+    /// Help that ends with a `line` to add to these settings.
+    pub fn how_to_add(what: &str, line: &str) -> String {
+        format!("{what} to the site config, ~/.config/gpudist/config.toml:\n[sources]\n{line}")
+    }
+
     pub fn retries(&self) -> u32 {
         self.retries.unwrap_or(3)
     }

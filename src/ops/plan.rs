@@ -9,9 +9,10 @@ use crate::{
     build::{
         needs,
         needs::{BinarySource, PackageState, ReusePolicy},
+        sources,
     },
     exec::Isolation,
-    model::{Events, Mark, Name, PackageHash, Version},
+    model::{Diagnostic, Events, Mark, Name, PackageHash, Severity, Version},
     plan::OpenReason,
     schedule::forecast::Forecast,
     sys::limits::Budget,
@@ -60,6 +61,12 @@ pub fn plan(
         &selection,
         &ReusePolicy { tolerates: &tolerates, binaries, compile_cache: true },
     )?;
+    // A plan is also made for its hashes, or for another machine, so this is no refusal.
+    for problem in
+        sources::check(context, &selection, &states).err().into_iter().flat_map(|it| it.0)
+    {
+        context.events.report(Diagnostic { severity: Severity::Warning, ..problem });
+    }
     let baselines = PreviousBuilds::new(&selection)?;
     let mut packages = Vec::with_capacity(states.len());
     let mut to_build = Vec::new();

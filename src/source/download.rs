@@ -2,6 +2,8 @@
 
 use std::{
     fmt,
+    fs::Permissions,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::mpsc::{self, RecvTimeoutError},
     thread,
@@ -11,10 +13,18 @@ use std::{
 use anyhow::Result;
 use fs_err::File;
 
-use super::{Fetcher, cache, not_cached_while_offline, registry, unobtainable};
+use super::{
+    Fetcher, cache, not_cached_while_offline,
+    registry::{self, apt, debian::DebianFile, pypi},
+    unobtainable,
+};
 use crate::{
     model::{Address, ByteSize, ContentDigest, Diagnostic, Download, Event},
-    sys::http,
+    sys::{
+        files,
+        http::{self, HttpError},
+        retry::Retry,
+    },
 };
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -23,7 +33,9 @@ enum DownloadRoute<'a> {
     Url(Address),
     Conda(&'a str),
     Pypi(&'a str),
-    Debian(&'a str),
+    /// A file of the archive at this address, without apt-get.
+    DebianMirror(&'a Address, &'a str),
+    Apt(&'a str),
 }
 
 impl fmt::Display for DownloadRoute<'_> {
@@ -32,7 +44,8 @@ impl fmt::Display for DownloadRoute<'_> {
             Self::Url(url) => url.fmt(f),
             Self::Conda(file) => write!(f, "conda {file}"),
             Self::Pypi(file) => write!(f, "pypi {file}"),
-            Self::Debian(file) => write!(f, "debian {file}"),
+            Self::DebianMirror(mirror, file) => write!(f, "{file} at {mirror}"),
+            Self::Apt(file) => write!(f, "debian {file}"),
         }
     }
 }
@@ -83,7 +96,7 @@ impl Fetcher {
     }
 
     fn routes<'a>(
-        &self,
+        &'a self,
         download: &'a Download,
         pin: Option<&ContentDigest>,
     ) -> Vec<DownloadRoute<'a>> {
@@ -105,11 +118,21 @@ impl Fetcher {
             None => DownloadRoute::Conda(file),
         }));
         routes.extend(download.pypi.as_deref().map(DownloadRoute::Pypi));
-        routes.extend(download.debian.as_deref().map(DownloadRoute::Debian));
+        if let Some(file) = download.debian.as_deref() {
+            let mirror = self.settings.debian_mirror.as_ref();
+            let has_apt = apt::is_installed();
+            // Only apt checks the archive's signature, which is all that a new checksum rests on.
+            let direct = mirror.filter(|_| pin.is_some() || !has_apt);
+            routes.extend(direct.map(|mirror| DownloadRoute::DebianMirror(mirror, file)));
+            // A site may have given the mirror's proxy or login to apt alone.
+            routes.extend((has_apt || mirror.is_none()).then_some(DownloadRoute::Apt(file)));
+        }
         if self.offline {
-            routes.retain(
-                |route| matches!(route, DownloadRoute::Url(url) if http::file_path(url.public()).is_some()),
-            );
+            routes.retain(|route| match route {
+                DownloadRoute::Url(url) => http::file_path(url.public()).is_some(),
+                DownloadRoute::DebianMirror(url, _) => http::file_path(url.public()).is_some(),
+                _ => false,
+            });
         }
         routes
     }
@@ -160,22 +183,60 @@ impl Fetcher {
         pin: Option<&ContentDigest>,
         dir: &Path,
     ) -> Result<(PathBuf, ContentDigest)> {
-        let scratch = dir.join("client");
-        cache::clear(&scratch)?;
-        let path = match route {
-            DownloadRoute::Url(url) => return self.try_url(url, name, pin, dir),
-            DownloadRoute::Conda(file) => {
-                self.watch(name, &scratch, || self.conda.fetch(&self.settings, file, &scratch))
-            }
-            DownloadRoute::Pypi(file) => {
-                self.watch(name, &scratch, || registry::pypi(&self.settings, file, pin, &scratch))
-            }
-            DownloadRoute::Debian(file) => self.watch(name, &scratch, || {
-                registry::debian(&self.settings, &self.cache, file, pin.is_some(), &scratch)
+        match route {
+            DownloadRoute::Url(url) => self.try_url(url, name, pin, dir),
+            DownloadRoute::DebianMirror(mirror, file) => self.try_debian(mirror, file, pin, dir),
+            DownloadRoute::Conda(file) => self
+                .try_client(name, dir, |scratch| self.conda.fetch(&self.settings, file, scratch)),
+            DownloadRoute::Pypi(file) => self
+                .try_client(name, dir, |scratch| pypi::fetch(&self.settings, file, pin, scratch)),
+            DownloadRoute::Apt(file) => self.try_client(name, dir, |scratch| {
+                apt::fetch(&self.settings, &self.cache, file, pin.is_some(), scratch)
             }),
-        }?;
-        let found = ContentDigest::of_reader(File::open(&path)?)?;
-        Ok((path, found))
+        }
+    }
+
+    fn try_client(
+        &self,
+        name: &str,
+        dir: &Path,
+        client: impl FnOnce(&Path) -> Result<PathBuf>,
+    ) -> Result<(PathBuf, ContentDigest)> {
+        // Clients write down the addresses that they use, passwords included. So no other user of
+        // the cache may read their directory, and it goes as soon as they end.
+        let (scratch, path) = (dir.join("client"), dir.join("from-client"));
+        cache::clear(&scratch)?;
+        fs_err::set_permissions(&scratch, Permissions::from_mode(0o700))?;
+        let fetched = self.watch(name, &scratch, || client(&scratch));
+        let moved = fetched.and_then(|file| Ok(fs_err::rename(file, &path)?));
+        files::remove(&scratch)?;
+        moved?;
+        Ok((path.clone(), ContentDigest::of_reader(File::open(path)?)?))
+    }
+
+    fn try_debian(
+        &self,
+        mirror: &Address,
+        file: &str,
+        pin: Option<&ContentDigest>,
+        dir: &Path,
+    ) -> Result<(PathBuf, ContentDigest)> {
+        let file = DebianFile::parse(file)?;
+        if pin.is_none() {
+            let message = format!("the checksum of {} rests on {mirror} alone", file.name);
+            let cause = "apt-get is not installed, so Debian's signature is not checked";
+            self.events.report(Diagnostic::warning(message).note("cause", cause));
+        }
+        let is_absent = |error: &anyhow::Error| {
+            error.downcast_ref::<HttpError>().is_some_and(|it| it.retry == Retry::Never)
+        };
+        for url in file.usual_addresses(mirror) {
+            match self.try_url(&url, file.name, pin, dir) {
+                Err(error) if is_absent(&error) => {}
+                tried => return tried,
+            }
+        }
+        self.try_url(&file.look_up(self.http(), mirror)?, file.name, pin, dir)
     }
 
     fn try_url(

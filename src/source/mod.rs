@@ -1,5 +1,6 @@
 //! Fetches, verifies, unpacks and patches sources.
 
+mod availability;
 mod cache;
 mod conda_prefix;
 mod download;
@@ -32,7 +33,7 @@ pub struct Fetcher {
     offline: bool,
     events: Events,
     http: OnceLock<http::HttpClient>,
-    conda: registry::Conda,
+    conda: registry::conda::Conda,
 }
 
 impl Fetcher {

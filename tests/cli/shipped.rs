@@ -49,6 +49,15 @@ fn the_first_download_has_no_math_library() {
 }
 
 #[test]
+fn the_default_needs_only_a_conda_client_and_compiles_a_library() {
+    let mut world = World::new().with_tool("micromamba/bin/micromamba");
+    world.env.push(("PATH".into(), world.path("tools/bin").display().to_string()));
+    let plan = |targets| world.run(&format!("--stack '{CHECKOUT}/specs' plan {targets}")).ok();
+    plan("").prints("nanobind").omits("cannot fetch");
+    plan("re2 zlib").says("cannot fetch the sources of abseil, zlib: apt-get is not installed");
+}
+
+#[test]
 fn the_manual_gives_the_state_of_every_spec() {
     let manual = fs::read_to_string(format!("{CHECKOUT}/docs/stack.md")).unwrap();
     for entry in fs::read_dir(Path::new(CHECKOUT).join("specs")).unwrap() {

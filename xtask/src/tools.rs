@@ -45,6 +45,7 @@ pub const FOR_TESTS: &[Tool] = &[
         name: "gfortran",
         from: Registry::Debian { packages: &["gfortran"], file: "/usr/bin/gfortran" },
     },
+    Tool { name: "conda", from: Registry::Conda(&["conda"]) },
     Tool { name: "micromamba", from: Registry::Conda(&["micromamba=2"]) },
     Tool {
         name: "pip",
@@ -167,6 +168,9 @@ fn apt_get() -> Command {
     command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get"]);
     command
 }
+
+/// What benchmarks of the whole shipped stack build: `gpu-probe` and three libraries from source.
+pub const BENCHMARK_STACK: [&str; 3] = ["gpu-probe", "re2", "zlib"];
 
 /// Builds packages of the shipped stack in a root that stays, and returns that root.
 pub fn shipped(gpudist: &Path, packages: &[&str]) -> Result<PathBuf> {

@@ -1,5 +1,6 @@
 //! Files of a repository by their paths, wherever it is.
 
+mod aws;
 mod directory;
 mod existing;
 mod sigv4;
@@ -16,7 +17,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::{
     config::RemoteSettings,
     model::{Address, ByteSize, Diagnostic, Refused},
-    sys::http::{self, HttpError},
+    sys::http,
 };
 use directory::DirectoryTransport;
 pub use existing::Existing;
@@ -54,7 +55,7 @@ impl Transport {
             let help = "give a directory, or a file:///, https://, http:// or s3://BUCKET address";
             Diagnostic::error(message).help(help).refuse()
         };
-        let web = |made: Result<HttpTransport, HttpError>| match made {
+        let web = |made: Result<HttpTransport>| match made {
             Ok(web) => Ok(RepositoryAddress::Web(web.into())),
             Err(error) => Err(refuse(error.to_string())),
         };

@@ -18,6 +18,7 @@ use ureq::{
 };
 
 use super::{
+    aws::{self, variable},
     existing::Existing,
     sigv4::{Credentials, RESERVED},
 };
@@ -50,7 +51,7 @@ pub struct HttpTransport {
 }
 
 impl HttpTransport {
-    pub fn plain(base: Address) -> Result<Self, HttpError> {
+    pub fn plain(base: Address) -> Result<Self> {
         http::parse(&base)?;
         Ok(Self {
             client: HttpClient::new(TIMEOUT, RETRIES),
@@ -63,9 +64,8 @@ impl HttpTransport {
         })
     }
 
-    /// `location` is `BUCKET/PREFIX`. Credentials come from the environment and from nowhere else.
-    pub fn s3(location: &str, settings: &RemoteSettings) -> Result<Self, HttpError> {
-        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    /// `location` is `BUCKET/PREFIX`.
+    pub fn s3(location: &str, settings: &RemoteSettings) -> Result<Self> {
         let region = (variable("AWS_REGION").or_else(|| variable("AWS_DEFAULT_REGION")))
             .or_else(|| settings.s3_region.clone())
             .unwrap_or_else(|| "us-east-1".into());
@@ -73,9 +73,7 @@ impl HttpTransport {
             .map(Address::from)
             .or_else(|| settings.s3_endpoint.clone())
             .unwrap_or_else(|| format!("https://s3.{region}.amazonaws.com").into());
-        let session_token = variable("AWS_SESSION_TOKEN");
-        let credentials = (variable("AWS_ACCESS_KEY_ID").zip(variable("AWS_SECRET_ACCESS_KEY")))
-            .map(|(id, secret)| Credentials { id, secret, session_token, region });
+        let credentials = aws::credentials(&region)?;
         let plain = Self::plain(endpoint.join(&escape(location)))?;
         Ok(Self { is_s3: true, credentials, client: plain.client.without_netrc(), ..plain })
     }

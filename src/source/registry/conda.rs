@@ -2,57 +2,57 @@
 //! list of one, for which it reads no index and solves nothing.
 
 use std::{
-    env,
     path::{Path, PathBuf},
     sync::OnceLock,
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use serde::Deserialize;
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use crate::{
-    config::SourceSettings,
-    model::Diagnostic,
-    sys::{child, host},
+use super::{
+    conda_client::{CHANNEL, CondaClient},
+    names::{find_file, split},
 };
-
-const CHANNEL: &str = "conda-forge";
+use crate::{config::SourceSettings, model::Diagnostic, sys::child};
 
 #[derive(Default)]
 pub struct Conda {
     client: OnceLock<Result<CondaClient, Diagnostic>>,
 }
 
-struct CondaClient {
-    program: PathBuf,
-    channel_url: String,
-}
-
 impl Conda {
     pub fn fetch(&self, settings: &SourceSettings, address: &str, dir: &Path) -> Result<PathBuf> {
-        let (_, file) = super::split(address).context("it is not of the form SUBDIR/FILE")?;
+        let (_, file) = split(address).context("it is not of the form SUBDIR/FILE")?;
         let client = self.client(settings)?;
-
         let (list, packages) = (dir.join("explicit.txt"), dir.join("pkgs"));
-        fs_err::write(&list, format!("@EXPLICIT\n{}/{address}\n", client.channel_url))?;
-        let mut command = child::command(&client.program);
-        command.args(["create", "--yes", "--download-only", "--prefix"]);
-        command.arg(dir.join("env")).arg("--file").arg(list);
-        command.env("CONDA_PKGS_DIRS", &packages).env_remove("MAMBA_PKGS_DIRS");
-        command.env("CONDA_REGISTER_ENVS", "false").env("MAMBA_REGISTER_ENVS", "false");
-        child::output(&mut command)?;
-        super::find_file(&packages, |name| name == file).context("the client did not keep the file")
+        let mut failures = Vec::new();
+        for channel in &client.channels {
+            fs_err::write(&list, format!("@EXPLICIT\n{}\n", channel.join(address).expose()))?;
+            let mut command = client.command();
+            // Miniconda would ask for the terms of its default channels to be accepted.
+            command.args(["create", "--yes", "--override-channels", "--channel", CHANNEL]);
+            command.args(client.is_conda.then_some("--no-default-packages"));
+            command.args(["--download-only", "--prefix"]).arg(dir.join("env"));
+            command.env("CONDA_PKGS_DIRS", &packages).env_remove("MAMBA_PKGS_DIRS");
+            match child::output(command.arg("--file").arg(&list)) {
+                Ok(_) => {
+                    let kept = find_file(&packages, |name| name == file);
+                    return kept.context("the client did not keep the file");
+                }
+                Err(error) => failures.push(format!("{error:#}")),
+            }
+        }
+        Err(anyhow!(failures.join("\n")))
     }
 
     /// The builds of the package and version that `address` names, each as `BUILD.conda`. Those most
     /// like its own come first, and of those the newest.
     pub fn builds(&self, settings: &SourceSettings, address: &str) -> Result<Vec<String>> {
-        let (subdir, file) = super::split(address).context("it is not of the form SUBDIR/FILE")?;
+        let (subdir, file) = split(address).context("it is not of the form SUBDIR/FILE")?;
         let [own, version, name] = file.rsplitn(3, '-').collect::<Vec<_>>()[..] else {
             bail!("{file} is not of the form NAME-VERSION-BUILD");
         };
-        let mut command = child::command(&self.client(settings)?.program);
+        let mut command = self.client(settings)?.command();
         command.args(["search", "--json", "--override-channels", "--channel", CHANNEL]);
         command.arg(format!("{name}=={version}"));
         if subdir != "noarch" {
@@ -82,39 +82,5 @@ impl Conda {
     fn client(&self, settings: &SourceSettings) -> Result<&CondaClient, Diagnostic> {
         let find = || CondaClient::find(settings).map_err(|error| Diagnostic::from_error(&error));
         self.client.get_or_init(find).as_ref().map_err(Clone::clone)
-    }
-}
-
-impl CondaClient {
-    fn find(settings: &SourceSettings) -> Result<Self> {
-        let on_path = || ["micromamba", "mamba", "conda"].into_iter().find_map(host::find);
-        // A shell set up by `conda init` has the client as a function, and these variables.
-        let of_shell = || ["MAMBA_EXE", "CONDA_EXE"].into_iter().find_map(env::var_os);
-        let program = settings.conda_client.clone().or_else(on_path).or(of_shell().map(Into::into));
-        let program = program.ok_or_else(|| {
-            Diagnostic::error("none of micromamba, mamba and conda is installed").help(
-                "install micromamba, which is one file and needs no root (see \"Micromamba \
-                 Installation\" in mamba's manual),\nor set `conda-channel` under [sources] in the \
-                 site config to the address of conda-forge or a mirror",
-            )
-        })?;
-
-        #[derive(Deserialize)]
-        struct CondaInfo {
-            /// One address for each channel and subdir, those of `CONDA_CHANNELS` first.
-            channels: Vec<String>,
-        }
-        let mut command = child::command(&program);
-        command
-            .args(["info", "--json"])
-            .env("CONDA_CHANNELS", CHANNEL)
-            .env_remove("MAMBA_CHANNELS");
-        let unreadable = || format!("{} does not say where {CHANNEL} is", program.display());
-        let info: CondaInfo =
-            serde_json::from_slice(&child::output(&mut command)?).with_context(unreadable)?;
-        let first =
-            info.channels.first().and_then(|url| url.trim_end_matches('/').rsplit_once('/'));
-        let channel_url = first.with_context(unreadable)?.0.into();
-        Ok(Self { program, channel_url })
     }
 }

@@ -5,6 +5,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 
+use super::names::{find_file, is_word};
 use crate::{
     config::SourceSettings,
     model::{ContentDigest, Diagnostic},
@@ -30,25 +31,30 @@ pub fn fetch(
 
     let mut command = pip()?;
     command.args(["download", "--quiet", "--no-deps", "--no-input", "--no-cache-dir"]);
-    command.args(["--disable-pip-version-check", "--ignore-requires-python"]);
+    // As a variable, because pip 20 refuses the option.
+    command.arg("--disable-pip-version-check").env("PIP_IGNORE_REQUIRES_PYTHON", "1");
     command.arg(format!("--retries={}", settings.retries()));
     command.arg(format!("--timeout={}", settings.timeout().as_secs()));
     command.args(request.selection()).arg("--dest").arg(&files).arg("--requirement").arg(list);
     child::output(command.env("TMPDIR", temporary))?;
 
-    let got = super::find_file(&files, |_| true).context("pip downloaded nothing")?;
+    let got = find_file(&files, |_| true).context("pip downloaded nothing")?;
     if !got.file_name().is_some_and(|name| name.eq_ignore_ascii_case(file)) {
         bail!("the index has no such file; the nearest is {}", got.strip_prefix(&files)?.display());
     }
     Ok(got)
 }
 
-fn pip() -> Result<Command> {
+/// The command that runs pip, or why there is none.
+pub fn pip() -> Result<Command, Diagnostic> {
     if let Some(pip) = ["pip3", "pip"].into_iter().find_map(host::find) {
         return Ok(child::command(pip));
     }
+    // Debian, Ubuntu and EL install Python without pip.
+    let has_pip =
+        |python: &PathBuf| child::output(child::command(python).args(["-c", "import pip"])).is_ok();
     let missing = || Diagnostic::error("pip is not installed").help("install Python 3 with pip");
-    let mut command = child::command(host::find("python3").ok_or_else(missing)?);
+    let mut command = child::command(host::find("python3").filter(has_pip).ok_or_else(missing)?);
     command.args(["-m", "pip"]);
     Ok(command)
 }
@@ -62,7 +68,7 @@ struct PypiFile<'a> {
 
 impl<'a> PypiFile<'a> {
     fn parse(file: &'a str) -> Option<Self> {
-        if !super::is_word(file) {
+        if !is_word(file) {
             return None;
         }
         if let Some(stem) = file.strip_suffix(".whl") {

@@ -5,7 +5,7 @@ use std::io::Write;
 use serde_json::json;
 use zip::{ZipWriter, write::SimpleFileOptions};
 
-use super::{installed, server::Server, sha256, unpacking};
+use super::{installed, secrets::assert_no_secret_in, server::Server, sha256, unpacking};
 use crate::support::World;
 
 fn write_zip(world: &World, path: &str, files: &[(&str, &[u8])]) {
@@ -66,11 +66,88 @@ fn a_conda_file_comes_from_the_clients_own_mirror_without_an_index() {
     assert_eq!(server.requests(), ["/conda-forge/linux-64/tool-1-cpu_h1_0.conda"]);
 }
 
+/// With each of these settings, `client` must bring the file from a server that wants a login.
+fn conda_settings_apply(client: &str, settings: &[&str]) {
+    let (world, server) = with_conda_source();
+    let mut world = world.with_tool(client);
+    world.sh("mkdir -p www/t/tk-S3CRET; mv www/conda-forge www/t/tk-S3CRET");
+    server.require("ci:S3CRET");
+    let base = format!("http://ci:S3CRET@{}/t/${{TOKEN}}", &server.url[7..]);
+    // Should a setting be passed over, the request ends here and not at conda-forge itself.
+    let proxy = Server::start(world.path("nothing"), &[]);
+    world
+        .env
+        .extend([("TOKEN".into(), "tk-S3CRET".into()), ("https_proxy".into(), proxy.url.clone())]);
+    for setting in settings {
+        let more = "create_default_packages: [pip]\nremote_max_retries: 0";
+        world.write("home/.condarc", format!("{}\n{more}\n", setting.replace("BASE", &base)));
+        world.sh("rm -rf home/.cache");
+        world.run("fetch").ok().omits("S3CRET");
+        assert_no_secret_in(&world, &["home/.cache"]);
+    }
+    world.sh("rm -r www home/.cache");
+    world.run("fetch").failed().says("404").omits("S3CRET");
+    assert_no_secret_in(&world, &["home/.cache"]);
+}
+
+#[test]
+fn micromambas_mirrors_passwords_and_tokens_apply() {
+    let settings = [
+        "channel_alias: BASE",
+        "channels:\n  - BASE/conda-forge",
+        "mirrored_channels:\n  conda-forge:\n    - BASE/gone\n    - BASE/conda-forge",
+    ];
+    conda_settings_apply("micromamba/bin/micromamba", &settings);
+}
+
+#[test]
+fn condas_passwords_and_tokens_apply_and_its_default_packages_do_not() {
+    conda_settings_apply("conda/bin/conda", &["channel_alias: BASE"]);
+}
+
+#[test]
+fn plan_and_build_say_at_once_which_client_is_missing() {
+    let (mut world, _server) = with_conda_source();
+    let pin = format!("sha256 = \"{}\"", "0".repeat(64));
+    let spec = |keys: &str| {
+        format!("[package]\nversion = \"1\"\n[build]\nsystem = \"unpack\"\n[[source]]\n{keys}")
+    };
+    world.spec("q", &spec(&format!("debian = \"other/q_1.orig.tar.gz\"\n{pin}")));
+    world.spec("r", &spec(&format!("pypi = \"r-1-py3-none-any.whl\"\n{pin}")));
+    world.spec("s", &spec(&format!("git = \"/nowhere\"\ncommit = \"{}\"", "0".repeat(40))));
+    // As on Ubuntu, whose apt has no Debian archive.
+    world.write_program("tools/bin/apt-get", "#!/bin/sh");
+    world.env.push(("PATH".into(), world.path("tools/bin").display().to_string()));
+    world.run("plan").ok().says("warning: cannot fetch the sources of q");
+    world.run("build p q r s").refused().stderr_is(snapbox::str![[r#"
+error: cannot fetch the sources of p: none of micromamba, mamba and conda is installed
+  = help: install micromamba, which is one file and needs no root (see "Micromamba Installation" in mamba's manual)
+  = help: or add the address of conda-forge or a mirror to the site config, ~/.config/gpudist/config.toml:
+      [sources]
+      conda-channel = "https://MIRROR/conda-forge"
+
+error: cannot fetch the sources of r: pip is not installed
+  = help: install Python 3 with pip
+
+error: cannot fetch the sources of q: this machine's apt names no Debian archive
+  = help: add the address of any Debian mirror to the site config, ~/.config/gpudist/config.toml:
+      [sources]
+      debian-mirror = "https://MIRROR/debian"
+
+error: cannot fetch the sources of s: git is not installed
+  = help: install git
+
+refused for 4 errors
+
+"#]]);
+    assert!(!world.root.exists());
+}
+
 #[test]
 fn without_a_conda_client_a_channel_address_serves() {
     let (mut world, server) = with_conda_source();
     world.env.push(("PATH".into(), world.path("tools/bin").display().to_string()));
-    world.run("fetch").failed().says("install micromamba").says("set `conda-channel`");
+    world.run("fetch").failed().says("install micromamba").says("conda-channel = ");
     world.config(&format!("[sources]\nconda-channel = \"{}/conda-forge/\"", server.url));
     world.run("fetch").ok();
 }
@@ -148,33 +225,62 @@ const DEBIAN_ARCHIVE: &str = r#"
     gpg --export > ~/keys.gpg; gpg --clearsign --output InRelease Release; chmod a+rx ~ ~/..
 "#;
 
-#[test]
-fn apt_get_brings_sources_and_debs_of_any_suite() {
-    crate::support::needs(&["gpg", "xz"]);
+/// A world whose package has both files of the archive, which wants a login.
+fn with_debian_sources() -> (World, Server) {
     let world = World::new();
     world.sh(DEBIAN_ARCHIVE);
     let server = Server::start(world.path("www"), &[]);
-    world.config(&format!(
-        "[sources]\ndebian-mirror = \"{}\"\ndebian-keyring = \"~/keys.gpg\"",
-        server.url
-    ));
+    server.require("ci:S3CRET");
     let source = |file: &str| {
-        format!(
-            "debian = \"other/{file}\"\nsha256 = \"{}\"",
-            sha256(&world, &format!("www/pool/{file}"))
-        )
+        let pin = sha256(&world, &format!("www/pool/{file}"));
+        format!("debian = \"other/{file}\"\nsha256 = \"{pin}\"")
     };
-    let tar = source("tool_1.0+ds.orig.tar.gz");
-    unpacking(&world, &[&tar, &source("libtool1_1.0-1_all.deb")]);
-    assert_eq!(installed(&world), "a=source usr/b=binary");
+    unpacking(&world, &[&source("tool_1.0+ds.orig.tar.gz"), &source("libtool1_1.0-1_all.deb")]);
+    (world, server)
+}
 
-    unpacking(
-        &world,
-        &[&format!("debian = \"other/tool_0.9.orig.tar.gz\"\nsha256 = \"{}\"", "0".repeat(64))],
+#[track_caller]
+fn assert_a_dropped_file_is_explained(world: &World) {
+    let dropped =
+        format!("debian = \"other/tool_0.9.orig.tar.gz\"\nsha256 = \"{}\"", "0".repeat(64));
+    unpacking(world, &[&dropped]);
+    let ran = world.run("fetch").failed().omits("S3CRET");
+    ran.says("the suite does not hold this file").says("now has\n      tool_1.0+ds.orig.tar.gz");
+}
+
+#[test]
+fn apt_get_brings_sources_and_debs_of_any_suite() {
+    let (mut world, server) = with_debian_sources();
+    let mirror = server.url.replace("//", "//ci:S3CRET@");
+    world.sh("ln -s . www/debian");
+    let own = world.write("sources.list", format!("deb {mirror}/debian stable main\n"));
+    let settings = format!("Dir::Etc::SourceList {own:?}; Dir::Etc::SourceParts \"-\";");
+    let settings = world.write("apt.conf", settings).display().to_string();
+    world.env.push(("APT_CONFIG".into(), settings));
+    world.config("[sources]\ndebian-keyring = \"~/keys.gpg\"");
+    assert_eq!(installed(&world), "a=source usr/b=binary");
+    assert_a_dropped_file_is_explained(&world);
+    assert_no_secret_in(&world, &["home/.cache"]);
+}
+
+#[test]
+fn a_debian_mirror_needs_no_apt_get() {
+    let (mut world, server) = with_debian_sources();
+    world.config(&format!(
+        "[sources]\ndebian-mirror = \"{}\"",
+        server.url.replace("//", "//ci:S3CRET@")
+    ));
+    world.sh(
+        "xz www/dists/other/main/source/Sources; gzip www/dists/other/main/binary-amd64/Packages",
     );
-    world
-        .run("fetch")
-        .failed()
-        .says("the suite does not hold this file")
-        .says("tool_1.0+ds.orig.tar.gz");
+    world.write("www/pool/contrib/libu/libusual/libusual_1+ds.orig.txt", "usual");
+    world.env.push(("PATH".into(), world.path("tools/bin").display().to_string()));
+    world.run("fetch").ok().prints("2 sources verified");
+    assert_a_dropped_file_is_explained(&world);
+
+    // A file in its usual place needs no index.
+    let before = server.requests().len();
+    let new = world.run("new usual debian:other/libusual_1+ds.orig.txt").ok();
+    new.says("Debian's signature is not checked").omits("S3CRET");
+    assert_eq!(server.requests()[before..].len(), 2);
 }

@@ -19,7 +19,7 @@ const PROGRAMS: [&str; 3] = ["bash", "ln", "rm"];
 const NOBODY: u32 = 65534;
 
 pub fn run(bench: &mut Bench) -> Result<()> {
-    let shipped = tools::shipped(&bench.gpudist, &[])?;
+    let shipped = tools::shipped(&bench.gpudist, &tools::BENCHMARK_STACK)?;
     // Not in the bench's own directory, which lies in a home that others may not enter.
     let site = tempfile::tempdir_in("/var/tmp")?;
     let (site, builder) = (site.path(), bench.dir.join("builder"));
@@ -30,7 +30,9 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     let publisher = || bench.command(&builder.join("specs"), &builder.join("root"));
     output(publisher().current_dir(site).args(["keygen", "key"]))?;
     let release = "release first --to repo --key key --upstream".split(' ');
-    let released = once(publisher().current_dir(site).args(release).arg(&shipped))?;
+    let released = once(
+        publisher().current_dir(site).args(release).arg(&shipped).args(tools::BENCHMARK_STACK),
+    )?;
     fs_err::remove_dir_all(&builder)?;
 
     fs_err::set_permissions(site, PermissionsExt::from_mode(0o777))?;

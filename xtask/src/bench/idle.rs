@@ -6,9 +6,11 @@ use super::{Bench, Target, measure::medians};
 use crate::{command::checkout, tools};
 
 pub fn run(bench: &mut Bench) -> Result<()> {
-    let root = tools::shipped(&bench.gpudist, &[])?;
+    let root = tools::shipped(&bench.gpudist, &tools::BENCHMARK_STACK)?;
     let [mut build, mut run] = [(); 2].map(|()| bench.command(&checkout().join("specs"), &root));
-    let costs = medians(25, [build.arg("build"), run.args(["run", "--", "true"])])?;
+    build.arg("build").args(tools::BENCHMARK_STACK);
+    run.arg("run").args(tools::BENCHMARK_STACK).args(["--", "true"]);
+    let costs = medians(25, [&mut build, &mut run])?;
     for (what, cost) in ["nothing to do, ms", "run, ms"].into_iter().zip(costs) {
         bench.judge(what, cost.seconds * 1e3, Target::AtMost(50.0));
     }
