@@ -40,8 +40,8 @@ pub fn export(build: &PackageBuild<'_>) -> Result<()> {
     moves.push((layout.inside("src"), work_tree.to_string_lossy().into()));
     moves.push((layout.inside("build"), layout.dir.join("build").to_string_lossy().into()));
     let real = |text: &str| {
-        let moved = moves.iter().find(|(seen, _)| text.contains(seen));
-        relocation.text(&moved.map_or(text.into(), |(seen, real)| text.replace(seen, real)))
+        let moved = moves.iter().find(|(inside, _)| text.contains(inside));
+        relocation.text(&moved.map_or(text.into(), |(inside, real)| text.replace(inside, real)))
     };
     let mut compiles: Vec<BTreeMap<String, String>> =
         serde_json::from_slice(&fs_err::read(listed)?)?;

@@ -72,8 +72,8 @@ impl PlanFindings {
         let mut all = self.problems;
         all.extend(self.violations.into_iter().map(|violation| violation.diagnostic));
         all.sort_by_cached_key(position);
-        let mut seen = HashSet::new();
-        all.retain(|found| seen.insert((found.message.clone(), position(found).1)));
+        let mut reported = HashSet::new();
+        all.retain(|found| reported.insert((found.message.clone(), position(found).1)));
         all
     }
 }

@@ -129,11 +129,11 @@ impl Renderer<'_> {
     }
 
     fn front_end_flag(&self) -> Option<&'static str> {
-        let seen = |name| self.graph.version_seen(Some(self.id), name);
-        let cuda = self.node.edge_to(self.graph.id("cuda")?).and_then(|_| seen("cuda"))?;
+        let version_of = |name| self.graph.version_seen(Some(self.id), name);
+        let cuda = self.node.edge_to(self.graph.id("cuda")?).and_then(|_| version_of("cuda"))?;
         let gcc = match self.node.compiler.as_ref()? {
-            Compiler::Host => seen("gcc")?,
-            Compiler::Package(name) => seen(name.as_str())?,
+            Compiler::Host => version_of("gcc")?,
+            Compiler::Package(name) => version_of(name.as_str())?,
         };
         compat::front_end_flag(cuda, gcc)
     }

@@ -143,7 +143,7 @@ where
     (T::default(), problems, true)
 }
 
-/// Our types say `"X" is not a Y: how to write one`.
+/// Splits an error of our own types, `"X" is not a Y: how to write one`, into message and help.
 pub fn value_error(message: &str) -> Diagnostic {
     match message.rsplit_once(": ") {
         Some((cause, fix)) => Diagnostic::error(cause).help(fix),

@@ -189,8 +189,8 @@ fn parts_of_program(name: &str, path: &Path) -> ProgramParts {
     let ask = |argument: &str| {
         let output =
             Command::new(path).arg(argument).env("LC_ALL", "C").stdin(Stdio::null()).output();
-        let said = output.ok().filter(|output| output.status.success())?.stdout;
-        Some(String::from_utf8_lossy(&said).trim().to_owned())
+        let answer = output.ok().filter(|output| output.status.success())?.stdout;
+        Some(String::from_utf8_lossy(&answer).trim().to_owned())
     };
     let banner = ask("--version").unwrap_or_default();
     let mut parts = vec![path.to_owned()];
@@ -199,8 +199,8 @@ fn parts_of_program(name: &str, path: &Path) -> ProgramParts {
         family = if banner.contains("clang") { "clang" } else { "gcc" };
         version = ask("-dumpfullversion").or_else(|| ask("-dumpversion"));
         for stage in [if name == "cc" { "cc1" } else { "cc1plus" }, "as", "ld"] {
-            let Some(said) = ask(&format!("-print-prog-name={stage}")) else { continue };
-            let found = if said.contains('/') { Some(said.into()) } else { find(&said) };
+            let Some(answer) = ask(&format!("-print-prog-name={stage}")) else { continue };
+            let found = if answer.contains('/') { Some(answer.into()) } else { find(&answer) };
             parts.extend(found.filter(|part| is_program(part)));
         }
     }

@@ -34,11 +34,26 @@ pub fn gpudist(profile: &str) -> Result<std::path::PathBuf> {
         profile,
         "--message-format=json-render-diagnostics",
     ]);
+    executable_of(&mut build)
+}
+
+/// Runs a build of cargo's that prints JSON, and returns the program that it made.
+pub fn executable_of(build: &mut Command) -> Result<std::path::PathBuf> {
     let messages = output(build.stderr(Stdio::inherit()))?;
     let executable = |line| {
         Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.into())
     };
     messages.lines().find_map(executable).context("cargo built no program")
+}
+
+pub fn is_root() -> bool {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::geteuid() == 0 }
+}
+
+/// Runs its arguments as root.
+pub fn as_root() -> Command {
+    Command::new(if is_root() { "env" } else { "sudo" })
 }
 
 /// With its output on ours.

@@ -1,8 +1,10 @@
-//! The project's automation: `cargo xtask test`, `bench` and `setup`.
+//! The project's automation: tests, benchmarks and the file to distribute.
 
 mod bench;
 mod command;
+mod dist;
 mod imports;
+mod other_hosts;
 mod test;
 mod tools;
 
@@ -13,6 +15,9 @@ const USAGE: &str = "usage: cargo xtask COMMAND
                      with only the programs that they need
   setup [TOOL...]    install the programs that tests use
   imports            check what each folder of src/ imports
+  dist               write target/dist/gpudist, one file that runs on glibc 2.28
+  other-hosts [PKG...]  build the default stack, or those packages, on Debian trixie and on a
+                     bare glibc 2.28, and compare the trees with this machine's
   bench [NAME...]    every benchmark but those of PyTorch, or those named";
 
 fn main() -> Result<()> {
@@ -22,6 +27,8 @@ fn main() -> Result<()> {
         Some(("test", filters)) => test::run(filters),
         Some(("setup", names)) => test::setup(names),
         Some(("imports", [])) => imports::check(),
+        Some(("dist", [])) => dist::build().map(|file| println!("wrote {}", file.display())),
+        Some(("other-hosts", packages)) => other_hosts::run(packages),
         Some(("bench", names)) => bench::run(names),
         _ => bail!(USAGE),
     }

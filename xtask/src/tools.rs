@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::command::{checkout, output, run};
+use crate::command::{as_root, checkout, output, run};
 
 pub struct Tool {
     pub name: &'static str,
@@ -25,6 +25,8 @@ pub enum Registry {
 
 pub const CMAKE: Tool =
     Tool { name: "cmake", from: Registry::Conda(&["cmake=3.28.3", "ninja=1.13"]) };
+
+pub const MICROMAMBA: Tool = Tool { name: "micromamba", from: Registry::Conda(&["micromamba=2"]) };
 
 pub const ZSTD: Tool =
     Tool { name: "zstd", from: Registry::Debian { packages: &["zstd"], file: "/usr/bin/zstd" } };
@@ -46,7 +48,7 @@ pub const FOR_TESTS: &[Tool] = &[
         from: Registry::Debian { packages: &["gfortran"], file: "/usr/bin/gfortran" },
     },
     Tool { name: "conda", from: Registry::Conda(&["conda"]) },
-    Tool { name: "micromamba", from: Registry::Conda(&["micromamba=2"]) },
+    MICROMAMBA,
     Tool {
         name: "pip",
         from: Registry::Debian { packages: &["python3-pip"], file: "/usr/bin/pip3" },
@@ -162,9 +164,7 @@ impl Tool {
 }
 
 fn apt_get() -> Command {
-    // SAFETY: the call has no preconditions.
-    let is_root = unsafe { libc::geteuid() } == 0;
-    let mut command = Command::new(if is_root { "env" } else { "sudo" });
+    let mut command = as_root();
     command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get"]);
     command
 }
@@ -172,14 +172,26 @@ fn apt_get() -> Command {
 /// What benchmarks of the whole shipped stack build: `gpu-probe` and three libraries from source.
 pub const BENCHMARK_STACK: [&str; 3] = ["gpu-probe", "re2", "zlib"];
 
-/// Builds packages of the shipped stack in a root that stays, and returns that root.
-pub fn shipped(gpudist: &Path, packages: &[&str]) -> Result<PathBuf> {
-    let root = dir().join("shipped");
-    let mut build = Command::new(gpudist);
-    build.arg("--stack").arg(checkout().join("specs")).arg("--root").arg(&root);
+/// gpudist, on the shipped stack and a root that stays.
+pub fn on_shipped_stack(gpudist: &Path) -> Result<Command> {
+    let mut command = Command::new(gpudist);
+    command.arg("--stack").arg(checkout().join("specs")).arg("--root").arg(dir().join("shipped"));
     // Tests that change a shipped spec unpack its sources from here, offline.
     let (config, sources) = (dir().join("shipped.toml"), dir().join("sources"));
+    fs_err::create_dir_all(dir())?;
     fs_err::write(&config, format!("[sources]\ndir = {sources:?}\n"))?;
-    run(build.arg("--config").arg(config).arg("build").args(packages))?;
-    Ok(root)
+    command.arg("--config").arg(config);
+    Ok(command)
+}
+
+/// Builds packages of the shipped stack, and returns their root.
+pub fn shipped(gpudist: &Path, packages: &[&str]) -> Result<PathBuf> {
+    run(on_shipped_stack(gpudist)?.arg("build").args(packages))?;
+    Ok(dir().join("shipped"))
+}
+
+/// Builds one package of the shipped stack, and returns its prefix.
+pub fn shipped_prefix(gpudist: &Path, package: &str) -> Result<PathBuf> {
+    shipped(gpudist, &[package])?;
+    Ok(output(on_shipped_stack(gpudist)?.args(["path", package]))?.trim_end().into())
 }

@@ -120,7 +120,7 @@ fn users<'a>(built: &InstalledStack<'a>) -> Vec<(&'a Name, PathBuf)> {
         {
             continue;
         }
-        let mut seen = BTreeSet::new();
+        let mut sampled = BTreeSet::new();
         for entry in
             WalkDir::new(prefix).into_iter().flatten().filter(|it| it.file_type().is_file())
         {
@@ -128,7 +128,7 @@ fn users<'a>(built: &InstalledStack<'a>) -> Vec<(&'a Name, PathBuf)> {
             let Some(elf) = DynamicSection::parse(&bytes, &recipe.cpu) else { continue };
             let needs =
                 [CUDA, CUDNN].map(|library| elf.needed().iter().any(|it| library.is(it.as_ref())));
-            if needs.contains(&true) && seen.insert((needs, elf.run_path().join(":"))) {
+            if needs.contains(&true) && sampled.insert((needs, elf.run_path().join(":"))) {
                 found.push((&recipe.name, entry.into_path()));
             }
         }

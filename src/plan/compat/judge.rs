@@ -49,21 +49,21 @@ pub struct Incompatibility<'a> {
     pub severity: Severity,
     pub message: String,
     /// The first is the main place.
-    pub sides: Vec<Culprit<'a>>,
+    pub culprits: Vec<Culprit<'a>>,
     pub link: Option<&'a str>,
-    /// A way out other than changing a version.
-    pub way_out: Option<String>,
+    /// A remedy other than changing a version.
+    pub other_remedy: Option<String>,
 }
 
 impl<'a> Incompatibility<'a> {
-    fn new(rule: &'a str, message: String, sides: impl Into<Vec<Culprit<'a>>>) -> Self {
+    fn new(rule: &'a str, message: String, culprits: impl Into<Vec<Culprit<'a>>>) -> Self {
         Self {
             rule,
             severity: Severity::Error,
             message,
-            sides: sides.into(),
+            culprits: culprits.into(),
             link: None,
-            way_out: None,
+            other_remedy: None,
         }
     }
 
@@ -71,8 +71,8 @@ impl<'a> Incompatibility<'a> {
         if is_unsure { Self { severity: Severity::Warning, ..self } } else { self }
     }
 
-    fn or(self, way_out: String) -> Self {
-        Self { way_out: Some(way_out), ..self }
+    fn or(self, other_remedy: String) -> Self {
+        Self { other_remedy: Some(other_remedy), ..self }
     }
 }
 
@@ -106,7 +106,7 @@ pub fn judge<'a>(facts: Facts<'a>, setup: &CudaSetup<'a>) -> Vec<Incompatibility
     if setup.versions.get(CUDA).is_some_and(is_newer) {
         for incompatibility in found
             .iter_mut()
-            .filter(|incompatibility| incompatibility.sides.contains(&Culprit::Version(CUDA)))
+            .filter(|incompatibility| incompatibility.culprits.contains(&Culprit::Version(CUDA)))
         {
             incompatibility.severity = Severity::Warning;
         }
@@ -118,10 +118,10 @@ pub fn judge<'a>(facts: Facts<'a>, setup: &CudaSetup<'a>) -> Vec<Incompatibility
 fn unknown<'a>(name: &'a str, version: &Version) -> Incompatibility<'a> {
     let message =
         format!("{name} {version} is not in the compatibility table, so little is checked");
-    let way_out = format!("add a [[rules.{name}]] row to the site's settings");
+    let other_remedy = format!("add a [[rules.{name}]] row to the site's settings");
     Incompatibility::new("unknown-version", message, [Culprit::Version(name)])
         .warn_if(true)
-        .or(way_out)
+        .or(other_remedy)
 }
 
 fn cuda_compiler<'a>(
@@ -151,21 +151,21 @@ fn cuda_dialect<'a>(
     dialect: &CxxDialect,
 ) -> Option<Incompatibility<'a>> {
     let CxxDialect { package, year, excuses_cccl } = dialect;
-    let sides = [Culprit::Dialect(dialect.clone()), Culprit::Version(CUDA)];
+    let culprits = [Culprit::Dialect(dialect.clone()), Culprit::Version(CUDA)];
     let asks = format!("{package} asks nvcc for C++{year:02}");
     if *year > row.cxx {
         let message = format!("cuda {cuda} compiles C++{} at most, and {asks}", row.cxx);
-        let incompatibility = Incompatibility::new("cuda-dialect", message, sides)
+        let incompatibility = Incompatibility::new("cuda-dialect", message, culprits)
             .or(format!("ask for C++{}", row.cxx));
         return Some(incompatibility.warn_if(row.unverified.iter().any(|key| key == "cxx")));
     }
     let floor = row.cccl_cxx.filter(|floor| year < floor && !excuses_cccl)?;
     let message = format!("the Thrust, CUB and libcu++ of cuda {cuda} need C++{floor}, and {asks}");
-    let way_out = format!(
+    let other_remedy = format!(
         "ask for C++{floor}; if {package} uses none of them, say so with \
          -DCCCL_IGNORE_DEPRECATED_CPP_DIALECT in its cudaflags"
     );
-    let incompatibility = Incompatibility::new("cuda-dialect", message, sides).or(way_out);
+    let incompatibility = Incompatibility::new("cuda-dialect", message, culprits).or(other_remedy);
     Some(incompatibility.warn_if(row.unverified.iter().any(|key| key == "cccl-cxx")))
 }
 
@@ -256,25 +256,25 @@ fn judge_cudnn<'a>(
 fn conflict<'a>(row: &'a KnownConflict, setup: &CudaSetup<'a>) -> Option<Incompatibility<'a>> {
     let holds =
         |range: &Range, number: u64| number.to_string().parse().is_ok_and(|it| range.contains(&it));
-    let (mut sides, mut subjects) = (Vec::new(), Vec::new());
+    let (mut culprits, mut subjects) = (Vec::new(), Vec::new());
     for (name, range) in &row.when.versions {
         let version =
             setup.versions.get(name.as_str()).filter(|version| range.contains(version))?;
-        sides.push(Culprit::Version(name));
+        culprits.push(Culprit::Version(name));
         subjects.push(titled(name, version));
     }
     if let Some(cpu) = &row.when.cpu {
-        sides.push((cpu == setup.cpu).then_some(Culprit::Cpu)?);
+        culprits.push((cpu == setup.cpu).then_some(Culprit::Cpu)?);
         subjects.push(cpu.clone());
     }
     if let Some(range) = &row.when.archs {
         let arch = setup.archs.iter().find(|arch| holds(range, arch.number.into()))?;
-        sides.push(Culprit::Arch(*arch));
+        culprits.push(Culprit::Arch(*arch));
         subjects.push(format!("sm_{arch}"));
     }
     if let Some(range) = &row.when.cxx {
         let dialect = setup.dialects.iter().find(|dialect| holds(range, dialect.year))?;
-        sides.push(Culprit::Dialect(dialect.clone()));
+        culprits.push(Culprit::Dialect(dialect.clone()));
         subjects.push(format!("C++{:02} in {}", dialect.year, dialect.package));
     }
     if row.unless_patched.as_deref().is_some_and(|package| setup.patched.contains(&package)) {
@@ -284,9 +284,9 @@ fn conflict<'a>(row: &'a KnownConflict, setup: &CudaSetup<'a>) -> Option<Incompa
         rule: row.rule.as_deref().unwrap_or("site"),
         severity: row.severity,
         message: format!("{}: {}", subjects.join(" with "), row.reason),
-        sides,
+        culprits,
         link: row.link.as_deref(),
-        way_out: row
+        other_remedy: row
             .unless_patched
             .as_ref()
             .map(|package| format!("mend it with a [[patch]] of {package}")),

@@ -1,7 +1,7 @@
 //! The built-in compatibility rules, which need nothing but specs.
 //!
 //! `judge` applies `facts.toml` to a handful of versions, `nearest` tries other versions in their
-//! place, and this module finds where each side of an incompatibility is written.
+//! place, and this module finds where each culprit of an incompatibility is written.
 
 pub mod driver;
 mod edges;
@@ -63,7 +63,7 @@ pub(super) fn check(resolved: &ResolvedPackages<'_>, findings: &mut PlanFindings
     }
     let input = CompatInput::new(resolved, Facts::new(site));
     for incompatibility in judge(input.facts, &input.setup) {
-        let about = incompatibility.sides.iter().map(|side| match side {
+        let about = incompatibility.culprits.iter().map(|culprit| match culprit {
             Culprit::Version(name) => format!(" {name}"),
             Culprit::Arch(arch) => format!(" sm_{arch}"),
             Culprit::Dialect(dialect) => format!(" {}", dialect.package),
@@ -73,7 +73,7 @@ pub(super) fn check(resolved: &ResolvedPackages<'_>, findings: &mut PlanFindings
             incompatibility.rule,
             about.collect(),
             input.packages(&incompatibility),
-            input.tell(&incompatibility),
+            input.diagnostic_of(&incompatibility),
         );
     }
 }
@@ -138,8 +138,8 @@ impl<'a> CompatInput<'a> {
         name == GLIBC || COMPILERS.contains(&name)
     }
 
-    fn package(&self, side: &Culprit<'_>) -> Option<Name> {
-        match side {
+    fn package(&self, culprit: &Culprit<'_>) -> Option<Name> {
+        match culprit {
             Culprit::Version(name) if Self::is_of_toolchain(name) => {
                 Some(self.resolved.stack.settings.toolchain.as_ref()?.value.clone())
             }
@@ -151,14 +151,14 @@ impl<'a> CompatInput<'a> {
     }
 
     fn packages(&self, incompatibility: &Incompatibility<'_>) -> Vec<Name> {
-        incompatibility.sides.iter().filter_map(|side| self.package(side)).collect()
+        incompatibility.culprits.iter().filter_map(|culprit| self.package(culprit)).collect()
     }
 
-    /// What `side` is, and where that is written or else comes from.
-    fn locate(&self, side: &Culprit<'_>) -> (String, Result<Place, &'static str>) {
+    /// What `culprit` is, and where that is written or else comes from.
+    fn locate(&self, culprit: &Culprit<'_>) -> (String, Result<Place, &'static str>) {
         let resolved = self.resolved;
-        let in_spec = |words| resolved.place_of(&self.package(side)?, words);
-        match side {
+        let in_spec = |words| resolved.place_of(&self.package(culprit)?, words);
+        match culprit {
             Culprit::Version(name) => {
                 let place = match *name {
                     GLIBC => in_spec(&[GLIBC]),
@@ -191,26 +191,28 @@ impl<'a> CompatInput<'a> {
         }
     }
 
-    fn tell(&self, incompatibility: &Incompatibility<'a>) -> Diagnostic {
+    fn diagnostic_of(&self, incompatibility: &Incompatibility<'a>) -> Diagnostic {
         // The host's compiler and glibc matter only once something is compiled with them.
         let is_idle = self.users.is_empty()
             && incompatibility.rule.starts_with("cuda-")
             && self.resolved.stack.settings.toolchain.is_none()
-            && incompatibility
-                .sides
-                .iter()
-                .any(|side| matches!(side, Culprit::Version(name) if Self::is_of_toolchain(name)));
+            && incompatibility.culprits.iter().any(
+                |culprit| matches!(culprit, Culprit::Version(name) if Self::is_of_toolchain(name)),
+            );
         let severity = if is_idle { Severity::Warning } else { incompatibility.severity };
-        let mut told = Diagnostic::new(severity, &incompatibility.message);
-        for side in &incompatibility.sides {
-            told = match self.locate(side) {
-                (what, Ok(place)) => told.label(place, what),
-                (what, Err(origin)) => told.note("note", format!("{what} is {origin}")),
+        let mut diagnostic = Diagnostic::new(severity, &incompatibility.message);
+        for culprit in &incompatibility.culprits {
+            diagnostic = match self.locate(culprit) {
+                (what, Ok(place)) => diagnostic.label(place, what),
+                (what, Err(origin)) => diagnostic.note("note", format!("{what} is {origin}")),
             };
         }
-        let is_package = |side: &&Culprit<'_>| !matches!(side, Culprit::Version(name) if Self::is_of_toolchain(name));
-        let mut packages =
-            incompatibility.sides.iter().filter(is_package).filter_map(|side| self.package(side));
+        let is_package = |culprit: &&Culprit<'_>| !matches!(culprit, Culprit::Version(name) if Self::is_of_toolchain(name));
+        let mut packages = incompatibility
+            .culprits
+            .iter()
+            .filter(is_package)
+            .filter_map(|culprit| self.package(culprit));
         let is_involved = |user: &&&Recipe| self.packages(incompatibility).contains(&user.name);
         let user = self.users.iter().find(is_involved).or(self.users.first());
         let by_user = || Some(format!("{} -> {CUDA}", user?.name));
@@ -220,15 +222,16 @@ impl<'a> CompatInput<'a> {
                 .needed_by(name.as_str())
                 .or_else(|| (is_user || name == *CUDA).then(by_user)?)
         });
-        told.notes.extend(path.map(|path| ("needed by".into(), path)));
-        told.notes.extend(incompatibility.link.map(|link| ("see".into(), link.into())));
+        diagnostic.notes.extend(path.map(|path| ("needed by".into(), path)));
+        diagnostic.notes.extend(incompatibility.link.map(|link| ("see".into(), link.into())));
 
-        let mut ways = Vec::new();
+        let mut remedies = Vec::new();
         if incompatibility.rule != "unknown-version" {
             let versions = nearest::versions_that_mend(self.facts, &self.setup, incompatibility);
-            ways.extend((!versions.is_empty()).then(|| format!("use {}", versions.join(", or "))));
+            remedies
+                .extend((!versions.is_empty()).then(|| format!("use {}", versions.join(", or "))));
         }
-        ways.extend(incompatibility.way_out.clone());
-        if ways.is_empty() { told } else { told.help(ways.join(", or ")) }
+        remedies.extend(incompatibility.other_remedy.clone());
+        if remedies.is_empty() { diagnostic } else { diagnostic.help(remedies.join(", or ")) }
     }
 }

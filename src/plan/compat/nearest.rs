@@ -6,13 +6,13 @@ use super::{
 };
 use crate::model::{Severity, Version};
 
-/// One phrase for each side that another version mends: `CUDA 12.4 or later`.
+/// One phrase for each culprit that another version mends: `CUDA 12.4 or later`.
 pub fn versions_that_mend<'a>(
     facts: Facts<'a>,
     setup: &CudaSetup<'a>,
     incompatibility: &Incompatibility<'a>,
 ) -> Vec<String> {
-    let names = incompatibility.sides.iter().filter_map(|side| match side {
+    let names = incompatibility.culprits.iter().filter_map(|culprit| match culprit {
         Culprit::Version(name) => Some(*name),
         _ => None,
     });
@@ -66,7 +66,7 @@ fn nearest<'a>(
 }
 
 fn is_about_the_same(one: &Incompatibility<'_>, other: &Incompatibility<'_>) -> bool {
-    one.sides.iter().all(|side| other.sides.contains(side))
+    one.culprits.iter().all(|culprit| other.culprits.contains(culprit))
 }
 
 fn candidates(facts: Facts<'_>, name: &str) -> Vec<Version> {
@@ -113,14 +113,14 @@ mod tests {
             };
             for incompatibility in judge(facts, &setup).iter().filter(|it| it.severity == Severity::Error) {
                 let offers = versions_that_mend(facts, &setup, incompatibility);
-                prop_assert!(!offers.is_empty() || incompatibility.way_out.is_some(), "{}", incompatibility.message);
+                prop_assert!(!offers.is_empty() || incompatibility.other_remedy.is_some(), "{}", incompatibility.message);
                 for offer in offers {
                     let (title, version) = offer.trim_end_matches(" or later").rsplit_once(' ').unwrap();
                     let name = title.rsplit(' ').next().unwrap().to_lowercase();
                     let mut mended = setup.clone();
                     *mended.versions.get_mut(name.as_str()).unwrap() = format!("{version}.3").parse().unwrap();
                     let left = judge(facts, &mended);
-                    let stays = left.iter().any(|it| it.rule == incompatibility.rule && it.sides == incompatibility.sides);
+                    let stays = left.iter().any(|it| it.rule == incompatibility.rule && it.culprits == incompatibility.culprits);
                     prop_assert!(!stays, "{}: {offer}", incompatibility.message);
                 }
             }

@@ -29,14 +29,14 @@ pub fn denial(scratch: &Path) -> Result<Option<Denial>> {
     };
     let file = tempfile::NamedTempFile::new_in(scratch)?;
     let output = job.helper(file.path())?.stdin(Stdio::null()).output()?;
-    let said = String::from_utf8_lossy(&output.stderr);
-    let said = said.trim().trim_start_matches("gpudist: ");
+    let error = String::from_utf8_lossy(&output.stderr);
+    let error = error.trim().trim_start_matches("gpudist: ");
     let read = |path: &str| std::fs::read_to_string(path).ok();
-    Ok((!output.status.success()).then(|| explain(said, &read)))
+    Ok((!output.status.success()).then(|| explain(error, &read)))
 }
 
 /// The kernel gives one errno for many causes, so they are looked for in its settings.
-fn explain(said: &str, read: &dyn Fn(&str) -> Option<String>) -> Denial {
+fn explain(error: &str, read: &dyn Fn(&str) -> Option<String>) -> Denial {
     let denial = |cause: &str, cure: &str| Denial { cause: cause.into(), cure: cure.into() };
     let sysctl = |name: &str| read(&format!("/proc/sys/{}", name.replace('.', "/")));
     let is_set = |name: &str, value: &str| sysctl(name).is_some_and(|it| it.trim() == value);
@@ -73,12 +73,12 @@ fn explain(said: &str, read: &dyn Fn(&str) -> Option<String>) -> Denial {
         )
     } else if is_filtered {
         denial(
-            &format!("a seccomp filter is in force: {said}"),
+            &format!("a seccomp filter is in force: {error}"),
             "lift the filter: in Docker with `--security-opt seccomp=unconfined`, in Kubernetes \
              with an Unconfined seccompProfile, and in a systemd unit with RestrictNamespaces=no",
         )
     } else {
-        denial(said, "ask the administrator to allow user namespaces, and mounts in them")
+        denial(error, "ask the administrator to allow user namespaces, and mounts in them")
     }
 }
 
