@@ -37,6 +37,11 @@ pub struct SlurmSettings {
     pub retries: u32,
     /// The time between two calls of squeue.
     pub poll_seconds: NonZero<u32>,
+    /// How long to wait for a controller that is away, a queue that others have filled, or a job
+    /// that only a person can release.
+    pub stall_seconds: NonZero<u32>,
+    /// How long one job may wait in the queue, for any reason.
+    pub queue_seconds: NonZero<u32>,
     pub gpu: SlurmGpuSettings,
 }
 
@@ -73,6 +78,8 @@ impl Default for SlurmSettings {
             first_minutes: const { NonZero::new(240).unwrap() },
             retries: 5,
             poll_seconds: const { NonZero::new(10).unwrap() },
+            stall_seconds: const { NonZero::new(60 * 60).unwrap() },
+            queue_seconds: const { NonZero::new(7 * 24 * 60 * 60).unwrap() },
             gpu: SlurmGpuSettings::default(),
         }
     }

@@ -41,7 +41,7 @@ pub struct SharedSetup<'a> {
 pub struct SlurmExecutor<'a> {
     shared: SharedSetup<'a>,
     queue: Arc<SlurmQueue>,
-    floors: MinimumSizes,
+    minimums: MinimumSizes,
     packages: HashSet<Name>,
     /// The jobs that earlier coordinators left.
     inherited: Vec<(JobDirectory, JobDescription)>,
@@ -58,18 +58,18 @@ impl<'a> SlurmExecutor<'a> {
         let queue = SlurmQueue::open(root.jobs_dir(), settings.clone(), shared.events.clone())?;
         let mut inherited = Vec::new();
         for job in queue.jobs() {
-            match job.ticket()? {
-                Some(ticket) => inherited.push((job, ticket)),
+            match job.description()? {
+                Some(description) => inherited.push((job, description)),
                 None => files::remove(&job.dir)?,
             }
         }
         let gets_job = |recipe: &&Recipe| {
-            inherited.iter().any(|(_, ticket)| ticket.package == recipe.name)
+            inherited.iter().any(|(_, description)| description.package == recipe.name)
                 || is_worth_a_job(recipe, &shared.scheduler.history_of(&recipe.name), settings)
         };
         let packages = recipes.into_iter().filter(gets_job).map(|it| it.name.clone()).collect();
-        let floors = MinimumSizes::load(root.state_dir().join("slurm.json"))?;
-        Ok(Self { shared, queue, floors, packages, inherited })
+        let minimums = MinimumSizes::load(root.state_dir().join("slurm.json"))?;
+        Ok(Self { shared, queue, minimums, packages, inherited })
     }
 
     pub fn packages(&self) -> &HashSet<Name> {
@@ -96,16 +96,18 @@ impl<'a> SlurmExecutor<'a> {
         let (recipe, queue) = (&task.action.recipe, &self.queue);
         let package = recipe.name.clone();
         let history = self.shared.scheduler.history_of(&package);
-        let size = self.floors.size(recipe, &history, &queue.settings, queue.ceiling);
+        let size = self.minimums.size(recipe, &history, &queue.settings, queue.ceiling);
         let key = format!("{} {:?}", task.action.key(), self.shared.isolation);
         let submission = BuildSubmission { builds: self, task, first_size: size };
 
-        let namesakes = self.inherited.iter().filter(|(_, ticket)| ticket.package == package);
+        let of_package =
+            self.inherited.iter().filter(|(_, description)| description.package == package);
         // One that still waits may be held up by the very settings that have changed since.
-        let serves = |(job, ticket): &&(JobDirectory, JobDescription)| {
-            ticket.key == key && (ticket.arguments == queue.arguments || job.output().exists())
+        let serves = |(job, description): &&(JobDirectory, JobDescription)| {
+            description.key == key
+                && (description.arguments == queue.arguments || job.output().exists())
         };
-        let (mut same, outdated): (Vec<_>, Vec<_>) = namesakes.partition(serves);
+        let (mut same, outdated): (Vec<_>, Vec<_>) = of_package.partition(serves);
         let arguments = queue.arguments.clone();
         let adopted = same.pop();
         let outdated: Vec<_> = outdated.iter().chain(&same).map(|(job, _)| job.clone()).collect();
@@ -114,7 +116,7 @@ impl<'a> SlurmExecutor<'a> {
             _ = queue.cancel(&outdated);
             outdated.iter().for_each(|job| _ = files::remove(&job.dir));
         }
-        let Some((job, ticket)) = adopted else {
+        let Some((job, description)) = adopted else {
             return queue.run(
                 &submission,
                 JobDescription { package, key, arguments, size, retries: 0 },
@@ -124,7 +126,7 @@ impl<'a> SlurmExecutor<'a> {
         queue.events.note(format!("{package}: adopting the job {}", job.name()));
         queue.run(
             &submission,
-            JobDescription { retries: 0, arguments, ..ticket.clone() },
+            JobDescription { retries: 0, arguments, ..description.clone() },
             Some(job.clone()),
         )
     }
@@ -162,7 +164,7 @@ impl BuildSubmission<'_> {
 impl Submission for BuildSubmission<'_> {
     type Done = BuiltTree;
 
-    fn order(&self, job: &JobDirectory) -> Result<JobWork> {
+    fn prepare(&self, job: &JobDirectory) -> Result<JobWork> {
         let SharedSetup { writer, scheduler, isolation, sources, .. } = &self.builds.shared;
         saved::save_history(&job.state_dir(), &scheduler.history_of(self.package()))?;
         let mut task = self.task.clone();
@@ -176,10 +178,10 @@ impl Submission for BuildSubmission<'_> {
         })))
     }
 
-    fn show(&self, news: JobEvent) {
+    fn show(&self, event: JobEvent) {
         let (SharedSetup { events, loads, .. }, package) =
             (&self.builds.shared, self.package().clone());
-        match news {
+        match event {
             JobEvent::Phase(phase) => events.send(Event::Phase { package, phase }),
             JobEvent::Auditing => events.send(Event::Auditing { package }),
             JobEvent::Note(text) => events.note(text),
@@ -202,11 +204,11 @@ impl Submission for BuildSubmission<'_> {
     fn collect(
         &self,
         job: &JobDirectory,
-        answer: JobResult,
+        result: JobResult,
         size: Allocation,
     ) -> Result<BuiltTree, Interruption> {
-        let SlurmExecutor { shared, floors, queue, .. } = self.builds;
-        let (tree, compiles) = match answer {
+        let SlurmExecutor { shared, minimums, queue, .. } = self.builds;
+        let (tree, compiles) = match result {
             JobResult::Built { tree, compiles } => {
                 match shared.writer.add_expected_tree(&job.tree(), tree) {
                     // Only a fault of the root's disk is one that another job would meet again.
@@ -227,7 +229,7 @@ impl Submission for BuildSubmission<'_> {
                 (Err(anyhow!("a build was answered as a test")), Default::default())
             }
         };
-        let raised = || floors.raise(self.package(), self.first_size, size);
+        let raised = || minimums.raise(self.package(), self.first_size, size);
         if let Err(error) = self.keep_records(job).and_then(|()| raised()) {
             shared.events.warn(&error);
         }

@@ -2,8 +2,9 @@
 
 use std::{collections::HashMap, os::unix::process::CommandExt, process::Command};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
+use super::reasons::{self, SubmitRefusal};
 use crate::{
     model::{ByteSize, Diagnostic},
     schedule::{
@@ -87,9 +88,11 @@ pub(super) fn sbatch(arguments: &[String], name: &str, size: Allocation) -> Comm
     sbatch.args(["--output=/dev/null", "--chdir=/"]).args([
         format!("--job-name={name}"),
         format!("--cpus-per-task={}", size.cores),
-        format!("--mem={}M", (size.memory.0 >> 20).max(1)),
         format!("--time={}", size.minutes),
     ]);
+    if size.counts_memory() {
+        sbatch.arg(format!("--mem={}M", (size.memory.0 >> 20).max(1)));
+    }
     sbatch
 }
 
@@ -112,22 +115,19 @@ pub(super) fn check_arguments(arguments: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// For a reason to wait that only a smaller job mends: the setting that limits it.
-pub(super) fn setting_behind(reason: &str) -> Option<&'static str> {
-    match reason {
-        "MaxMemPerLimit" | "QOSMaxMemoryPerJob" | "QOSMaxMemoryPerNode" => Some("max-memory"),
-        "QOSMaxCpuPerJobLimit" | "QOSMaxCpuPerNode" | "AssocMaxCpuPerJobLimit" => Some("max-cores"),
-        "PartitionTimeLimit" => Some("max-minutes"),
-        _ => reason.ends_with("MaxWallDurationPerJobLimit").then_some("max-minutes"),
-    }
+/// An sbatch that ran, and took no job.
+pub(super) struct FailedSubmission {
+    pub refusal: SubmitRefusal,
+    pub printed: String,
 }
 
-/// Whether sbatch's error says that the controller is busy or away, or that the queue is full.
-pub(super) fn may_pass(error: &anyhow::Error) -> bool {
-    let said = error.to_string();
-    ["timed out", "Unable to contact", "temporarily unavailable", "MaxSubmitJob", "Zero Bytes"]
-        .iter()
-        .any(|sign| said.contains(sign))
+pub(super) fn submit(sbatch: &mut Command) -> Result<Result<(), FailedSubmission>> {
+    let output = sbatch.output().context("cannot run sbatch")?;
+    let printed = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+    Ok(match output.status.success() {
+        true => Ok(()),
+        false => Err(FailedSubmission { refusal: reasons::refusal(&printed), printed }),
+    })
 }
 
 /// This user's jobs by name, with those that ended in the last minutes.
@@ -135,7 +135,13 @@ pub(super) fn squeue() -> Result<HashMap<String, QueueEntry>> {
     // A field with no width may be cut at 20 characters.
     let columns = "--Format=JobID:20|,State:20|,NodeList:64|,exit_code:12|,Reason:64|,Name:255";
     let arguments = ["--noheader", "--me", "--all", "--states=all", columns];
-    Ok(output(command("squeue").args(arguments))?.lines().filter_map(parse_job).collect())
+    let mut jobs: Vec<_> =
+        output(command("squeue").args(arguments))?.lines().filter_map(parse_job).collect();
+    // The user's own jobs may share a name, and the last of them is kept.
+    jobs.sort_by_key(|(_, job)| {
+        (!job.state.is_over(), matches!(job.state, SlurmState::Running(_)))
+    });
+    Ok(jobs.into_iter().collect())
 }
 
 fn parse_job(line: &str) -> Option<(String, QueueEntry)> {
@@ -208,7 +214,8 @@ fn parse_nodes(line: &str) -> Option<(&str, Capacity, Option<u64>)> {
         return None;
     };
     let number = |text: &str| text.trim_end_matches('+').parse::<u32>().ok().filter(|&it| it > 0);
-    let memory = ByteSize::mib(number(mib)?.into());
+    // 1 is the default of `RealMemory`, on a cluster that does not share out memory.
+    let memory = ByteSize::mib(number(mib).map(|mib| if mib == 1 { 0 } else { mib.into() })?);
     Some((partition, Capacity { cores: number(cores)? as usize, memory }, minutes(limit)))
 }
 

@@ -56,8 +56,8 @@ impl TestRunner for GpuTests {
         let size = Allocation { cores: gpu.cores.get().into(), memory: gpu.memory, minutes };
         let (package, key) = (case.package.clone(), case.name.clone());
         let (arguments, size) = (self.queue.arguments.clone(), size.within(self.queue.ceiling));
-        let ticket = JobDescription { package, key, arguments, size, retries: 0 };
-        let ran = self.queue.run(&Testing { tests: self, case }, ticket, None).flatten();
+        let description = JobDescription { package, key, arguments, size, retries: 0 };
+        let ran = self.queue.run(&Testing { tests: self, case }, description, None).flatten();
         // A result has room for one line, and the cause and the fix take more.
         ran.inspect_err(|error| self.queue.events.report(Diagnostic::from_error(error)))
     }
@@ -71,12 +71,12 @@ struct Testing<'a> {
 impl Submission for Testing<'_> {
     type Done = Result<CaseOutput>;
 
-    fn order(&self, _: &JobDirectory) -> Result<JobWork> {
+    fn prepare(&self, _: &JobDirectory) -> Result<JobWork> {
         Ok(JobWork::Test { case: self.case.clone().into(), keep_failed: self.tests.keep_failed })
     }
 
-    fn show(&self, news: JobEvent) {
-        if let JobEvent::Phase(phase) = news {
+    fn show(&self, event: JobEvent) {
+        if let JobEvent::Phase(phase) = event {
             let TestCase { package, name, .. } = self.case;
             self.tests.queue.events.note(format!("{package} {name}: {phase}"));
         }
@@ -85,10 +85,10 @@ impl Submission for Testing<'_> {
     fn collect(
         &self,
         _: &JobDirectory,
-        answer: JobResult,
+        result: JobResult,
         _: Allocation,
     ) -> Result<Result<CaseOutput>, Interruption> {
-        Ok(match answer {
+        Ok(match result {
             JobResult::Tested(ran) => Ok(ran),
             JobResult::Failed { problem, .. } => Err(Diagnostic::from(problem).into()),
             JobResult::Built { .. } => Err(anyhow!("a test was answered as a build")),

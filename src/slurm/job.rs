@@ -153,37 +153,37 @@ impl JobDirectory {
         files::write_json(&self.dir.join(name), &StoredJob { format: FORMAT, content })
     }
 
-    /// A directory with a ticket may have been submitted.
-    pub fn issue(&self, order: &JobWork, ticket: &JobDescription) -> Result<()> {
-        self.write("order.json", order)?;
-        self.write("ticket.json", ticket)
+    /// A directory with a description may have been submitted.
+    pub fn write_work(&self, work: &JobWork, description: &JobDescription) -> Result<()> {
+        self.write("order.json", work)?;
+        self.write("ticket.json", description)
     }
 
-    pub fn ticket(&self) -> Result<Option<JobDescription>> {
+    pub fn description(&self) -> Result<Option<JobDescription>> {
         self.read("ticket.json")
     }
 
-    pub fn order(&self) -> Result<JobWork> {
+    pub fn read_work(&self) -> Result<JobWork> {
         self.read("order.json")?.context("the job has been withdrawn")
     }
 
-    pub fn answer(&self) -> Result<Option<JobResult>> {
+    pub fn result(&self) -> Result<Option<JobResult>> {
         self.read("answer.json")
     }
 
-    pub fn give_answer(&self, answer: &JobResult) -> Result<()> {
-        self.write("answer.json", answer)
+    pub fn write_result(&self, result: &JobResult) -> Result<()> {
+        self.write("answer.json", result)
     }
 
     /// The file is closed after each line, since only then does NFS show it to others.
-    pub fn tell(&self, news: &JobEvent) -> Result<()> {
+    pub fn append_event(&self, event: &JobEvent) -> Result<()> {
         let mut file =
             fs_err::File::options().create(true).append(true).open(self.dir.join("news"))?;
-        Ok(file.write_all((serde_json::to_string(news)? + "\n").as_bytes())?)
+        Ok(file.write_all((serde_json::to_string(event)? + "\n").as_bytes())?)
     }
 
     /// The whole lines from `offset` on, which moves past them.
-    pub fn news(&self, offset: &mut u64) -> Vec<JobEvent> {
+    pub fn read_events(&self, offset: &mut u64) -> Vec<JobEvent> {
         let mut bytes = Vec::new();
         if let Ok(mut file) = std::fs::File::open(self.dir.join("news")) {
             _ = file.seek(SeekFrom::Start(*offset)).and_then(|_| file.read_to_end(&mut bytes));

@@ -11,15 +11,16 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    commands::{self, QueueEntry},
+    commands::{self, FailedSubmission, QueueEntry, SlurmState},
     job::JobDirectory,
+    reasons::SubmitRefusal,
 };
 use crate::{
     config::SlurmSettings,
     model::{ByteSize, Diagnostic, Events, Name},
     schedule::cluster::Allocation,
     store::RootPath,
-    sys::{child, files, interrupt},
+    sys::{files, interrupt},
 };
 
 const SCRIPT: &str = "job.sh";
@@ -44,7 +45,9 @@ struct QueueListing {
     /// When the squeue that gave `jobs` began.
     taken: Option<Instant>,
     tried: Option<Instant>,
-    is_failing: bool,
+    failing_since: Option<Instant>,
+    /// When we last submitted a job, which an older listing lacks.
+    submitted: Option<Instant>,
 }
 
 pub(super) enum JobStatus {
@@ -77,12 +80,13 @@ impl SlurmQueue {
 
         let smallest = Allocation { cores: 1, memory: ByteSize::gib(1), minutes: 10 };
         let mut trial = commands::sbatch(&arguments, PROGRAM, smallest.within(ceiling));
-        if let Err(error) = child::output(trial.args(["--test-only", "--wrap=true"]))
-            && !commands::may_pass(&error)
+        trial.args(["--test-only", "--wrap=true"]);
+        if let Err(FailedSubmission { refusal, printed }) = commands::submit(&mut trial)?
+            && refusal == SubmitRefusal::Final
         {
             let problem = Diagnostic::error("Slurm takes no job with these settings")
                 .note("arguments", arguments.join(" "))
-                .note("cause", error.to_string());
+                .note("cause", printed);
             Err(problem.help("change them under [slurm] or [slurm.gpu] in the config").refuse())?;
         }
 
@@ -125,36 +129,86 @@ impl SlurmQueue {
         Ok(JobDirectory { dir })
     }
 
-    /// Waits while the controller is away or the queue is full.
+    /// Waits while the controller is away or the queue is full. That lasts for `stall-seconds` at
+    /// most, not counting the time in which jobs of ours fill the queue: they will end.
     pub fn submit(&self, job: &JobDirectory, size: Allocation) -> Result<()> {
         let mut sbatch = commands::sbatch(&self.arguments, &job.name(), size);
         sbatch.args([self.dir.join(SCRIPT), job.dir.clone()]).args(&self.settings.scratch);
-        let mut has_said = false;
+        let (mut stalled_since, mut has_waited) = (Instant::now(), false);
         loop {
-            let submitted = {
-                let _listing = self.lock();
-                child::output(&mut sbatch)
+            let (submitted, user_had_no_job) = {
+                let mut listing = self.lock();
+                let user_had_no_job = has_waited
+                    && listing.submitted < listing.taken
+                    && listing.jobs.values().all(|job| job.state.is_over());
+                let submitted = commands::submit(&mut sbatch)?;
+                if submitted.is_ok() {
+                    listing.submitted = Some(Instant::now());
+                }
+                (submitted, user_had_no_job)
             };
-            let Err(error) = submitted else { return Ok(()) };
-            if !commands::may_pass(&error) {
-                let problem = Diagnostic::error(format!("Slurm refused a job of {size}"));
-                let help = "lower `max-cores`, `max-memory` or `max-minutes` under [slurm]";
-                return Err(problem.note("cause", error.to_string()).help(help).into());
+            let Err(FailedSubmission { refusal, printed }) = submitted else { return Ok(()) };
+            let fail = |message: String, help: &str| {
+                Err(Diagnostic::error(message).note("cause", &printed).help(help).into())
+            };
+            match refusal {
+                SubmitRefusal::Final => {
+                    let help = "lower `max-cores`, `max-memory` or `max-minutes` under [slurm]";
+                    return fail(format!("Slurm refused a job of {size}"), help);
+                }
+                SubmitRefusal::UserLimit if user_had_no_job => {
+                    let message =
+                        "Slurm lets you submit no job, although you have none in the queue";
+                    return fail(
+                        message.into(),
+                        "set `account` or `qos` under [slurm] to one that you may use",
+                    );
+                }
+                SubmitRefusal::UserLimit | SubmitRefusal::Busy => {}
             }
-            if !std::mem::replace(&mut has_said, true) {
-                self.events.note(format!("waiting to submit {}: {error}", job.name()));
+            if !std::mem::replace(&mut has_waited, true) {
+                self.events.note(format!("waiting to submit {}: {printed}", job.name()));
             }
             // A request that timed out may have arrived all the same.
             let failed = Instant::now();
             loop {
                 std::thread::sleep(self.interval());
-                match self.status(job, failed) {
+                let status = self.status(job, failed);
+                match status {
                     JobStatus::Listed(_) => return Ok(()),
-                    JobStatus::Absent => break,
-                    JobStatus::Unknown => {}
+                    JobStatus::Absent if self.has_live_job() => stalled_since = Instant::now(),
+                    JobStatus::Absent | JobStatus::Unknown => {}
+                }
+                if stalled_since.elapsed() >= self.stall_limit() {
+                    let limit = humantime::format_duration(self.stall_limit());
+                    let help = "check `account` under [slurm], or raise `stall-seconds` there to wait longer";
+                    return fail(format!("Slurm has taken no job for {limit}"), help);
+                }
+                if matches!(status, JobStatus::Absent) {
+                    break;
                 }
             }
         }
+    }
+
+    pub fn stall_limit(&self) -> Duration {
+        Duration::from_secs(self.settings.stall_seconds.get().into())
+    }
+
+    /// By the last listing: whether one of our jobs is queued or running.
+    fn has_live_job(&self) -> bool {
+        let (ours, listing) = (self.jobs(), self.lock());
+        ours.iter().filter_map(|job| listing.jobs.get(&job.name())).any(|job| !job.state.is_over())
+    }
+
+    /// By the last listing: whether any job of this user is running.
+    pub fn user_runs_jobs(&self) -> bool {
+        self.lock().jobs.values().any(|job| matches!(job.state, SlurmState::Running(_)))
+    }
+
+    /// How long squeue has failed without a break.
+    pub fn unanswered_for(&self) -> Duration {
+        self.lock().failing_since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
     /// By a listing from after `since`. However many ask, squeue runs once per interval.
@@ -164,9 +218,10 @@ impl SlurmQueue {
             let began = Instant::now();
             match commands::squeue() {
                 Ok(jobs) => {
-                    *listing = QueueListing { jobs, taken: Some(began), ..QueueListing::default() }
+                    (listing.jobs, listing.taken, listing.failing_since) = (jobs, Some(began), None)
                 }
-                Err(error) if !std::mem::replace(&mut listing.is_failing, true) => {
+                Err(error) if listing.failing_since.is_none() => {
+                    listing.failing_since = Some(began);
                     self.events.note(format!("waiting for Slurm to answer: {error}"));
                 }
                 Err(_) => {}
@@ -199,7 +254,7 @@ impl SlurmQueue {
             Err(error) => self.events.note(format!("interrupted, and cannot cancel: {error}")),
         }
         let has_tree =
-            |job: &&JobDirectory| job.tree().exists() && matches!(job.answer(), Ok(Some(_)));
+            |job: &&JobDirectory| job.tree().exists() && matches!(job.result(), Ok(Some(_)));
         jobs.iter().filter(|job| !has_tree(job)).for_each(|job| _ = files::remove(&job.dir));
         self.tidy();
         listing

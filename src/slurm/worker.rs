@@ -26,17 +26,17 @@ use crate::{
 /// The first argument that makes this program a worker. `job.sh` gives it.
 pub const ENTRY: &str = "__job";
 /// How often counts that change all the time are written to the shared disk.
-const NEWS_INTERVAL: Duration = Duration::from_secs(2);
+const EVENT_INTERVAL: Duration = Duration::from_secs(2);
 
 pub fn main(arguments: &[OsString]) -> Result<ExitCode> {
     let [dir, scratch] = arguments else { bail!("{ENTRY} is for gpudist's own use") };
     let (job, scratch) = (JobDirectory { dir: dir.into() }, files::resolve(scratch.as_ref())?);
-    let order = job.order()?;
+    let order = job.read_work()?;
     end_if_withdrawn(job.clone());
     let node = std::env::var("SLURMD_NODENAME").unwrap_or_else(|_| host::name());
     let place = format!("job {} on {node}", std::env::var("SLURM_JOB_ID").unwrap_or_default());
-    job.tell(&JobEvent::Phase(format!("started as {place}")))?;
-    let answer = match order {
+    job.append_event(&JobEvent::Phase(format!("started as {place}")))?;
+    let result = match order {
         JobWork::Build(order) => build(&job, *order, &scratch),
         JobWork::Test { case, keep_failed } => {
             LocalRunner { keep_failed }.run(&case).map(|mut ran| {
@@ -45,22 +45,22 @@ pub fn main(arguments: &[OsString]) -> Result<ExitCode> {
             })
         }
     };
-    let mut answer = answer.unwrap_or_else(|error| JobResult::Failed {
+    let mut result = result.unwrap_or_else(|error| JobResult::Failed {
         problem: Diagnostic::from_error(&error).into(),
         compiles: CompileCounts::default(),
         out_of_memory: false,
     });
-    if let JobResult::Failed { problem, .. } = &mut answer {
+    if let JobResult::Failed { problem, .. } = &mut result {
         problem.notes.insert(0, ("ran as".into(), place));
     }
-    job.give_answer(&answer)?;
-    Ok(ExitCode::from(u8::from(!answer.is_success())))
+    job.write_result(&result)?;
+    Ok(ExitCode::from(u8::from(!result.is_success())))
 }
 
 /// So that a job which could not be cancelled holds no node for nothing.
 fn end_if_withdrawn(job: JobDirectory) {
     std::thread::spawn(move || {
-        while !matches!(job.ticket(), Ok(None)) {
+        while !matches!(job.description(), Ok(None)) {
             std::thread::sleep(Duration::from_secs(5));
         }
         std::process::exit(1);
@@ -155,14 +155,14 @@ fn check_node(action: &Action, sandboxed: bool, scratch: &Path) -> Result<()> {
 }
 
 fn events(job: JobDirectory) -> Events {
-    let last_told = [const { Mutex::new(None::<Instant>) }; 2];
+    let last_written = [const { Mutex::new(None::<Instant>) }; 2];
     Events::new(move |event| {
         let is_due = |kind: usize| {
-            let mut last = last_told[kind].lock().unwrap_or_else(PoisonError::into_inner);
-            last.take_if(|last| last.elapsed() >= NEWS_INTERVAL);
+            let mut last = last_written[kind].lock().unwrap_or_else(PoisonError::into_inner);
+            last.take_if(|last| last.elapsed() >= EVENT_INTERVAL);
             last.is_none().then(|| *last = Some(Instant::now())).is_some()
         };
-        let news = match event {
+        let event = match event {
             Event::Phase { phase, .. } => JobEvent::Phase(phase),
             Event::Auditing { .. } => JobEvent::Auditing,
             Event::Note(text) => JobEvent::Note(text),
@@ -173,6 +173,6 @@ fn events(job: JobDirectory) -> Events {
             }
             _ => return,
         };
-        _ = job.tell(&news);
+        _ = job.append_event(&event);
     })
 }

@@ -24,6 +24,7 @@ const OVERHEAD: ByteSize = ByteSize::gib(1);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Allocation {
     pub cores: usize,
+    /// Zero on a cluster that does not share out memory.
     pub memory: ByteSize,
     pub minutes: u64,
 }
@@ -54,7 +55,8 @@ impl std::fmt::Display for Interruption {
 impl std::fmt::Display for Allocation {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { cores, memory, minutes } = *self;
-        write!(f, "{cores} core{}, {memory}, {minutes} min", if cores == 1 { "" } else { "s" })
+        let memory = if self.counts_memory() { format!(", {memory}") } else { String::new() };
+        write!(f, "{cores} core{}{memory}, {minutes} min", if cores == 1 { "" } else { "s" })
     }
 }
 
@@ -72,6 +74,10 @@ impl Allocation {
                 .min(node.memory),
             minutes: settings.max_minutes.map_or(minutes, |most| minutes.min(most.get().into())),
         }
+    }
+
+    pub fn counts_memory(self) -> bool {
+        self.memory > ByteSize(0)
     }
 
     pub fn within(self, ceiling: Self) -> Self {
@@ -135,6 +141,7 @@ fn with_headroom(peak: ByteSize) -> ByteSize {
 /// The package's build in a job of this size.
 fn alone(package: &WorkloadPackage, allocation: Allocation) -> super::simulate::Simulated {
     let Allocation { cores, memory, .. } = allocation;
+    let memory = if allocation.counts_memory() { memory } else { ByteSize::gib(1 << 20) };
     let for_compiles = ByteSize((memory.0.saturating_sub(OVERHEAD.0) / 10 * 9).max(1));
     let workload =
         Workload { packages: vec![WorkloadPackage { needs: Vec::new(), ..package.clone() }] };

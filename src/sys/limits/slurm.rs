@@ -34,7 +34,8 @@ pub(super) fn memory(machine: &LimitSources) -> Vec<MemoryLimit> {
         ("SLURM_MEM_PER_GPU", count(machine, "SLURM_GPUS_ON_NODE")),
     ];
     let limit = |(variable, times): (&'static str, Option<u64>)| {
-        let mib = count(machine, variable)? * times?;
+        // A node whose `RealMemory` was never set has 1 MiB to give, and nothing enforces that.
+        let mib = count(machine, variable).filter(|&mib| mib > 1)? * times?;
         let total = ByteSize(mib.saturating_mul(1 << 20));
         Some(MemoryLimit { origin: LimitOrigin::Slurm(variable), total, in_use: ByteSize(0) })
     };

@@ -26,15 +26,18 @@ pub struct Coordinator {
 
 impl Cluster {
     /// `settings` follow those that keep tests quick under `[slurm]`.
-    pub fn start(mut world: World, settings: &str) -> Self {
+    pub fn start(world: World, settings: &str) -> Self {
+        Self::start_with(world, settings, include_str!("slurm.conf"))
+    }
+
+    pub fn start_with(mut world: World, settings: &str, conf: &str) -> Self {
         crate::support::needs(&["slurm"]);
         let dir = world.path("slurm");
         for name in ["state", "n1", "n2", "../scratch"] {
             fs::create_dir_all(dir.join(name)).unwrap();
         }
-        let mut conf = include_str!("slurm.conf")
-            .replace("@DIR@", dir.to_str().unwrap())
-            .replace("@USER@", &world.sh("id -un"));
+        let mut conf =
+            conf.replace("@DIR@", dir.to_str().unwrap()).replace("@USER@", &world.sh("id -un"));
         let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         for (number, listener) in listeners.into_iter().enumerate() {
             let port = listener.local_addr().unwrap().port();

@@ -1,6 +1,7 @@
 //! `--executor slurm`, on a real cluster of two nodes.
 
 mod cluster;
+mod limits;
 
 use rustix::process::Signal;
 
@@ -272,4 +273,21 @@ fn a_killed_step_is_taken_for_a_lack_of_memory() {
         .run("build --executor slurm")
         .failed()
         .says("ran out of memory; submitting it again");
+}
+
+#[test]
+fn no_memory_is_asked_of_nodes_that_declare_none() {
+    let conf = include_str!("slurm.conf").replace(" RealMemory=8000", "");
+    let conf =
+        conf.replace("CR_Core_Memory", "CR_Core").replace("JobAcctGatherParams=OverMemoryKill", "");
+    let cluster = Cluster::start_with(World::new(), "local-seconds = 0", &conf);
+    let world = &cluster.world;
+    world.script("a", &[], "echo 'int a;' > a.c; $CC -c a.c -o $PREFIX/a.o");
+    world
+        .build("--executor slurm")
+        .says("a: submitted with 2 cores, 240 min")
+        .omits("over the budget");
+    world.replace("specs/a.toml", "int a;", "int b;");
+    world.build("--executor slurm").says("a: submitted with 1 core, 11 min");
+    assert_eq!(cluster.jobs("%m"), ["0", "0"]);
 }
