@@ -1,7 +1,7 @@
-//! Lists the shipped stack's files for `gpudist init`, which carries them in the binary, and says
-//! how to link that.
+//! Makes what the binary carries: the shipped stack's files for `gpudist init`, and the compile
+//! cache's observer. It also says how to link that binary.
 
-use std::{fmt::Write, fs, io, os::unix::fs::PermissionsExt, path::Path};
+use std::{fmt::Write, fs, io, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
 fn list(dir: &Path, table: &mut String) -> io::Result<()> {
     let mut paths: Vec<_> =
@@ -20,6 +20,20 @@ fn list(dir: &Path, table: &mut String) -> io::Result<()> {
     Ok(())
 }
 
+fn compile_observer(library: &Path) -> io::Result<()> {
+    const SOURCE: &str = "src/launcher/observer/observer.c";
+    // With no C library to link against, it names no symbol version, so any glibc loads it. These
+    // are all its flags: a user's CFLAGS could add a runtime, or keep dlopen's wrapper from its jump.
+    const FLAGS: &str = "-std=gnu11 -O2 -shared -fPIC -fvisibility=hidden -nostdlib -s \
+        -fno-stack-protector -U_FORTIFY_SOURCE";
+    println!("cargo::rerun-if-changed={SOURCE}");
+    let compiler = cc::Build::new().try_get_compiler().map_err(io::Error::other)?;
+    let mut command = Command::new(compiler.path());
+    let status =
+        command.args(FLAGS.split(' ')).args([SOURCE, "-lgcc", "-o"]).arg(library).status()?;
+    if status.success() { Ok(()) } else { Err(io::Error::other(format!("{command:?} failed"))) }
+}
+
 fn main() -> io::Result<()> {
     // The program starts for every compile. At a fixed address, as GCC's own programs are, it has
     // nothing to relocate; with the unwinder inside it, there is one library less to load.
@@ -35,5 +49,6 @@ fn main() -> io::Result<()> {
         list(Path::new(dir), &mut table)?;
     }
     let out = std::env::var_os("OUT_DIR").ok_or(io::Error::other("OUT_DIR is not set"))?;
+    compile_observer(&Path::new(&out).join("observer.so"))?;
     fs::write(Path::new(&out).join("shipped.rs"), format!("&[{table}]"))
 }

@@ -63,11 +63,7 @@ pub fn build_selection(
         Mark::Kept => options.keep_dependents,
         Mark::Dev => false,
     };
-    let policy = ReusePolicy {
-        tolerates: &tolerates,
-        binaries: options.binaries,
-        compile_cache: !options.no_compile_cache,
-    };
+    let policy = ReusePolicy { tolerates: &tolerates, binaries: options.binaries };
     let is_done = |states: &[Option<PackageState>]| {
         states.iter().flatten().all(|state| *state == PackageState::Installed)
     };
@@ -145,7 +141,7 @@ fn work(
     let cluster = loads.filter(|_| !to_build.is_empty()).map(open_cluster).transpose()?;
     let remote = cluster.iter().map(|cluster| cluster as &dyn Executor);
     let executors: Vec<_> = remote.chain([&local as &dyn Executor]).collect();
-    let planner = JobPlanner::new(context, &selection.plan, isolation, options);
+    let planner = JobPlanner::new(context, isolation, options);
     let walker = Walker {
         planner,
         writer,

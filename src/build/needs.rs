@@ -36,7 +36,6 @@ pub struct ReusePolicy<'a> {
     /// Whether an installed result with this mark will do.
     pub tolerates: &'a dyn Fn(Mark) -> bool,
     pub binaries: Option<&'a dyn BinarySource>,
-    pub compile_cache: bool,
 }
 
 /// In the plan's order. `None` is for what is absent, and was needed only to build what is present.
@@ -69,8 +68,6 @@ pub fn states(selection: &Selection, policy: &ReusePolicy) -> Result<Vec<Option<
             PackageState::Download
         } else {
             pending.extend(&package.recipe.build_dependencies);
-            let compiles = policy.compile_cache && package.recipe.compiler.is_some();
-            pending.extend(plan.compile_cache.iter().filter(|_| compiles));
             PackageState::Build
         });
     }

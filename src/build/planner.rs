@@ -1,8 +1,8 @@
 //! What a package waits for, and then whether it is downloaded, reused or built.
 
-use std::collections::BTreeSet;
+use std::{cell::OnceCell, collections::BTreeSet};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 
 use super::{
     job::{Method, PackageJob, earlier_result},
@@ -10,7 +10,7 @@ use super::{
     setup::compile_cache,
 };
 use crate::{
-    exec::{Isolation, Task},
+    exec::{CompileCache, Isolation, Task},
     finish::audit,
     model::{Action, Mark, Name, Recipe, TreeDigest},
     plan::{Plan, Planned},
@@ -22,29 +22,22 @@ pub(super) struct JobPlanner<'a> {
     context: &'a Context,
     isolation: Isolation,
     options: BuildOptions<'a>,
-    needed_by_compile_cache: BTreeSet<Name>,
+    compile_cache: OnceCell<Option<CompileCache>>,
 }
 
 impl<'a> JobPlanner<'a> {
-    pub fn new(
-        context: &'a Context,
-        plan: &Plan,
-        isolation: Isolation,
-        options: BuildOptions<'a>,
-    ) -> Self {
-        Self { context, isolation, options, needed_by_compile_cache: needed_by_compile_cache(plan) }
+    pub fn new(context: &'a Context, isolation: Isolation, options: BuildOptions<'a>) -> Self {
+        Self { context, isolation, options, compile_cache: OnceCell::new() }
     }
 
-    fn uses_compile_cache(&self, recipe: &Recipe) -> bool {
-        recipe.compiler.is_some()
-            && !self.options.no_compile_cache
-            && !self.needed_by_compile_cache.contains(&recipe.name)
+    fn compile_cache_for(&self, recipe: &Recipe) -> Option<CompileCache> {
+        let is_used = recipe.compiler.is_some() && !self.options.no_compile_cache;
+        is_used.then(|| self.compile_cache.get_or_init(|| compile_cache(self.context)).clone())?
     }
 
     /// The positions in `plan` of the packages that must be installed before this one.
     pub fn prerequisites(&self, plan: &Plan, recipe: &Recipe, is_built: bool) -> Vec<usize> {
-        let cache = plan.compile_cache.iter().filter(|_| self.uses_compile_cache(recipe));
-        let to_build = recipe.build_dependencies.iter().chain(cache).filter(|_| is_built);
+        let to_build = recipe.build_dependencies.iter().filter(|_| is_built);
         let names = recipe.dependencies.iter().chain(to_build);
         names.filter_map(|name| plan.position(name.as_str())).collect()
     }
@@ -115,28 +108,12 @@ impl<'a> JobPlanner<'a> {
             }
         }
         *marks = if_built;
-        let compile_cache = match self.uses_compile_cache(recipe) {
-            true => {
-                compile_cache(self.context, selection).context("cannot use the compile cache")?
-            }
-            false => None,
-        };
+        let compile_cache = self.compile_cache_for(recipe);
         let log = root.log(&recipe.name, package.hash);
         let task =
             Task { action, log, compile_cache, work_tree, keep_build: self.options.keep_build };
         Ok(Method::Make(task.into(), key))
     }
-}
-
-/// The stack's ccache and all that it is built with, which must do without it.
-fn needed_by_compile_cache(plan: &Plan) -> BTreeSet<Name> {
-    let mut needed: BTreeSet<_> = plan.compile_cache.iter().cloned().collect();
-    for Planned { recipe, .. } in plan.packages().iter().rev() {
-        if needed.contains(&recipe.name) {
-            needed.extend(recipe.all_dependencies().cloned());
-        }
-    }
-    needed
 }
 
 /// Whether a tree of the store passes as the result of `action`. It may have been let in for

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{build::PackageBuild, diagnose};
+use super::{build::PackageBuild, diagnose, isolation::Isolation, shared::NVCC_SHIM_VARIABLE};
 use crate::{
     model::{EPOCH, Name},
     store::environment::Environment,
@@ -81,10 +81,17 @@ pub fn variables(
         set("FC", &layout.inside("bin/gfortran"));
     }
     if build.cuda().is_some() {
-        // CMake finds the toolkit from this path, so it is the real one, behind a launcher.
+        // CMake finds the toolkit from this path. The shim stands in for nvcc there too.
         set("CUDACXX", &format!("{}/bin/nvcc", layout.prefix("cuda")));
         set("CUDAHOSTCXX", &layout.inside("bin/c++"));
         set("NVCC", &layout.inside("bin/nvcc"));
+        if layout.isolation == Isolation::None {
+            set(NVCC_SHIM_VARIABLE, &layout.inside("bin/nvcc"));
+            // Nothing can stand in for a site's own nvcc then.
+            if layout.sites.contains_key("cuda") {
+                set("CUDACXX", &layout.inside("bin/nvcc"));
+            }
+        }
     }
     for (variable, value) in &recipe.build_env {
         set(variable, &layout.fill(value));

@@ -14,6 +14,7 @@ mod environment;
 mod finish;
 pub mod host_tools;
 mod isolation;
+mod launchers;
 mod layout;
 mod mounts;
 mod native;
@@ -30,4 +31,4 @@ mod task;
 
 pub use builder::PackageBuilder;
 pub use isolation::Isolation;
-pub use task::{BuiltTree, Ccache, CompileCache, Task};
+pub use task::{BuiltTree, CompileCache, Task};

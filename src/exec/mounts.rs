@@ -8,21 +8,11 @@ use std::{
 use anyhow::Result;
 use fs_err::os::unix::fs::symlink;
 
-use super::{build::PackageBuild, host_tools, own_program::RUNTIME_DIR, task::Ccache};
+use super::{build::PackageBuild, launchers::REAL_CUDA, own_program::RUNTIME_DIR};
 use crate::{
-    model::Input,
+    launcher::settings::{CACHE, DIGESTS},
     sys::{files, sandbox::Mount},
 };
-
-/// The action's inputs, and the stack's ccache.
-fn packages<'a>(build: &PackageBuild<'a>) -> impl Iterator<Item = &'a Input> + use<'a> {
-    let for_cache = match build.task.compile_cache.as_ref().map(|cache| &cache.ccache) {
-        Some(Ccache::Package(inputs)) => inputs.as_slice(),
-        _ => &[],
-    };
-    let mut seen = BTreeSet::new();
-    build.task.action.inputs.iter().chain(for_cache).filter(move |input| seen.insert(&input.name))
-}
 
 pub fn of(build: &PackageBuild<'_>) -> Result<Vec<Mount>> {
     let layout = &build.layout;
@@ -46,12 +36,10 @@ pub fn of(build: &PackageBuild<'_>) -> Result<Vec<Mount>> {
     }
     mounts.extend(build.mounted_source.clone().map(|dir| writable(dir, layout.inside("src"))));
     if let Some(cache) = &build.task.compile_cache {
-        mounts.push(writable(cache.dir.clone(), layout.inside("cache")));
-        if let Ccache::Host(ccache) = &cache.ccache {
-            host_tools::add_mounts_for(ccache, &mut host);
-        }
+        mounts.push(writable(cache.dir.clone(), layout.inside(CACHE)));
     }
-    for input in packages(build) {
+    mounts.push(writable(build.shared.digest_memo()?, layout.inside(DIGESTS)));
+    for input in &build.task.action.inputs {
         let dir = match &input.site {
             Some(site) => {
                 // Its own files may name it by its real path.
@@ -66,6 +54,12 @@ pub fn of(build: &PackageBuild<'_>) -> Result<Vec<Mount>> {
         };
         mounts.push(read_only(dir, layout.placeholder(input.name.as_str())));
     }
+    if let Some(cuda) = build.cuda() {
+        let real = fs_err::canonicalize(build.input_dir(&cuda.name))?;
+        mounts.push(read_only(real, layout.inside(REAL_CUDA)));
+        let nvcc = format!("{}/bin/nvcc", layout.prefix("cuda"));
+        mounts.push(read_only(layout.dir.join("bin/nvcc"), nvcc));
+    }
     Ok([vec![writable(layout.dir.join("tmp"), "/tmp".into())], host, mounts].concat())
 }
 
@@ -75,14 +69,15 @@ pub fn link_in_place(build: &PackageBuild<'_>) -> Result<()> {
         ("gpudist", Some(build.shared.program())),
         ("host", Some(build.tools.dir.clone())),
         ("src", build.mounted_source.clone()),
-        ("cache", cache),
+        (CACHE, cache),
+        (DIGESTS, Some(build.shared.digest_memo()?)),
     ];
     for (name, target) in links {
         if let Some(target) = target {
             link(build, name, &target)?;
         }
     }
-    packages(build).try_for_each(|input| build.shared.place(&build.layout, input))
+    build.task.action.inputs.iter().try_for_each(|input| build.shared.place(&build.layout, input))
 }
 
 fn link(build: &PackageBuild<'_>, name: &str, target: &Path) -> Result<()> {

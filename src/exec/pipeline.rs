@@ -8,13 +8,13 @@ use super::{
     build::PackageBuild,
     compile_commands, configured,
     diagnose::{self, STEP_MARK},
-    directory, finish, native, probe,
+    directory, finish, launchers, native, probe,
     runner::CommandRunner,
     step_output::RunningStep,
-    task::CompileCache,
 };
 use crate::{
     grants::{GrantServer, PackageSession},
+    launcher::settings::JOURNAL,
     model::{BuildStepKind, CompileCounts, Event, Step, TreeDigest},
     store,
     sys::files,
@@ -43,8 +43,8 @@ pub fn make(
     if !resumes {
         store::build_dir::create(&layout.dir)?;
     }
-    let (socket, hits) = (layout.dir.join("grants"), layout.dir.join("hits"));
-    files::remove(&hits)?;
+    let socket = layout.dir.join("grants");
+    files::remove(&layout.dir.join(JOURNAL))?;
     let (src, build_dir) = (layout.inside("src"), layout.inside("build"));
     let open =
         |server: &GrantServer| server.open(recipe, &socket, src.as_ref(), build_dir.as_ref());
@@ -61,8 +61,9 @@ pub fn make(
     if let Some(counted) = session.map(PackageSession::finish) {
         (compiles.run, compiles.retried) = (counted.run, counted.retried);
     }
-    compiles.cached = hits.metadata().map_or(0, |found| found.len());
-    task.compile_cache.iter().filter(|_| compiles.run > 0).for_each(CompileCache::trim);
+    let journal = launchers::conclude(build, &mut log);
+    compiles.cached = journal.as_ref().map_or(0, |journal| journal.cached);
+    let tree = tree.and_then(|tree| journal.map(|_| tree));
     match &tree {
         Err(error) => _ = writeln!(log, "{STEP_MARK}failed: {error:#}"),
         Ok(_) if task.work_tree.is_some() || task.keep_build => {}

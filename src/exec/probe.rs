@@ -9,6 +9,7 @@ use anyhow::Result;
 
 use super::{build::PackageBuild, diagnose, runner::CommandRunner, step_output::RunningStep};
 use crate::{
+    launcher::protocol::GRANTED_VARIABLE,
     model::{ContentDigest, Diagnostic, Encoder, Event, Input, WorkDir},
     store::RootPath,
 };
@@ -52,7 +53,6 @@ pub fn check_nvcc(runner: &CommandRunner<'_>, log: &mut impl Write) -> Result<()
     let dir = layout.dir.join("probe");
     fs_err::create_dir_all(&dir)?;
     fs_err::write(dir.join("probe.cu"), SOURCE)?;
-    // Past the shims: it is neither cached nor counted among the package's compiles.
     let nvcc = format!("{}/bin/nvcc", layout.prefix("cuda"));
     let files =
         ["-c".into(), layout.inside("probe/probe.cu"), "-o".into(), layout.inside("probe/probe.o")];
@@ -64,7 +64,10 @@ pub fn check_nvcc(runner: &CommandRunner<'_>, log: &mut impl Write) -> Result<()
         build.shorten_paths(command.join(" ").as_bytes())
     )?;
     let step = RunningStep { name: STEP, session: None, stops_at_errors: false };
-    if runner.run(&runner.command(command, WorkDir::Build), step, log)? == 0 {
+    let mut job = runner.command(command, WorkDir::Build);
+    // So that it is neither cached nor counted among the package's compiles.
+    job.env.insert(GRANTED_VARIABLE.into(), "1".into());
+    if runner.run(&job, step, log)? == 0 {
         fs_err::create_dir_all(passed)?;
         return Ok(fs_err::write(mark, "")?);
     }

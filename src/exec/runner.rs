@@ -8,7 +8,7 @@ use super::{
     build::PackageBuild,
     environment,
     isolation::Isolation,
-    mounts, settings, shims,
+    launchers, mounts, settings, shims,
     step_output::{self, RunningStep},
 };
 use crate::{
@@ -26,7 +26,8 @@ impl<'a> CommandRunner<'a> {
     /// Writes the shims and settings, and puts the inputs in reach. `grants` is the grant server's socket.
     pub fn prepare(build: &'a PackageBuild<'a>, grants: Option<&str>) -> Result<Self> {
         fs_err::create_dir_all(build.output())?;
-        shims::write(build, grants)?;
+        shims::write(build)?;
+        launchers::prepare(build, grants)?;
         let settings = settings::write(build)?;
         let mounts = match build.layout.isolation {
             Isolation::Namespaces => Some(mounts::of(build)?),

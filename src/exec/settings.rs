@@ -30,7 +30,7 @@ fn paths(build: &PackageBuild<'_>) -> BuildPaths {
         prefixes: prefixes.collect(),
         libc_libraries,
         libc_headers,
-        cuda: build.cuda().map(|_| (layout.prefix("cuda"), layout.inside("bin/launch-nvcc"))),
+        cuda: build.cuda().map(|_| layout.prefix("cuda")),
         is_dev: build.task.work_tree.is_some(),
     }
 }

@@ -19,18 +19,19 @@ use super::{
 };
 use crate::{
     config::LimitSettings,
-    launcher::shadow::is_header,
+    launcher::settings::DIGESTS,
     model::{
-        ContentDigest, Diagnostic, Encoder, Events, Input, Name, SiteDirectory, TreeDigest,
-        placeholder,
+        ContentDigest, Diagnostic, Events, Input, Name, SiteDirectory, TreeDigest, placeholder,
     },
     schedule::Capacity,
     source::Fetcher,
-    store::{
-        RootPath, RootWriter, environment::PrefixContents, relocate::Relocation, tree::ListedFile,
-    },
+    store::{RootPath, RootWriter, environment::PrefixContents, relocate::Relocation},
     sys::files,
 };
+
+/// Without namespaces: the variable that names the build's own nvcc shim.
+pub const NVCC_SHIM_VARIABLE: &str = "GPUDIST_NVCC";
+pub const REAL_NVCC_ENDING: &str = ".real";
 
 pub(super) struct SharedResources<'a> {
     pub writer: &'a RootWriter,
@@ -47,7 +48,6 @@ pub(super) struct SharedResources<'a> {
     closed_program: Memo<String, PathBuf>,
     tools: Memo<BTreeSet<String>, Arc<HostTools>>,
     contents: Memo<TreeDigest, Arc<PrefixContents>>,
-    headers: Memo<TreeDigest, ContentDigest>,
     /// Without namespaces: the tree that stands at each package's placeholder.
     placed: Mutex<HashMap<Name, TreeDigest>>,
 }
@@ -98,7 +98,6 @@ impl<'a> SharedResources<'a> {
             closed_program: Memo::new(),
             tools: Memo::new(),
             contents: Memo::new(),
-            headers: Memo::new(),
             placed: Mutex::default(),
         })
     }
@@ -170,18 +169,12 @@ impl<'a> SharedResources<'a> {
         })
     }
 
-    /// The digest of the names of a tree's headers.
-    pub fn headers(&self, tree: TreeDigest) -> Result<ContentDigest> {
-        self.headers.get(&tree, || {
-            let mut names = Encoder::new("header names");
-            for (path, entry) in self.writer.root().manifest(tree)?.entries {
-                let is_included = path.starts_with("include/") || is_header(&path);
-                if entry != ListedFile::Dir && is_included && !path.starts_with("bin/") {
-                    names.add(path);
-                }
-            }
-            Ok(names.into())
-        })
+    /// The file in which launchers remember the digests of files, from one build to the next.
+    pub fn digest_memo(&self) -> Result<PathBuf> {
+        let dir = self.writer.root().state_dir();
+        fs_err::create_dir_all(&dir)?;
+        fs_err::File::options().create(true).append(true).open(dir.join(DIGESTS))?;
+        Ok(fs_err::canonicalize(dir.join(DIGESTS))?)
     }
 
     /// Without namespaces: puts a copy of `input`, relocated, where the build looks for it.
@@ -200,6 +193,9 @@ impl<'a> SharedResources<'a> {
             let prefix_of = |name: &Name| Some(layout.prefix(name.as_str()));
             let relocation = Relocation { parent: placeholder::parent(), prefix_of: &prefix_of };
             self.writer.root().instantiate(input.tree, Path::new(&dir), &relocation)?;
+            if input.name == *"cuda" {
+                redirect_nvcc(&Path::new(&dir).join("bin/nvcc"))?;
+            }
             placed.insert(input.name.clone(), input.tree);
         }
         Ok(())
@@ -209,4 +205,18 @@ impl<'a> SharedResources<'a> {
     pub fn displace(&self, name: &Name) {
         self.placed.lock().unwrap_or_else(PoisonError::into_inner).remove(name);
     }
+}
+
+/// Several builds share one copy of CUDA, so its nvcc becomes a script that finds the caller's shim.
+fn redirect_nvcc(nvcc: &Path) -> Result<()> {
+    let Some(path) = nvcc.to_str().filter(|_| nvcc.exists()) else { return Ok(()) };
+    let real = format!("{path}{REAL_NVCC_ENDING}");
+    // The root's name, as builds see it, needs no quoting.
+    let script = format!(
+        "#!/usr/bin/env bash\nexec -a {path} \"${{{NVCC_SHIM_VARIABLE}:-{real}}}\" \"$@\"\n"
+    );
+    files::open_directories(&nvcc.with_file_name(""));
+    fs_err::rename(nvcc, real)?;
+    Ok(files::StagedFile::write(&nvcc.with_file_name(""), 0o755, script.as_bytes())?
+        .replace(nvcc)?)
 }

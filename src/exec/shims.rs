@@ -3,17 +3,17 @@
 use std::{io::Write, path::Path};
 
 use anyhow::Result;
-use walkdir::WalkDir;
 
 use super::{
     build::PackageBuild,
     host_tools::{BINUTILS, LTO_TOOLS},
     isolation::Isolation,
-    task::Ccache,
+    launchers::REAL_CUDA,
+    shared::REAL_NVCC_ENDING,
 };
 use crate::{
-    launcher::{cache::CacheSettings, portable::Portability, shadow::is_header, shim::Shim},
-    model::{ContentDigest, Encoder, placeholder},
+    launcher::{portable::Portability, shim::Shim},
+    model::placeholder,
     sys::files,
     systems,
 };
@@ -21,7 +21,7 @@ use crate::{
 /// So many directories keep one argument under Linux's limit of 128 KiB.
 const DIRS_PER_ARGUMENT: usize = 300;
 
-pub fn write(build: &PackageBuild<'_>, grants: Option<&str>) -> Result<()> {
+pub fn write(build: &PackageBuild<'_>) -> Result<()> {
     let PackageBuild { layout, recipe, .. } = build;
     if recipe.compiler.is_none() {
         return Ok(());
@@ -32,9 +32,9 @@ pub fn write(build: &PackageBuild<'_>, grants: Option<&str>) -> Result<()> {
     let (include_dirs, link_arguments) = search_arguments(build);
     let map = |kind: &str, from: &str, to: &str| format!("-f{kind}-prefix-map={from}={to}");
     let mut shim = Shim {
-        compiler: None,
-        gpudist: layout.inside("gpudist"),
-        tmp: build.tmp(),
+        compiler: String::new(),
+        program: None,
+        dir: layout.support.clone(),
         include_dirs,
         compile_arguments: Vec::new(),
         debug_arguments: Vec::new(),
@@ -46,8 +46,6 @@ pub fn write(build: &PackageBuild<'_>, grants: Option<&str>) -> Result<()> {
             gpu_archs: recipe.archs.as_ref().map(|archs| archs.nvcc()).unwrap_or_default(),
             support: layout.support.clone(),
         },
-        grants: grants.map(String::from),
-        cache: cache_settings(build)?,
     };
     if layout.isolation == Isolation::None {
         shim.compile_arguments.push(map("file", &layout.support, placeholder::BASE));
@@ -59,7 +57,7 @@ pub fn write(build: &PackageBuild<'_>, grants: Option<&str>) -> Result<()> {
         // A project that calls the compiler by its own name gets the shim too.
         let own_name =
             compiler.rsplit('/').next().filter(|it| !names.contains(it)).map(String::from);
-        shim.compiler = Some(compiler);
+        shim.compiler = compiler;
         write_program(&bin.join(names[0]), &shim.script()?)?;
         let own_name = own_name.as_deref().filter(|name| !bin.join(name).is_symlink());
         for alias in names[1..].iter().copied().chain(own_name) {
@@ -68,16 +66,14 @@ pub fn write(build: &PackageBuild<'_>, grants: Option<&str>) -> Result<()> {
     }
     if let Some(cuda) = build.cuda() {
         // nvcc's host compiler is a shim too, and adds the rest.
-        if let Some(cache) = &mut shim.cache {
-            let mut identity = Encoder::new("nvcc");
-            identity.add(cache.identity.0).add(cuda.tree.0).add(shim.debug_arguments.join(" "));
-            cache.identity = identity.into();
-        }
         (shim.compile_arguments, shim.debug_arguments) = Default::default();
-        shim.compiler = Some(format!("{}/bin/nvcc", layout.prefix("cuda")));
+        shim.compiler = format!("{}/bin/nvcc", layout.prefix("cuda"));
+        shim.program = Some(match layout.isolation {
+            Isolation::Namespaces => layout.inside(&format!("{REAL_CUDA}/bin/nvcc")),
+            Isolation::None if cuda.site.is_some() => shim.compiler.clone(),
+            Isolation::None => format!("{}{REAL_NVCC_ENDING}", shim.compiler),
+        });
         write_program(&bin.join("nvcc"), &shim.script()?)?;
-        shim.compiler = None;
-        write_program(&bin.join("launch-nvcc"), &shim.script()?)?;
     }
     link_binutils(build, &bin)
 }
@@ -145,56 +141,6 @@ fn run_path_arguments(build: &PackageBuild<'_>) -> Vec<String> {
     let joined =
         dirs.chunks(DIRS_PER_ARGUMENT).map(|dirs| format!("-Wl,-rpath,{}", dirs.join(":")));
     joined.chain(["-Wl,--disable-new-dtags".into()]).collect()
-}
-
-fn cache_settings(build: &PackageBuild<'_>) -> Result<Option<CacheSettings>> {
-    let (Some(cache), layout) = (&build.task.compile_cache, &build.layout) else {
-        return Ok(None);
-    };
-    let mut identity = Encoder::new("compiler");
-    match build.toolchain() {
-        Some((input, _)) => _ = identity.add(input.tree.0),
-        None => {
-            let compilers = ["cc", "c++"].map(|name| build.recipe.host_programs.get(name));
-            compilers.into_iter().flatten().flatten().for_each(|digest| _ = identity.add(digest.0));
-        }
-    }
-    identity.add(header_names(&build.source_dir())?.0);
-    let headers =
-        build.inputs.iter().filter(|(input, _)| input.toolchain.is_none()).map(|(input, _)| {
-            Ok((layout.prefix(input.name.as_str()), build.shared.headers(input.tree)?))
-        });
-    Ok(Some(CacheSettings {
-        ccache: match &cache.ccache {
-            Ccache::Host(path) => path.to_string_lossy().into_owned(),
-            Ccache::Package(_) => format!("{}/bin/ccache", layout.prefix("ccache")),
-        },
-        dir: layout.inside("cache"),
-        max_size: cache.max_size,
-        identity: identity.into(),
-        headers: headers.collect::<Result<_>>()?,
-        writable: vec![
-            layout.inside("src"),
-            layout.inside("build"),
-            layout.dir.to_string_lossy().into(),
-        ],
-        live_source: build.task.work_tree.is_some(),
-        hits: layout.inside("hits"),
-    }))
-}
-
-fn header_names(source: &Path) -> Result<ContentDigest> {
-    let mut names = Vec::new();
-    for entry in WalkDir::new(source).into_iter().filter_entry(|entry| entry.file_name() != ".git")
-    {
-        let entry = entry?;
-        let path = entry.path().strip_prefix(source)?.to_string_lossy();
-        if !entry.file_type().is_dir() && is_header(&path) {
-            names.push(path.into_owned());
-        }
-    }
-    names.sort_unstable();
-    Ok(ContentDigest::of(names.join("\0")))
 }
 
 pub(super) fn write_program(path: &Path, text: &str) -> Result<()> {

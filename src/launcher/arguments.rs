@@ -1,4 +1,4 @@
-//! Response files, and nvcc's `--threads` wherever a project put it.
+//! Response files, one spelling for a command, and nvcc's `--threads` wherever a project put it.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -10,7 +10,7 @@ use std::{
 const MAX_RESPONSE_FILES: usize = 256;
 
 /// nvcc's options whose value is meant for another program.
-pub(super) const FORWARDING: &[&str] = &[
+const FORWARDING: &[&str] = &[
     "-Xcompiler",
     "--compiler-options",
     "-Xlinker",
@@ -25,6 +25,47 @@ pub(super) const FORWARDING: &[&str] = &[
     "-Xcicc",
     "-Xfatbin",
 ];
+
+/// Other options whose value is the next argument, but for those that an invocation is parsed for.
+const TAKES_VALUE: &str = "-I -D -U -L -l -B -T -u -z -e -MF -MT -MQ -include -imacros -isystem \
+    -iquote -idirafter -iprefix -iwithprefix -isysroot --sysroot -specs --param -dumpbase \
+    -dumpbase-ext -dumpdir -aux-info -Xpreprocessor -Xassembler -Xclang -mllvm -target -J \
+    -ccbin --compiler-bindir -arch --gpu-architecture -code --gpu-code -std --std -t --threads \
+    -odir --output-directory --keep-dir -keep-dir -rdc --relocatable-device-code -cudart --cudart \
+    --pre-include --include-path --system-include --define-macro --undefine-macro --library \
+    --library-path --dependency-output --dependency-target-name -maxrregcount --maxrregcount \
+    --default-stream -default-stream -diag-suppress --diag-suppress --machine --optimize --Werror";
+
+pub(super) fn takes_value(option: &str) -> bool {
+    FORWARDING.contains(&option) || TAKES_VALUE.split(' ').any(|it| it == option)
+}
+
+/// Spells alike what versions of CMake spell differently, so that an update recompiles nothing.
+pub(super) fn normalize(command: &mut Vec<OsString>) {
+    let is_nvcc = is_nvcc(&command[0]);
+    // Where something else may name a standard too, the order decides.
+    let may_name_standard = |word: &&OsString| {
+        let word = word.to_string_lossy();
+        let starts = ["@", "-ansi", "--ansi", "-optf", "--options-file"];
+        starts.iter().any(|start| word.starts_with(start))
+            || word.starts_with('-') && word.contains("-std=")
+            || word.ends_with("-std")
+    };
+    let has_one_standard = command.iter().filter(may_name_standard).count() == 1;
+    let mut rest = command.split_off(1).into_iter();
+    while let Some(argument) = rest.next() {
+        let text = argument.to_str().unwrap_or_default();
+        if let Some(dir) = text.strip_prefix("-isystem=").filter(|_| is_nvcc) {
+            command.extend(["-isystem".into(), dir.into()]);
+        } else if text.starts_with("-std=") && has_one_standard {
+            command.insert(1, argument);
+        } else {
+            let has_value = takes_value(text) || text.starts_with("-X") && !text.contains('=');
+            command.push(argument);
+            command.extend(rest.by_ref().take(has_value.into()));
+        }
+    }
+}
 
 pub(super) fn is_nvcc(compiler: &OsStr) -> bool {
     Path::new(compiler).file_name().is_some_and(|name| name.as_bytes().starts_with(b"nvcc"))
@@ -140,6 +181,35 @@ mod tests {
 
     fn words(line: &str) -> Vec<OsString> {
         line.split(' ').map(OsString::from).collect()
+    }
+
+    fn normal(line: &str) -> Vec<OsString> {
+        let mut command = words(line);
+        normalize(&mut command);
+        command
+    }
+
+    #[test]
+    fn two_versions_of_cmake_ask_for_the_same_compile() {
+        assert_eq!(
+            normal("nvcc -isystem=/a -O3 -Xcompiler=-fPIC -std=c++17 -c k.cu"),
+            normal("nvcc -isystem /a -O3 -std=c++17 -Xcompiler=-fPIC -c k.cu"),
+        );
+    }
+
+    #[test]
+    fn a_command_keeps_its_meaning() {
+        for line in [
+            "gcc -isystem=/a -c a.c",
+            "gcc -ansi -std=c11 -c a.c",
+            "g++ @flags -std=c++11 -c a.cc",
+            "g++ -c -std=c++20 a.cc -std=c++11",
+            "nvcc -Xcompiler -std=c++14 a.cu",
+            "nvcc --compiler-options -std=c++17 -c a.cu",
+            "nvcc --std c++14 -std=c++17 -c a.cu",
+        ] {
+            assert_eq!(normal(line), words(line));
+        }
     }
 
     #[test]

@@ -36,26 +36,19 @@ pub struct Invocation {
     pub language: Option<Language>,
     /// As written; `-` is standard input.
     pub sources: Vec<PathBuf>,
+    /// The other files that it names, such as objects and libraries.
+    pub objects: Vec<PathBuf>,
     pub output: Option<PathBuf>,
     pub is_nvcc: bool,
     /// How many GPU archs nvcc compiles for, which it can do side by side. At least 1.
     pub archs: usize,
 }
 
-/// Options whose value is the next argument, beyond those that `parse` reads.
-const TAKES_VALUE: &str = "-I -D -U -L -l -B -T -u -z -e -MF -MT -MQ -include -imacros -isystem \
-    -iquote -idirafter -iprefix -iwithprefix -isysroot --sysroot -specs --param -dumpbase \
-    -dumpbase-ext -dumpdir -aux-info -Xpreprocessor -Xassembler -Xclang -mllvm -target -J \
-    -ccbin --compiler-bindir -arch --gpu-architecture -code --gpu-code -std --std -t --threads \
-    -odir --output-directory --keep-dir -rdc --relocatable-device-code -cudart --cudart \
-    --pre-include --include-path --system-include --define-macro --library --library-path \
-    --dependency-output --dependency-target-name -maxrregcount --maxrregcount --default-stream \
-    -diag-suppress --diag-suppress";
-
 const STOPS_BEFORE_LINKING: &str = "-c -S --compile -fsyntax-only -dc --device-c -dw --device-w \
     -ptx --ptx -cubin --cubin -fatbin --fatbin -optix-ir --optix-ir -cuda --cuda";
 
-const COMPILES_NOTHING: &str = "-E --preprocess -M -MM --generate-dependencies --version --help \
+const COMPILES_NOTHING: &str = "-E --preprocess -M -MM --generate-dependencies \
+    --generate-nonsystem-dependencies --version --help \
     -dumpversion -dumpfullversion -dumpmachine -dumpspecs -### --dryrun -dryrun";
 
 impl Invocation {
@@ -65,25 +58,26 @@ impl Invocation {
         let expanded = arguments::expand(command.get(1..).unwrap_or_default());
         let (mut sources, mut output, mut language) = (Vec::new(), None, None);
         let (mut forced, mut archs) = (None, BTreeSet::new());
-        let (mut links, mut works, mut has_objects) = (true, true, false);
+        let (mut links, mut works, mut objects) = (true, true, Vec::new());
 
         let mut rest = expanded.iter();
         while let Some(argument) = rest.next() {
             let text = &*argument.to_string_lossy();
             let among = |options: &str| options.split(' ').any(|option| option == text);
             if text == "-" || !text.starts_with('-') {
-                match forced.or_else(|| language_of_file(Path::new(argument))) {
+                let is_stdin = (text == "-").then_some(Language::C);
+                match forced.or(is_stdin).or_else(|| language_of_file(Path::new(argument))) {
                     Some(found) => {
                         language = language.max(Some(found));
                         sources.push(PathBuf::from(argument));
                     }
-                    None => has_objects = true,
+                    None => objects.push(PathBuf::from(argument)),
                 }
             } else if among(STOPS_BEFORE_LINKING) {
                 links = false;
             } else if among(COMPILES_NOTHING) || text.starts_with("-print-") {
                 works = false;
-            } else if among(TAKES_VALUE) || arguments::FORWARDING.contains(&text) {
+            } else if arguments::takes_value(text) {
                 rest.next();
             } else if let Some(code) = value(argument, &["-gencode", "--generate-code"], &mut rest)
             {
@@ -101,6 +95,7 @@ impl Invocation {
         if is_nvcc && language.is_some() {
             language = forced.or(language);
         }
+        let has_objects = !objects.is_empty();
         let kind = match (works, sources.is_empty(), links) {
             (true, false, false) => InvocationKind::Compile,
             (true, false, true) => InvocationKind::CompileAndLink,
@@ -109,7 +104,7 @@ impl Invocation {
             (true, true, false) if has_objects => InvocationKind::Compile,
             _ => InvocationKind::Other,
         };
-        Self { kind, language, sources, output, is_nvcc, archs: archs.len().max(1) }
+        Self { kind, language, sources, objects, output, is_nvcc, archs: archs.len().max(1) }
     }
 
     /// Whether a configure step is asking the compiler a question.
@@ -188,6 +183,14 @@ mod tests {
             ("c++ -shared a.o -Xlinker -E -o liba.so", Link, None, "", "liba.so"),
             ("nvcc -Xcompiler -E -odir d -x cu -c a.cpp", Compile, Some(Cuda), "a.cpp", ""),
             ("nvcc -dc a.cpp --x=cu --output-file=a.o", Compile, Some(Cuda), "a.cpp", "a.o"),
+            ("nvcc --compiler-options -std=c++17 --compile a.cu", Compile, Some(Cuda), "a.cu", ""),
+            (
+                "nvcc --dependency-output d.c -c a.cu --output-file a.o",
+                Compile,
+                Some(Cuda),
+                "a.cu",
+                "a.o",
+            ),
             ("nvcc -dlink a.o -o link.o", Link, None, "", "link.o"),
             ("cc -E a.c", Other, Some(C), "a.c", ""),
             ("cc -print-file-name=libc.so", Other, None, "", ""),

@@ -1,17 +1,24 @@
-//! The compiler shim and its protocol. It starts without tokio or clap.
+//! What runs inside a build: the compiler shim, with the compile cache and the grants' client. It
+//! starts without tokio or clap.
 //!
-//! A compile goes: [`shim`], [`cache`], ccache, [`granted`], [`compiler`]. So a hit waits for nothing.
+//! A command goes from [`shim`] to `launch`, which asks the [`cache`]. On a miss, `granted` runs it
+//! under the [`observer`], whose log becomes the [`facts`] of a new entry.
 
-pub mod arguments;
+mod arguments;
 pub mod cache;
-pub mod compiler;
-pub mod granted;
+mod compiler_call;
+pub mod facts;
+mod granted;
 pub mod invocation;
+pub mod journal;
 mod killed;
+mod launch;
+pub mod observer;
 pub mod portable;
 pub mod protocol;
-pub mod shadow;
+pub mod settings;
 pub mod shim;
+mod wire;
 
 use std::{ffi::OsString, process::ExitCode};
 
@@ -21,8 +28,6 @@ use crate::sys::sandbox;
 pub fn dispatch(entry: &str, arguments: &[OsString]) -> Option<anyhow::Result<ExitCode>> {
     Some(match entry {
         shim::ENTRY => shim::main(arguments),
-        cache::ENTRY => cache::miss_main(arguments),
-        compiler::ENTRY => compiler::nvcc_main(arguments),
         sandbox::ENTRY => sandbox::helper_main(arguments).map(ExitCode::from),
         _ => return None,
     })

@@ -17,8 +17,6 @@ use serde::{Deserialize, Serialize};
 use super::invocation::{InvocationKind, Language};
 use crate::model::{ByteSize, JobExit};
 
-/// Holds the path of the grant server's socket.
-pub const SOCKET_VARIABLE: &str = "GPUDIST_GRANTS";
 /// Set below a launcher that holds a grant. Only leaves hold grants, so nothing deadlocks.
 pub const GRANTED_VARIABLE: &str = "GPUDIST_GRANTED";
 /// All that a cancelled launcher prints.

@@ -14,23 +14,29 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    cache::CacheSettings,
-    compiler, granted,
+    arguments,
+    compiler_call::CompilerCall,
     invocation::{Invocation, InvocationKind},
+    launch,
     portable::Portability,
     protocol,
+    settings::LauncherSettings,
 };
 
 /// The first argument that makes this program a shim.
 pub const ENTRY: &str = "__shim";
+/// They say how a build tool was run, which differs between equal builds, so no compiler sees them.
+const BUILD_TOOL_VARIABLES: &str = "JOBS CMAKE_BUILD_PARALLEL_LEVEL MAKEFLAGS GNUMAKEFLAGS MFLAGS \
+    MAKELEVEL MAKEOVERRIDES MAKE_TERMOUT MAKE_TERMERR SHLVL OLDPWD _";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Shim {
-    /// `None` takes it from the first argument, as CMake calls a launcher.
-    pub compiler: Option<String>,
-    /// This program, as the build sees it.
-    pub gpudist: String,
-    pub tmp: String,
+    /// The path that the compiler knows itself by.
+    pub compiler: String,
+    /// Where it really is, if this shim has taken its place at that path.
+    pub program: Option<String>,
+    /// The build's directory, as the build sees it. It holds this program and its settings.
+    pub dir: String,
     /// Searched after those that the build names.
     pub include_dirs: Vec<String>,
     /// Appended to every command that reads source.
@@ -42,14 +48,11 @@ pub struct Shim {
     /// Appended to every link whose result loads libraries.
     pub run_path_arguments: Vec<String>,
     pub portable: Portability,
-    /// The grant server's socket. There is none in `gpudist shell`.
-    pub grants: Option<String>,
-    pub cache: Option<CacheSettings>,
 }
 
 impl Shim {
     pub fn script(&self) -> Result<String> {
-        Ok(format!("#!{} {ENTRY}\n{}\n", self.gpudist, serde_json::to_string(self)?))
+        Ok(format!("#!{}/gpudist {ENTRY}\n{}\n", self.dir, serde_json::to_string(self)?))
     }
 
     fn read(script: &Path) -> Result<Self> {
@@ -91,34 +94,25 @@ impl Shim {
 pub fn main(arguments: &[OsString]) -> Result<ExitCode> {
     let (script, arguments) = arguments.split_first().context("a shim needs its file")?;
     let shim = Shim::read(Path::new(script))?;
-    let mut command: Vec<OsString> =
-        shim.compiler.iter().map(OsString::from).chain(arguments.iter().cloned()).collect();
-    anyhow::ensure!(!command.is_empty(), "a launcher needs a compiler to run");
+    let mut command = [&[OsString::from(&shim.compiler)], arguments].concat();
     let invocation = Invocation::parse(&command);
     shim.portable.apply(&mut command, &invocation)?;
     shim.complete(&mut command, &invocation);
+    let program = shim.program.as_ref().unwrap_or(&shim.compiler);
     let has_grant = std::env::var_os(protocol::GRANTED_VARIABLE).is_some();
-    if has_grant || invocation.kind == InvocationKind::Other {
-        let error = Command::new(&command[0]).args(&command[1..]).exec();
-        return Err(error).with_context(|| format!("cannot run {}", command[0].display()));
+    if has_grant || invocation.kind == InvocationKind::Other && invocation.sources.is_empty() {
+        let error = Command::new(program).arg0(&command[0]).args(&command[1..]).exec();
+        return Err(error).with_context(|| format!("cannot run {}", shim.compiler));
     }
 
-    let dir = std::env::current_dir()?;
-    let nvcc_tmp = invocation.is_nvcc.then(|| compiler::tmp_for(&shim.tmp, &dir, &invocation));
-    for (variable, value) in
-        [(protocol::SOCKET_VARIABLE, &shim.grants), (compiler::NVCC_TMP, &nvcc_tmp)]
-    {
-        if let Some(value) = value {
-            // SAFETY: this process has one thread.
-            unsafe { std::env::set_var(variable, value) };
-        }
+    for variable in BUILD_TOOL_VARIABLES.split(' ') {
+        // SAFETY: this process has one thread.
+        unsafe { std::env::remove_var(variable) };
     }
-    if let Some(cache) = &shim.cache
-        && invocation.kind == InvocationKind::Compile
-        && !invocation.is_probe(&dir)
-        && let Some(code) = cache.compile(&shim, &command, &invocation)?
-    {
-        return Ok(code);
+    if invocation.is_nvcc {
+        command.splice(1.., arguments::without_threads(&command[1..]));
     }
-    Ok(granted::run(&command))
+    arguments::normalize(&mut command);
+    let settings = LauncherSettings::read(shim.dir.as_ref())?;
+    launch::run(&CompilerCall::new(&settings, program.into(), command, invocation)?)
 }

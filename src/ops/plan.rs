@@ -57,10 +57,7 @@ pub fn plan(
         matches!(Isolation::detect(context.site.sandbox, &Events::ignored()), Ok(Isolation::None))
     };
     let tolerates = |mark| mark == Mark::Unsandboxed && *unsandboxed.get_or_init(detect);
-    let states = needs::states(
-        &selection,
-        &ReusePolicy { tolerates: &tolerates, binaries, compile_cache: true },
-    )?;
+    let states = needs::states(&selection, &ReusePolicy { tolerates: &tolerates, binaries })?;
     // A plan is also made for its hashes, or for another machine, so this is no refusal.
     for problem in
         sources::check(context, &selection, &states).err().into_iter().flat_map(|it| it.0)

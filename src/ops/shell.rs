@@ -14,7 +14,7 @@ pub fn shell(context: &Context, name: &str, command: &[String]) -> Result<u8> {
     let package = selection.target()?;
     let recipe = &package.recipe;
     let task = Task {
-        compile_cache: compile_cache(context, &selection)?,
+        compile_cache: compile_cache(context),
         work_tree: selection.work_tree(&recipe.name).map(Into::into),
         ..Task::new(selection.action(package)?, selection.root.log(&recipe.name, package.hash))
     };

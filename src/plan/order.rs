@@ -12,7 +12,6 @@ use crate::model::Diagnostic;
 
 pub struct BuildSequence {
     pub targets: Vec<NodeId>,
-    pub compile_cache: Option<NodeId>,
     /// Dependencies before dependents.
     pub packages: Vec<NodeId>,
     /// For each wanted package, the one that wants it on a shortest path; a root's is itself.
@@ -23,12 +22,8 @@ impl BuildSequence {
     pub fn new(graph: &Graph<'_>, findings: &mut PlanFindings) -> Self {
         let targets = targets(graph, findings);
         let wanted_by = vec![None; graph.nodes.len()];
-        let mut order = Self { targets, compile_cache: None, packages: Vec::new(), wanted_by };
+        let mut order = Self { targets, packages: Vec::new(), wanted_by };
         order.want(graph, order.targets.clone());
-        if order.wanted().any(|id| graph.nodes[id].compiles()) {
-            order.compile_cache = graph.id("ccache");
-            order.want(graph, Vec::from_iter(order.compile_cache));
-        }
         order.sort(graph, findings);
         order
     }

@@ -24,8 +24,6 @@ pub struct Plan {
     pub host_toolchain: bool,
     /// What was asked for.
     pub targets: Vec<Name>,
-    /// The stack's ccache, if anything here compiles. It is planned, and is no one's dependency.
-    pub compile_cache: Option<Name>,
     /// The packages whose steps see the host. A release does not say.
     pub open: foldhash::HashMap<Name, OpenReason>,
     pub warnings: Vec<Diagnostic>,
@@ -81,7 +79,6 @@ impl Plan {
             tested: Tested::default(),
             host_toolchain: false,
             targets: Vec::new(),
-            compile_cache: None,
             open: Default::default(),
             warnings: Vec::new(),
             positions: names.zip(0..).collect(),

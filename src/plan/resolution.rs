@@ -166,6 +166,5 @@ fn resolve(
     plan.open = open.filter_map(|(id, why)| Some((name_of(id), why.clone()?))).collect();
     plan.archs = graph.archs.clone();
     plan.targets = order.targets.iter().copied().map(name_of).collect();
-    plan.compile_cache = order.compile_cache.map(name_of);
     plan
 }

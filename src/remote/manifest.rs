@@ -71,6 +71,7 @@ pub struct ManifestStack {
     #[serde(default)]
     pub tested: Tested,
     pub host_toolchain: bool,
+    /// The stack's ccache, which releases of 0.1.0 hold although no target needs it.
     pub compile_cache: Option<Name>,
     pub commit: Option<String>,
     /// Whether the specs differed from that commit.

@@ -13,7 +13,7 @@ use anyhow::{Result, bail};
 use super::job::{BuildWork, JobDirectory, JobEvent, JobResult, JobWork, NodeLoad, copy_dir};
 use crate::{
     config::{LimitSettings, SourceSettings},
-    exec::{BuiltTree, Ccache, Isolation, PackageBuilder},
+    exec::{BuiltTree, Isolation, PackageBuilder},
     grants::files as saved,
     model::{Action, CompileCounts, Diagnostic, Event, Events, Host, UnmetNeed},
     schedule::trace::AttemptOutcome,
@@ -79,9 +79,7 @@ fn build(job: &JobDirectory, order: BuildWork, scratch: &Path) -> Result<JobResu
         bail!(Diagnostic::error(message).help("set `dir` under [sources] to a shared directory"));
     }
     check_node(&task.action, sandboxed, scratch)?;
-    task.compile_cache.take_if(|cache| {
-        !cache.dir.is_dir() || matches!(&cache.ccache, Ccache::Host(path) if !path.exists())
-    });
+    task.compile_cache.take_if(|cache| !cache.dir.is_dir());
 
     let writer = Root::on_top_of(&own, layers)?.lock(&events)?;
     let isolation = if sandboxed { Isolation::Namespaces } else { Isolation::None };

@@ -135,8 +135,8 @@ pub struct BuildPaths {
     /// Where the C library's files are.
     pub libc_libraries: Vec<String>,
     pub libc_headers: Vec<String>,
-    /// CUDA's prefix, and the program through which nvcc must run.
-    pub cuda: Option<(String, String)>,
+    /// CUDA's prefix.
+    pub cuda: Option<String>,
     /// Whether it builds a `dev` work tree.
     pub is_dev: bool,
 }

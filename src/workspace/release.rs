@@ -72,7 +72,7 @@ pub fn plan_of(manifest: &Manifest, root: &Root, targets: &[String]) -> Result<P
         [] => stack.targets.clone(),
         named => named.iter().map(find).collect::<Result<_, _>>()?,
     };
-    let needed = whole.build_closure(targets.iter().chain(&stack.compile_cache));
+    let needed = whole.build_closure(&targets);
     let mut plan = Plan::new(
         stack.name.clone(),
         manifest.platform.clone(),
@@ -83,7 +83,6 @@ pub fn plan_of(manifest: &Manifest, root: &Root, targets: &[String]) -> Result<P
     plan.archs = stack.archs.clone();
     plan.tested = stack.tested.clone();
     plan.host_toolchain = stack.host_toolchain;
-    plan.compile_cache = stack.compile_cache.clone();
     Ok(plan)
 }
 

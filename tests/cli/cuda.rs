@@ -75,3 +75,25 @@ fn device_code_from_a_changed_header_or_stage_is_compiled_again() {
     let changed = world.build("lib --offline");
     assert_eq!((changed.field("cuda", "result"), changed.compiles()), ("built".into(), (1, 0)));
 }
+
+#[test]
+fn nvcc_goes_through_the_launcher_however_it_is_called_and_spelled() {
+    for sandbox in ["auto", "off"] {
+        let world = World::on_shipped_stack();
+        let config = "home/.config/gpudist/config.toml";
+        world.write(config, format!("sandbox = \"{sandbox}\"\n{}", world.read(config)));
+        let script = "$CUDA_HOME/targets/x86_64-linux/bin/nvcc $CUDAFLAGS --compiler-options -std=c++17 --compile k.cu \
+            --generate-dependencies-with-compile --dependency-output deps --output-file $PREFIX/k.o
+            grep -q k.cu deps";
+        let build = |prepare: &str| {
+            world.project("lib", "script", &["cuda"], &[("k.cu", KERNEL)]);
+            world.append("specs/lib.toml", &format!("script = '''\n{prepare}\n{script}'''\n"));
+            world.build("lib").compiles()
+        };
+        assert_eq!((build(""), build("export UNREAD=1")), ((1, 0), (0, 1)), "{sandbox}");
+        assert!(world.prefix("lib").join("k.o").exists());
+        if sandbox == "auto" {
+            assert_eq!(build("export PTXAS_FLAGS=-O1"), (1, 0));
+        }
+    }
+}

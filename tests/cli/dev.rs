@@ -48,7 +48,7 @@ fn an_edit_is_compiled_alone_and_dependents_see_it() {
 
 #[test]
 fn the_first_build_comes_from_the_cache_and_debuggers_get_real_paths() {
-    let world = started(World::with_cmake().with_tool("ccache/bin/ccache"));
+    let world = started(World::with_cmake());
     world.run("dev stop calc").ok().omits("holds work");
     world.build("calc");
     world.run("dev start calc 'my calc'").ok();

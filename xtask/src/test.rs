@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// The tests of real CUDA builds stand on these packages of the shipped stack.
-const SHIPPED: [&str; 5] = ["gcc", "cmake", "ninja", "ccache", "cuda"];
+const SHIPPED: [&str; 4] = ["gcc", "cmake", "ninja", "cuda"];
 
 /// These tests of the host toolchain run a second time, with the distribution's cmake and ninja.
 const WITH_DISTRIBUTION_TOOLS: [&str; 6] = [

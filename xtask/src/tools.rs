@@ -34,7 +34,10 @@ pub const ZSTD: Tool =
 /// What `cargo xtask test` installs. Benchmarks install their own.
 pub const FOR_TESTS: &[Tool] = &[
     CMAKE,
-    Tool { name: "ccache", from: Registry::Conda(&["ccache=4.14"]) },
+    Tool {
+        name: "strace",
+        from: Registry::Debian { packages: &["strace"], file: "/usr/bin/strace" },
+    },
     Tool {
         name: "debian-cmake",
         from: Registry::Debian { packages: &["cmake", "make"], file: "/usr/bin/cmake" },

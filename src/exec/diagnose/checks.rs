@@ -85,7 +85,10 @@ fn last_failed_check(
         })
         .collect();
     let is_named = |check: &[&str]| {
-        let mut names = check.iter().filter_map(|line| line.trim().strip_prefix("variable: "));
+        // Before 3.26, CMake names it only in "Performing C SOURCE FILE Test NAME failed with…".
+        let in_title = check[0].split_once(" Test ").and_then(|(_, rest)| rest.split(' ').next());
+        let listed = check.iter().filter_map(|line| line.trim().strip_prefix("variable: "));
+        let mut names = listed.chain(in_title);
         names.any(|name| evidence.contains(name.trim_matches('"')))
     };
     let (check, at) = failed.iter().rfind(|(check, _)| is_named(check)).or(failed.last())?;

@@ -27,7 +27,7 @@ const MARKS: [(Mark, &str); 3] = [
     (Mark::Kept, "run `gpudist build`"),
 ];
 
-/// The packages of the release: the targets, all that they were built with, and the stack's ccache.
+/// The packages of the release: the targets, and all that they were built with.
 pub fn releasable<'a>(
     stack: &Stack,
     selection: &'a Selection,
@@ -35,9 +35,7 @@ pub fn releasable<'a>(
     allow: &[Allow],
 ) -> Result<Vec<&'a Planned>> {
     let plan = &selection.plan;
-    let ccache =
-        plan.compile_cache.iter().filter(|name| selection.installed(name.as_str()).is_some());
-    let packages = plan.build_closure(plan.targets.iter().chain(ccache));
+    let packages = plan.build_closure(&plan.targets);
     let names = || packages.iter().map(|package| &package.recipe.name);
     let mut problems = Vec::new();
 

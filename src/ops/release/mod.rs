@@ -99,7 +99,7 @@ pub fn release(context: &Context, request: &ReleaseRequest<'_>) -> Result<Releas
     }
     let sets = sets.iter().map(|set| format!("--set={set}"));
     let archs = context.options.archs.iter().map(|archs| format!("--archs={archs}"));
-    let is_held = |name: &_| records.iter().any(|record| record.recipe.name == *name);
+
     let manifest = Manifest {
         format: remote::FORMAT,
         subject: Subject::Release(request.name.clone()),
@@ -112,7 +112,7 @@ pub fn release(context: &Context, request: &ReleaseRequest<'_>) -> Result<Releas
             archs: plan.archs.clone(),
             tested: plan.tested.clone(),
             host_toolchain: plan.host_toolchain,
-            compile_cache: plan.compile_cache.clone().filter(is_held),
+            compile_cache: None,
             commit: revision.commit.clone(),
             uncommitted: !revision.uncommitted.is_empty(),
             arguments: sets.chain(archs).collect(),

@@ -15,7 +15,6 @@ use std::{os::fd::AsRawFd, path::Path};
 use anyhow::{Result, bail};
 pub use command::{ENTRY, Mount, SandboxedCommand, end, exit_code, run_interactive};
 pub use denial::denial;
-pub use namespaces::run_as_first_process;
 
 /// The helper's `main`. Its arguments are the pid of its parent and the job's file.
 pub fn helper_main(arguments: &[std::ffi::OsString]) -> Result<u8> {

@@ -1,11 +1,7 @@
 //! The helper where namespaces are allowed. When a PID namespace's first process ends, the kernel
 //! kills all the others.
 
-use std::{
-    io,
-    os::unix::process::{CommandExt, ExitStatusExt},
-    process::{Command, ExitStatus},
-};
+use std::{io, os::unix::process::ExitStatusExt, process::ExitStatus};
 
 use anyhow::{Context, Result};
 use rustix::{
@@ -67,12 +63,4 @@ fn reap_until(child: i32) -> Result<u8> {
             Err(error) => return Err(error.into()),
         }
     }
-}
-
-/// Runs `command` with pid 1, or with any pid where namespaces are denied. The caller has one thread.
-pub fn run_as_first_process(command: &mut Command) -> io::Result<ExitStatus> {
-    let _ = enter(UnshareFlags::NEWPID);
-    // SAFETY: the closure makes one system call.
-    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
-    command.status()
 }

@@ -18,8 +18,7 @@ pub fn text(recipe: &Recipe, paths: &BuildPaths) -> String {
         ("CMAKE_IGNORE_PATH", HOST_DIRS.into()),
         ("CMAKE_IGNORE_PREFIX_PATH", "/;/usr;/usr/local;/usr/local/cuda".into()),
     ];
-    if let Some((prefix, launcher)) = &paths.cuda {
-        settings.push(("CMAKE_CUDA_COMPILER_LAUNCHER", launcher.clone()));
+    if let Some(prefix) = &paths.cuda {
         settings.push(("CUDAToolkit_ROOT", prefix.clone()));
     }
     if paths.is_dev {

@@ -133,7 +133,7 @@ cp k.o "$PREFIX""#;
 
 #[test]
 fn a_kill_behind_the_compile_cache_is_retried_without_namespaces_in_a_long_root() {
-    let mut world = World::new().with_tool("ccache/bin/ccache");
+    let mut world = World::new();
     world.config("sandbox = \"off\"\n");
     // Its socket's path is longer than a socket address.
     world.root = world.path("long".repeat(20));

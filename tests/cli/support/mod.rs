@@ -51,7 +51,7 @@ impl World {
         Self::new().with_tool("cmake/bin/cmake").with_tool("cmake/bin/ninja")
     }
 
-    /// An overlay on the shipped stack, for sm_80, whose gcc, cmake, ninja, ccache and cuda are built.
+    /// An overlay on the shipped stack, for sm_80, whose gcc, cmake, ninja and cuda are built.
     pub fn on_shipped_stack() -> Self {
         let world = Self::new();
         let stack = format!("[stack]\nextends = \"{CHECKOUT}/specs\"\n[gpu]\narchs = [\"80\"]\n");
@@ -60,7 +60,7 @@ impl World {
         world
     }
 
-    /// Puts one of xtask's programs on `PATH`: `ccache/bin/ccache`.
+    /// Puts one of xtask's programs on `PATH`: `cmake/bin/ninja`.
     pub fn with_tool(self, path: &str) -> Self {
         symlink(tool(path), self.path("tools/bin").join(Path::new(path).file_name().unwrap()))
             .unwrap();

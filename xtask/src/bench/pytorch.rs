@@ -12,8 +12,8 @@ use serde_json::Value;
 use super::{Bench, Target, footprint::Footprint};
 use crate::{command::output, tools};
 
-const FOR_THE_CPU: [&str; 9] =
-    ["gcc", "cmake", "ninja", "ccache", "eigen", "python", "openblas", "sleef", "protobuf"];
+const FOR_THE_CPU: [&str; 8] =
+    ["gcc", "cmake", "ninja", "eigen", "python", "openblas", "sleef", "protobuf"];
 const FOR_CUDA: [&str; 7] = ["cuda", "cublas", "cufft", "curand", "cusolver", "cusparse", "cudnn"];
 /// Under `aten/src/ATen/native`.
 const HEAVIEST: [&str; 3] =
@@ -67,8 +67,8 @@ pub fn cuda(bench: &mut Bench) -> Result<()> {
     build.args(["build", "pytorch", "--json", "--keep-build", "--no-compile-cache", "--jobs=4"]);
     let ours = Footprint::of(build.arg(format!("--memory={BUDGET_MIB}MiB")))?;
     println!("  gpudist, no history, in {BUDGET_MIB} MiB: {ours}, {} retries", ours.retries()?);
-    // Compilers in a build's shell wait for no grant.
-    let again = "rm \"$@\" && CCACHE_DISABLE=1 ninja \"$@\"";
+    // With this variable the shims run the compilers at once, with no grant and no cache.
+    let again = "rm \"$@\" && GPUDIST_GRANTED=1 ninja \"$@\"";
     let mut shell = stack.gpudist(bench);
     let plain = Footprint::of(
         shell.args(["shell", "pytorch", "--", "sh", "-c", again, "sh"]).args(objects),

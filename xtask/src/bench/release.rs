@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Those that travel as archives. CUDA is remade from its sources, which `tar` cannot stand for.
-const PACKAGES: [&str; 4] = ["gcc", "cmake", "ninja", "ccache"];
+const PACKAGES: [&str; 3] = ["gcc", "cmake", "ninja"];
 const ROUNDS: usize = 5;
 
 pub fn run(bench: &mut Bench) -> Result<()> {

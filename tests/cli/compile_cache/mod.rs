@@ -1,10 +1,11 @@
 //! A new hash reuses every compile that the change did not touch, and never a stale one.
 
-use crate::{support::World, systems::cmake_pair};
+mod property;
+mod safety;
+mod stale;
+mod strace;
 
-fn cached() -> World {
-    World::with_cmake().with_tool("ccache/bin/ccache")
-}
+use crate::{support::World, systems::cmake_pair};
 
 /// A package whose `bin/value` prints `VALUE`, after `prepare` has run in its build.
 fn printing(world: &World, dependencies: &[&str], prepare: &str, flags: &str) {
@@ -23,9 +24,18 @@ fn value(world: &World) -> (String, (u64, u64)) {
     (world.sh("$GPUDIST run app -- value"), compiles)
 }
 
+/// The file of each compile, link and probe that the last build ran.
+pub fn attempts(world: &World) -> Vec<String> {
+    let trace = world.read(world.root.join("state/last-build.json"));
+    let trace: serde_json::Value = serde_json::from_str(&trace).unwrap();
+    let packages = trace["packages"].as_array().unwrap().iter();
+    let attempts = packages.flat_map(|package| package["attempts"].as_array().unwrap());
+    attempts.map(|attempt| attempt["file"].as_str().unwrap().into()).collect()
+}
+
 #[test]
 fn one_edit_compiles_one_file_in_any_root() {
-    let mut world = cached();
+    let mut world = World::with_cmake();
     cmake_pair(&world);
     assert_eq!(world.build("").compiles(), (3, 0));
     world.replace("specs/calc/add.c", "a + b", "a + b + 1");
@@ -36,6 +46,7 @@ fn one_edit_compiles_one_file_in_any_root() {
     world.root = world.path("another root");
     let elsewhere = world.build("");
     assert_eq!((elsewhere.each("tree"), elsewhere.compiles()), (second.each("tree"), (0, 3)));
+    assert_eq!(attempts(&world), [""; 0], "links and probes come from the cache too");
     world.root = world.path("a third");
     let uncached = world.build("--no-compile-cache");
     assert_eq!((uncached.each("tree"), uncached.compiles()), (second.each("tree"), (3, 0)));
@@ -43,7 +54,7 @@ fn one_edit_compiles_one_file_in_any_root() {
 
 #[test]
 fn a_failed_build_resumes_from_the_cache() {
-    let world = cached();
+    let world = World::new();
     world.write("specs/app/value.h", "#define VALUE 1\n");
     printing(&world, &[], "trap false EXIT", "-I.");
     assert_eq!(world.run("build --json").failed().compiles(), (1, 0));
@@ -53,7 +64,7 @@ fn a_failed_build_resumes_from_the_cache() {
 
 #[test]
 fn a_cold_simulation_counts_what_the_cache_served() {
-    let mut world = cached();
+    let mut world = World::new();
     let work = |world: &World, flag: &str| {
         let replay = world.run(&format!("simulate --json --jobs 1 {flag}")).ok().json();
         replay["lower_bounds_ms"]["work"].as_u64().unwrap()
@@ -76,7 +87,7 @@ fn a_cold_simulation_counts_what_the_cache_served() {
 
 #[test]
 fn a_dependencys_header_counts_even_where_the_build_asks_only_for_its_own() {
-    let world = cached();
+    let world = World::new();
     printing(&world, &["lib"], "", "-MMD");
     for number in ["1", "2"] {
         world.script(
@@ -92,7 +103,7 @@ fn a_dependencys_header_counts_even_where_the_build_asks_only_for_its_own() {
 
 #[test]
 fn a_new_header_that_shadows_another_is_seen() {
-    let world = cached();
+    let world = World::new();
     let flags = "-I$BUILD -Ifirst -I$LIB_ROOT/include -Ilast";
     world.write("specs/app/last/value.h", "#define VALUE 1\n");
     world.write("specs/app/first/README", "");
@@ -115,7 +126,7 @@ fn a_new_header_that_shadows_another_is_seen() {
 
 #[test]
 fn a_changed_host_compiler_is_seen() {
-    let world = cached();
+    let world = World::new();
     world.write("specs/app/value.h", "");
     printing(&world, &[], "", "-I.");
     for number in ["1", "22"] {
@@ -128,20 +139,8 @@ fn a_changed_host_compiler_is_seen() {
 }
 
 #[test]
-fn the_cache_keeps_to_its_size() {
-    let world = cached();
-    world.config("[compile-cache]\ndir = \"~/small\"\nmax-size = \"300KiB\"\n");
-    let script = "for n in {1..24}; do
-        (echo 'char x[] = \"'$(head -c 75000 /dev/urandom | base64 -w0)'\";') > $n.c; $CC -c $n.c; done";
-    world.script("noise", &[], script);
-    assert_eq!(world.build("").compiles(), (24, 0));
-    let kept: u64 = world.sh("find home/small -type f -size +50k | wc -l").parse().unwrap();
-    assert!(kept < 12, "{kept} of 24 objects of 75 KB are in the cache");
-}
-
-#[test]
 fn a_header_generated_beside_the_one_that_includes_it_is_seen() {
-    let world = cached();
+    let world = World::new();
     world.write("specs/app/top/value.h", "#include \"inner.h\"\n");
     world.write("specs/app/first/inner.h", "#define VALUE 1\n");
     printing(&world, &[], "", "-Ifirst -Itop");
@@ -152,7 +151,7 @@ fn a_header_generated_beside_the_one_that_includes_it_is_seen() {
 
 #[test]
 fn what_the_assembler_includes_is_seen() {
-    let world = cached();
+    let world = World::new();
     printing(&world, &[], "", "");
     let main = r#"__asm__(".include \"v.s\""); extern int v; int main(void) { __builtin_printf("%d", v); }"#;
     world.write("specs/app/main.c", main);
@@ -163,13 +162,4 @@ fn what_the_assembler_includes_is_seen() {
         );
         assert_eq!(value(&world).0, number);
     }
-}
-
-#[test]
-fn fortran_compiles_with_the_cache_on() {
-    let world = cached();
-    world.project("app", "script", &[], &[("main.f90", "print '(i0)', 6 * 7\nend\n")]);
-    let script = "gfortran -c main.f90; mkdir $PREFIX/bin; gfortran main.o -o $PREFIX/bin/value";
-    world.append("specs/app.toml", &format!("host-tools = [\"gfortran\"]\nscript = '{script}'\n"));
-    assert_eq!(value(&world), ("42".into(), (1, 0)));
 }

@@ -1,0 +1,78 @@
+//! What a build's launchers are given, and what is done with their journal afterwards.
+
+use std::io::Write;
+
+use anyhow::Result;
+
+use super::{build::PackageBuild, diagnose::STEP_MARK, isolation::Isolation};
+use crate::{
+    launcher::{
+        cache::store::EntryStore,
+        journal::Journal,
+        observer,
+        settings::{FileOrigin, LauncherSettings, OBSERVER, SETTINGS},
+    },
+    model::Input,
+    sys::sandbox::Mount,
+};
+
+/// A second mount of CUDA, since the shim takes the place of nvcc in the first.
+pub const REAL_CUDA: &str = "real-cuda";
+/// The directories of the host that an open sandbox shows.
+const HOST_DIRS: [&str; 7] =
+    ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives"];
+
+/// `grants` is the grant server's socket.
+pub fn prepare(build: &PackageBuild<'_>, grants: Option<&str>) -> Result<()> {
+    let settings = LauncherSettings {
+        dir: build.layout.support.clone().into(),
+        tmp: build.tmp().into(),
+        grants: grants.map(Into::into),
+        cache_size: build.task.compile_cache.as_ref().map(|cache| cache.max_size),
+        areas: areas(build)?,
+    };
+    fs_err::write(build.layout.dir.join(OBSERVER), observer::LIBRARY)?;
+    Ok(fs_err::write(build.layout.dir.join(SETTINGS), serde_json::to_vec(&settings)?)?)
+}
+
+fn areas(build: &PackageBuild<'_>) -> Result<Vec<(String, FileOrigin)>> {
+    let layout = &build.layout;
+    if layout.isolation == Isolation::None {
+        // The inputs are copies here, which a build could change.
+        let root = build.shared.writer.root().dir().to_string_lossy();
+        let own = ["/tmp", "/var/tmp", "/dev", &root].map(|dir| (dir.into(), FileOrigin::Build));
+        return Ok(own.into_iter().chain([("/".into(), FileOrigin::Host)]).collect());
+    }
+    let tools = build.tools.mounts.iter().filter_map(|mount| match mount {
+        Mount::ReadOnly { at, .. } => at.to_str(),
+        _ => None,
+    });
+    let mut areas = Vec::new();
+    if build.base_dir()?.is_none() {
+        areas.extend(HOST_DIRS.into_iter().chain(tools).map(|dir| (dir.into(), FileOrigin::Host)));
+    } else if let Some(base) = build.task.action.base.filter(|_| layout.sites.is_empty()) {
+        // A site package may be mounted inside it, which the tree's digest does not tell.
+        areas.push(("/usr".into(), FileOrigin::Tree(base)));
+    }
+    let origin = |input: &Input| match input.site {
+        Some(_) => FileOrigin::Build,
+        None => FileOrigin::Tree(input.tree),
+    };
+    let inputs = build.task.action.inputs.iter();
+    areas.extend(inputs.map(|input| (layout.prefix(input.name.as_str()), origin(input))));
+    areas.extend(build.cuda().map(|cuda| (layout.inside(REAL_CUDA), origin(cuda))));
+    Ok(areas)
+}
+
+/// Once the steps have ended: says in the log what was not cached, and keeps the cache to its size.
+pub fn conclude(build: &PackageBuild<'_>, log: &mut impl Write) -> Result<Journal> {
+    let journal = Journal::read(&build.layout.dir)?;
+    if !journal.not_cached.is_empty() {
+        let reasons = build.shorten_paths(journal.not_cached.join("\n").as_bytes());
+        writeln!(log, "{STEP_MARK}not cached\n{reasons}")?;
+    }
+    if let Some(cache) = build.task.compile_cache.as_ref().filter(|_| !journal.entries.is_empty()) {
+        EntryStore::new(cache.dir.clone()).trim(cache.max_size);
+    }
+    Ok(journal)
+}
