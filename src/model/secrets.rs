@@ -64,7 +64,9 @@ pub fn has_password(text: &str) -> bool {
             *is_login
                 && text[..value.start].ends_with("://")
                 && login.contains(':')
-                && !login.contains(['$', '%', '{', '<', ' '])
+                // These stand for a password that is filled in later.
+                && !login.contains(['$', '{', '<', ' '])
+                && !login.contains("%s")
                 && !["localhost", "127.", "[::1]"]
                     .iter()
                     .any(|it| text[whole.end..].starts_with(it))

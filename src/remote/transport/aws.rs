@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-
 use super::sigv4::Credentials;
 
 pub fn variable(name: &str) -> Option<String> {
@@ -11,7 +9,7 @@ pub fn variable(name: &str) -> Option<String> {
 }
 
 /// The keys in the environment, or else those of the profile that `AWS_PROFILE` names.
-pub fn credentials(region: &str) -> Result<Option<Credentials>> {
+pub fn credentials(region: &str) -> Option<Credentials> {
     let read = |value: &dyn Fn(&str) -> Option<String>| {
         Some(Credentials {
             id: value("AWS_ACCESS_KEY_ID")?,
@@ -22,7 +20,7 @@ pub fn credentials(region: &str) -> Result<Option<Credentials>> {
     };
     let given = read(&variable);
     let Some(profile) = variable("AWS_PROFILE").filter(|_| given.is_none()) else {
-        return Ok(given);
+        return given;
     };
     let in_home = || std::env::home_dir().unwrap_or_default().join(".aws/credentials");
     let file = variable("AWS_SHARED_CREDENTIALS_FILE").map_or_else(in_home, PathBuf::from);
@@ -37,12 +35,5 @@ pub fn credentials(region: &str) -> Result<Option<Credentials>> {
             .find(|(name, _)| name.trim().eq_ignore_ascii_case(key))
             .map(|it| it.1.trim().to_owned())
     };
-    let lacking = || {
-        format!(
-            "AWS_PROFILE names {profile}, which has no keys in {}: unset it, or set \
-             AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
-            file.display()
-        )
-    };
-    read(&in_profile).with_context(lacking).map(Some)
+    read(&in_profile)
 }

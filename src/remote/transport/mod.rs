@@ -23,7 +23,8 @@ use directory::DirectoryTransport;
 pub use existing::Existing;
 use web::HttpTransport;
 
-const SET_S3_CREDENTIALS: &str = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
+const SET_S3_CREDENTIALS: &str =
+    "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE to a profile that has keys";
 
 /// A file could not be read. This says nothing against what the repository holds.
 #[derive(Debug)]

@@ -73,7 +73,7 @@ impl HttpTransport {
             .map(Address::from)
             .or_else(|| settings.s3_endpoint.clone())
             .unwrap_or_else(|| format!("https://s3.{region}.amazonaws.com").into());
-        let credentials = aws::credentials(&region)?;
+        let credentials = aws::credentials(&region);
         let plain = Self::plain(endpoint.join(&escape(location)))?;
         Ok(Self { is_s3: true, credentials, client: plain.client.without_netrc(), ..plain })
     }

@@ -196,11 +196,12 @@ fn a_bucket_that_forbids_everything_is_not_taken_for_an_empty_one() {
         let mut command = world.command("install r1 --from s3://bucket --trust key.pub");
         Ran::of(command.env("AWS_ENDPOINT_URL", &server.url).env("AWS_PROFILE", "ci"))
     };
-    with_profile().refused().says("AWS_PROFILE names ci, which has no keys in");
+    with_profile().failed().says("has no release r1");
     let keys = |id| format!("aws_access_key_id = {id}\r\naws_secret_access_key = s\r\n");
     world.write("home/.aws/credentials", format!("[default]\n{}[ci]\n{}", keys("a"), keys("b")));
     with_profile().failed().says("has no release r1");
-    assert!(server.requests()[0].contains("X-Amz-Credential=b%2F"));
+    let signed = server.requests().into_iter().map(|path| path.contains("X-Amz-Credential=b%2F"));
+    assert_eq!(signed.collect::<Vec<_>>(), [false, true]);
     run("install r1 --from", &[Fault::Answer(301, "x-amz-bucket-region: eu-north-1")])
         .failed()
         .says("set AWS_REGION=eu-north-1");

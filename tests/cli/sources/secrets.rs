@@ -108,7 +108,7 @@ fn no_message_shows_a_secret() {
 #[test]
 fn a_secret_that_a_hash_would_cover_is_refused() {
     let (world, _server, host) = served();
-    world.script("p", &[], "echo https://ci:S3CRET@example.org/simple > $PREFIX/index");
+    world.script("p", &[], "echo https://ci:S3CRET%21@example.org/simple > $PREFIX/index");
     world.run("check").refused().says("is stored with the package").omits(SECRET);
 
     world.script("p", &[], ": {{options.token}}; cp data $PREFIX");
