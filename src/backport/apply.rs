@@ -1,170 +1,139 @@
 //! Steps as edits to files.
 
-use std::path::{Path, PathBuf};
-
-use toml_edit::{DocumentMut, Item, Table};
-
-use super::{BackportStep, BackportSteps, Backporter, EditedFiles, Edits, take::plain_file};
-use crate::{
-    model::Name,
-    plan::{ImportedConflict, Rule},
-    spec::{FileContent, Layer, STACK_FILE, Settings, Spec, Stack, StackFiles, edit, meaning},
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, HashMap, HashSet},
+    rc::Rc,
 };
 
-/// The stack file that gives `TABLE.KEY`, and its value there.
-pub fn setting<'a>(settings: &'a Settings, table: &str, key: &str) -> Option<(&'a Layer, Item)> {
-    settings.layers.iter().find_map(|layer| {
-        Some((layer, edit::parse(&layer.file.text).ok()?.get(table)?.get(key)?.clone()))
-    })
+use super::{
+    fixes,
+    inputs::BackportInputs,
+    outcome::StepOutcome,
+    package, settings,
+    steps::{BackportStep, BackportSteps, PickKind},
+};
+use crate::{
+    model::{Name, Refused, Version},
+    spec::{EditedFiles, Edits, Stack, StackFiles, edit, meaning},
+};
+
+pub struct StepApplier<'a> {
+    inputs: &'a BackportInputs<'a>,
+    /// By the step, after all the earlier ones that edit the same package or `stack.toml`.
+    outcomes: RefCell<HashMap<Vec<BackportStep>, Rc<StepOutcome>>>,
 }
 
-/// The index of the `[[patch]]` that a `fixed-by` names.
-pub fn patch_index(spec: &Spec, patch: &str) -> Option<usize> {
-    spec.written.patch.iter().zip(&spec.patch_files).position(|(entry, file)| {
-        entry.file.iter().chain(&entry.source_file).any(|written| written.as_str() == patch)
-            || file.as_ref().is_some_and(|file| file.name == patch)
-    })
+/// The result of a set of steps.
+#[derive(Default)]
+pub struct AppliedSteps {
+    pub edits: Edits,
+    /// An outcome has only the edits that change something at that point.
+    pub outcomes: BTreeMap<BackportStep, Rc<StepOutcome>>,
 }
 
-/// The table at `index` in the list `key` of a file.
-fn entry_of(text: &str, key: &str, index: usize) -> Option<Table> {
-    let entry = meaning::tables(edit::parse(text).ok()?.get(key)?).into_iter().nth(index)?;
-    edit::detached(&entry.into()).into_table().ok()
-}
-
-/// Adds `entry` to the list `key`, in place of the entry that `is_replaced` picks, if there is one.
-fn put(document: &mut DocumentMut, key: &str, entry: Table, is_replaced: impl Fn(&Table) -> bool) {
-    let mut tables = document.get(key).map(meaning::tables).unwrap_or_default();
-    match tables.iter().position(is_replaced) {
-        Some(index) => edit::assign_all(&mut tables[index], &entry),
-        None => tables.push(entry),
+impl AppliedSteps {
+    /// The steps that change a file.
+    pub fn effective(&self) -> impl DoubleEndedIterator<Item = (&BackportStep, &StepOutcome)> {
+        let outcomes = self.outcomes.iter().map(|(step, outcome)| (step, &**outcome));
+        outcomes.filter(|(_, outcome)| !outcome.edits.is_empty())
     }
-    edit::set_tables(document.as_table_mut(), key, tables);
 }
 
-impl Backporter<'_> {
-    pub(super) fn apply(&self, steps: &BackportSteps) -> Edits {
-        let mut edits = Edits::new();
+impl<'a> StepApplier<'a> {
+    pub fn new(inputs: &'a BackportInputs<'a>) -> Self {
+        Self { inputs, outcomes: RefCell::default() }
+    }
+
+    pub fn apply(&self, steps: &BackportSteps) -> AppliedSteps {
+        let mut applied = AppliedSteps::default();
+        let mut earlier = HashMap::<Option<&Name>, Vec<BackportStep>>::new();
         for step in steps {
-            match step {
-                BackportStep::Take { package, state } => {
-                    edits.extend(self.take(package, *state).edits.clone())
-                }
-                BackportStep::Patch { package, state, patch } => {
-                    _ = self.add_patch(&mut edits, package, *state, patch)
-                }
-                BackportStep::Setting { table, key, commit } => {
-                    _ = self.copy_setting(&mut edits, table, key, commit)
-                }
+            let mut key = earlier.remove(&step.package()).unwrap_or_default();
+            if let BackportStep::Pick { kind: PickKind::Rename(old), .. } = step {
+                key.extend(earlier.get(&Some(old)).into_iter().flatten().cloned());
             }
+            key.push(step.clone());
+            let compute = || Rc::new(self.outcome(step, &applied.edits));
+            let outcome =
+                self.outcomes.borrow_mut().entry(key.clone()).or_insert_with(compute).clone();
+            applied.edits.extend(outcome.edits.clone());
+            applied.outcomes.insert(step.clone(), outcome);
+            earlier.insert(step.package(), key);
         }
-        edits
-    }
-
-    fn change(
-        &self,
-        edits: &mut Edits,
-        path: &Path,
-        change: impl FnOnce(&mut DocumentMut),
-    ) -> Option<()> {
-        let bytes = EditedFiles { files: self.files, edits }.read(path, u64::MAX).ok()?;
-        let text = edit::edit(str::from_utf8(&bytes).ok()?, change).ok()?;
-        edits.insert(path.into(), Some(plain_file(text)));
-        Some(())
-    }
-
-    /// The spec of `package` that counts once `edits` are made.
-    fn edited_spec_path(&self, edits: &Edits, package: &Name) -> Option<PathBuf> {
-        let files = EditedFiles { files: self.files, edits };
-        let mut paths =
-            self.branch.settings.layers.iter().map(|layer| layer.spec_path(package.as_str()));
-        paths.find(|path| files.kind(path, true).is_ok())
-    }
-
-    fn add_patch(
-        &self,
-        edits: &mut Edits,
-        package: &Name,
-        state: usize,
-        patch: &str,
-    ) -> Option<()> {
-        let timeline = self.timeline(package);
-        let (theirs, commit) = (&timeline.states[state].spec, &timeline.states[state].commit);
-        let index = patch_index(theirs, patch)?;
-        let mut entry = entry_of(&theirs.file.text, "patch", index)?;
-        if let Some(file) = &theirs.patch_files[index] {
-            let bytes = self.history.files(commit).read(&file.path, u64::MAX).ok()?;
-            let content = FileContent { bytes, ..plain_file(String::new()) };
-            edits.insert(self.patch_target(theirs, &file.name), Some(content));
-            // The version here may differ, and so would a name that holds it.
-            edit::assign(&mut entry, "file", Some(&toml_edit::value(&file.name)));
+        // Steps that undo each other, such as a commit and its revert, leave the text as it was.
+        let undone = earlier.iter().filter(|(_, steps)| steps.len() > 1).filter_map(|(name, _)| {
+            let spec = self.inputs.branch.spec((*name)?.as_str())?;
+            let text = str::from_utf8(&applied.edits.get(&spec.path)?.as_ref()?.bytes).ok()?;
+            let is_same = meaning::of_text(text) == meaning::of_text(&spec.file.text)
+                && patch_order(text) == patch_order(&spec.file.text);
+            is_same.then_some(&spec.path)
+        });
+        for path in undone.collect::<Vec<_>>() {
+            applied.edits.remove(path);
         }
-        let is_same = |table: &Table| {
-            ["file", "source-file"]
-                .iter()
-                .any(|key| table.get(key).and_then(Item::as_str) == Some(patch))
-        };
-        let path = self.edited_spec_path(edits, package)?;
-        self.change(edits, &path, |document| put(document, "patch", entry, is_same))
+        applied
     }
 
-    fn copy_setting(&self, edits: &mut Edits, table: &str, key: &str, commit: &str) -> Option<()> {
-        let (ours, theirs) = (&self.branch.settings, self.history.settings(self.branch, commit));
-        let (their_layer, value) = setting(&theirs, table, key)?;
-        let same_layer = || ours.layers.iter().find(|layer| layer.dir == their_layer.dir);
-        let layer = setting(ours, table, key)
-            .map(|(layer, _)| layer)
-            .or_else(same_layer)
-            .unwrap_or(&ours.layers[0]);
-        self.change(edits, &layer.dir.join(STACK_FILE), |document| {
-            if let Some(table) =
-                document.entry(table).or_insert_with(toml_edit::table).as_table_like_mut()
-            {
-                edit::assign(table, key, Some(&value));
+    fn outcome(&self, step: &BackportStep, edits: &Edits) -> StepOutcome {
+        let (inputs, files) = (self.inputs, &EditedFiles { files: self.inputs.files, edits });
+        let outcome = match step {
+            BackportStep::Take { package, state } => Some(package::take(inputs, package, *state)),
+            BackportStep::Pick { change, kind, package } => {
+                Some(package::pick(inputs, files, package, change, kind))
             }
-        })
+            BackportStep::Patch { package, state, patch } => {
+                fixes::add_patch(inputs, files, package, *state, patch)
+            }
+            BackportStep::Source { package, state, .. } => {
+                fixes::take_sources(inputs, files, package, *state)
+            }
+            BackportStep::PickSettings { change, layer } => {
+                settings::pick_settings(inputs, files, change, *layer)
+            }
+            BackportStep::Setting { table, key, commit } => {
+                settings::copy_setting(inputs, files, table, key, commit)
+            }
+        };
+        let mut outcome = outcome.unwrap_or_default();
+        // A `Take` is merged into the branch's own files, whatever other packages' steps do to them.
+        let before: &dyn StackFiles =
+            if matches!(step, BackportStep::Take { .. }) { inputs.files } else { files };
+        outcome.edits.retain(|path, edit| inputs.changes(before, path, edit));
+        outcome
     }
 
-    /// Writes `lent` into `stack`, which is the result of `edits`, unless it is there already.
-    pub(super) fn copy_rule(
-        &self,
-        edits: &mut Edits,
-        stack: &Stack,
-        lent: &ImportedConflict,
-    ) -> Option<()> {
-        let ImportedConflict { owner, conflict, .. } = lent;
-        let (path, present): (_, Vec<_>) = match owner {
-            Some(owner) => {
-                let spec = stack.spec(owner.as_str())?;
-                (spec.path.clone(), spec.written.conflict.iter().collect())
-            }
-            None => (
-                stack.dir().join(STACK_FILE),
-                stack.settings.conflicts.iter().map(|placed| &placed.value).collect(),
-            ),
-        };
-        let rule = lent.rule();
-        if present.iter().any(|known| Rule::of_conflict(owner.as_ref(), known) == rule) {
-            return None;
+    pub fn version_after(&self, steps: &BackportSteps, package: &Name) -> Option<Version> {
+        let applied = self.apply(steps);
+        match applied.effective().rfind(|(step, _)| step.package() == Some(package)) {
+            Some((_, outcome)) => outcome.versions[1].clone(),
+            None => self.inputs.branch_version(package).cloned(),
         }
-        let text = &conflict.place.file.text;
-        let in_its_file = match owner {
-            Some(owner) => {
-                Spec::parse(owner.clone(), String::new(), text.clone().into()).written.conflict
-            }
-            None => Settings::parse(String::new(), text.clone().into())
-                .conflicts
-                .into_iter()
-                .map(|placed| placed.value)
-                .collect(),
-        };
-        let index =
-            in_its_file.iter().position(|known| known.when.span() == conflict.place.span)?;
-        let entry = entry_of(text, "conflict", index)?;
-        let when = |table: &Table| table.get("when").map(|when| meaning::of(when, "when"));
-        let condition = when(&entry);
-        let is_older_wording =
-            |table: &Table| when(table) == condition && !table.contains_key("fixed-by");
-        self.change(edits, &path, |document| put(document, "conflict", entry, is_older_wording))
     }
+
+    /// The stack after `edits`. It reads again only the specs that they touch.
+    pub fn edited_stack(&self, edits: &Edits) -> Result<Stack, Refused> {
+        let BackportInputs { files, branch, .. } = *self.inputs;
+        let layers = &branch.settings.layers;
+        let edited_names: HashSet<_> = edits
+            .keys()
+            .filter(|path| layers.iter().any(|layer| path.parent() == Some(&layer.dir)))
+            .filter_map(|path| path.file_stem()?.to_str())
+            .collect();
+        let untouched = |name: &Name| {
+            let spec = branch.specs.get(name).filter(|_| !edited_names.contains(name.as_str()))?;
+            let mut sources = spec.local_sources.iter().flatten();
+            let shares_a_file =
+                sources.any(|source| edits.keys().any(|path| path.starts_with(&source.path)));
+            let has_new_patch =
+                spec.patch_files.iter().flatten().any(|patch| edits.contains_key(&patch.path));
+            (!shares_a_file && !has_new_patch && spec.problems.is_empty()).then(|| spec.clone())
+        };
+        Stack::load_reusing(&EditedFiles { files, edits }, branch.dir(), untouched)
+    }
+}
+
+fn patch_order(text: &str) -> Option<Vec<String>> {
+    let entries = meaning::entries(edit::parse(text).ok()?.get("patch")?, "patch");
+    Some(entries.into_iter().map(|(id, _)| id).collect())
 }

@@ -30,7 +30,6 @@ pub struct PackageResult {
     pub marks: BTreeSet<Mark>,
     /// Why it failed. This has been reported as an event already.
     #[serde(skip)]
-    #[expect(dead_code, reason = "no report shows it yet")]
     pub error: Option<Diagnostic>,
 }
 

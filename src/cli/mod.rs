@@ -1,6 +1,7 @@
 //! Arguments, progress and all printing.
 
 mod arguments;
+mod changes;
 mod commands;
 mod console;
 mod diagnostics;

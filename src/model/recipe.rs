@@ -3,13 +3,15 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
+    path::PathBuf,
 };
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Archs, Base, ByteSize, ContentDigest, CpuLevel, Name, Patch, Source, Text, Version, Waiver,
+    Archs, Base, ByteSize, ContentDigest, CpuLevel, LocalFile, Name, Patch, PatchText, Source,
+    SourceOrigin, Text, Version, Waiver,
 };
 
 /// Stored in records and releases: a new field needs `#[serde(default)]`.
@@ -69,6 +71,20 @@ pub struct Recipe {
     pub tests: Vec<Test>,
     pub advice: Vec<Advice>,
     pub waivers: Vec<Waiver>,
+}
+
+impl Recipe {
+    /// The paths of its local sources, each with the files there, and of its patches, with none.
+    pub fn local_paths_mut(&mut self) -> impl Iterator<Item = (&mut PathBuf, &[LocalFile])> {
+        let sources = self.sources.iter_mut().filter_map(|source| match &mut source.origin {
+            SourceOrigin::Local { path, files } => Some((path, &files[..])),
+            _ => None,
+        });
+        sources.chain(self.patches.iter_mut().filter_map(|patch| match &mut patch.text {
+            PatchText::File { path, .. } => Some((path, &[][..])),
+            PatchText::InSource => None,
+        }))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

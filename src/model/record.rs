@@ -6,7 +6,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{ActionKey, Name, PackageHash, PatchText, Recipe, SourceOrigin, TreeDigest};
+use super::{ActionKey, Name, PackageHash, Recipe, TreeDigest};
 use std::path::{Path, PathBuf};
 
 /// What an installed prefix is, and what it was made from. It is stored inside that prefix.
@@ -51,16 +51,8 @@ impl fmt::Display for Mark {
 impl Record {
     /// This record with the paths of its patches and local sources changed. No hash covers them.
     pub fn with_paths(mut self, change: impl Fn(&Path) -> PathBuf) -> Self {
-        let recipe = Arc::make_mut(&mut self.recipe);
-        for source in &mut recipe.sources {
-            if let SourceOrigin::Local { path, .. } = &mut source.origin {
-                *path = change(path);
-            }
-        }
-        for patch in &mut recipe.patches {
-            if let PatchText::File { path, .. } = &mut patch.text {
-                *path = change(path);
-            }
+        for (path, _) in Arc::make_mut(&mut self.recipe).local_paths_mut() {
+            *path = change(path);
         }
         self
     }

@@ -130,6 +130,54 @@ impl Version {
             Ordering::Equal
         })
     }
+
+    /// Which is the newer, if their spelling says so. It does not for commit ids, or for two
+    /// schemes, such as `develop-20230621` and `1.1.0`.
+    pub fn release_order(&self, other: &Self) -> Option<Ordering> {
+        let words = |version| Self::as_str(version).split(['-', '_', '.', '+', '~']);
+        let differ_in_an_id = (words(self).zip(words(other)).find(|(a, b)| a != b))
+            .is_some_and(|(a, b)| is_commit_id(a) || is_commit_id(b));
+        (self.scheme() == other.scheme() && !differ_in_an_id).then(|| self.cmp(other))
+    }
+
+    fn scheme(&self) -> VersionScheme<'_> {
+        let Parts { release, suffix } = self.parts();
+        match release.first().or(suffix.first()).copied().unwrap_or(ZERO) {
+            word @ (Part::Word(_) | Part::PreRelease(_)) => VersionScheme::Named(word),
+            Part::Number(4, year) if ("1990".."2100").contains(&year) => VersionScheme::Year,
+            Part::Number(7.., _) => VersionScheme::Timestamp,
+            Part::Number(..) => VersionScheme::Counter,
+        }
+    }
+
+    /// Each version once, oldest first. Two that have no order keep that of `history`.
+    pub fn oldest_first<'a>(history: impl IntoIterator<Item = &'a Self>) -> Vec<&'a Self> {
+        let mut sorted = Vec::<&Self>::new();
+        for version in history {
+            let is_not_older =
+                |known: &&Self| known.release_order(version).is_some_and(Ordering::is_ge);
+            if !sorted.contains(&version) {
+                sorted
+                    .insert(sorted.iter().position(is_not_older).unwrap_or(sorted.len()), version);
+            }
+        }
+        sorted
+    }
+}
+
+/// What a version starts with.
+#[derive(PartialEq)]
+enum VersionScheme<'a> {
+    Counter,
+    Year,
+    Timestamp,
+    Named(Part<'a>),
+}
+
+/// `git describe` puts a `g` before the id.
+fn is_commit_id(word: &str) -> bool {
+    let id = word.strip_prefix('g').unwrap_or(word).as_bytes();
+    id.len() >= 6 && id.iter().all(u8::is_ascii_hexdigit) && !id.iter().all(u8::is_ascii_digit)
 }
 
 impl Ord for Version {
@@ -284,6 +332,31 @@ mod tests {
         ] {
             let holds = |text| range.parse::<Range>().unwrap().contains(&version(text));
             assert!(inside.split(' ').all(holds) && !outside.split(' ').any(holds), "{range}");
+        }
+    }
+
+    #[test]
+    fn only_versions_of_one_scheme_have_a_release_order() {
+        let order =
+            |a: &str, b: &str| a.parse::<Version>().unwrap().release_order(&b.parse().unwrap());
+        for (old, new) in [
+            ("1.9", "v1.10"),
+            ("develop-20230621", "develop-20230701"),
+            ("V00-09-00", "V01-00-00"),
+            ("2023.2", "2024.1"),
+            ("1.2-9-gfe12ab3", "1.2-10-g0a1b2c3"),
+        ] {
+            assert_eq!(order(old, new), Some(Ordering::Less), "{old} {new}");
+        }
+        for (a, b) in [
+            ("develop-20230621", "1.1.0"),
+            ("20230621", "1.1.0"),
+            ("2024-07-02", "1.0"),
+            ("9f8e7d6", "0a1b2c3"),
+            ("1234567", "0a1b2c3"),
+            ("1.2-9f8e7d6", "1.2-0a1b2c3"),
+        ] {
+            assert_eq!(order(a, b), None, "{a} {b}");
         }
     }
 }

@@ -9,10 +9,7 @@ use crate::{
     plan::{Plan, Resolution, diff, diff::DiffSide, resolve_stack},
     schedule::forecast::Forecast,
     spec::Stack,
-    workspace::{
-        Context,
-        revision::{Revision, StackRepository},
-    },
+    workspace::{Context, revision::StackRepository},
 };
 
 #[derive(Serialize)]
@@ -38,16 +35,16 @@ pub fn diff(context: &Context, old: &str, new: Option<&str>) -> Result<RevisionD
     };
     let old_stack = old_revision.stack()?;
     if old_stack.is_none() && new_stack.is_none() {
-        return Err(no_stack(&old_revision).refuse().into());
+        return Err(old_revision.no_stack().refuse().into());
     }
     let mut warnings = Vec::new();
-    let surveyed = |stack: &Stack| resolve_stack(stack, &context.request(&[], true), &[]);
-    // The past cannot be mended, and today's rules do not bind it.
-    let old_plan = old_stack.as_ref().map(surveyed).map(|Resolution { plan, findings, .. }| {
+    let resolved = |stack: &Stack| resolve_stack(stack, &context.request(&[], true), &[]);
+    // Nobody can mend an old revision, so its faults only warn, and its broken rules go unmentioned.
+    let old_plan = old_stack.as_ref().map(resolved).map(|Resolution { plan, findings, .. }| {
         warnings.extend(findings.problems.into_iter().filter(Diagnostic::is_error));
         plan
     });
-    let new_plan = new_stack.as_ref().map(surveyed).map(|Resolution { plan, findings, .. }| {
+    let new_plan = new_stack.as_ref().map(resolved).map(|Resolution { plan, findings, .. }| {
         let is_faulty = findings.problems.iter().any(Diagnostic::is_error);
         let found = findings.into_diagnostics();
         if is_faulty {
@@ -59,7 +56,7 @@ pub fn diff(context: &Context, old: &str, new: Option<&str>) -> Result<RevisionD
     let new_plan = new_plan.transpose()?;
     warnings.iter_mut().for_each(|found| found.severity = Severity::Warning);
 
-    let diff = diff::diff(side(&old_stack, &old_plan), side(&new_stack, &new_plan));
+    let diff = diff::diff(planned(&old_stack, &old_plan), planned(&new_stack, &new_plan));
     let packages = new_plan.iter().flat_map(Plan::packages).map(|package| &*package.recipe);
     let rebuilt: Vec<_> = packages.filter(|recipe| diff.rebuild.contains(&recipe.name)).collect();
     let budget = context.budget();
@@ -67,11 +64,6 @@ pub fn diff(context: &Context, old: &str, new: Option<&str>) -> Result<RevisionD
     Ok(RevisionDiff { old: old.into(), new: new.map(Into::into), diff, estimate, warnings })
 }
 
-fn side<'a>(stack: &'a Option<Stack>, plan: &'a Option<Plan>) -> Option<DiffSide<'a>> {
+fn planned<'a>(stack: &'a Option<Stack>, plan: &'a Option<Plan>) -> Option<DiffSide<'a>> {
     Some(DiffSide { stack: stack.as_ref()?, plan: plan.as_ref()? })
-}
-
-pub(super) fn no_stack(revision: &Revision<'_>) -> Diagnostic {
-    Diagnostic::error(format!("{} does not have this stack", revision.name))
-        .help("name a revision that has its stack.toml, at the same path")
 }

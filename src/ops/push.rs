@@ -10,9 +10,10 @@ use serde::Serialize;
 
 use crate::{
     model::{ByteSize, Name, PackageHash, Platform, Record, TreeDigest, Version},
+    plan::resolve_stack,
     remote::{Archive, Manifest, ManifestPackage, Repository, SigningKey, Upload},
     store::{Root, RootPath},
-    workspace::Context,
+    workspace::{Context, Selection},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -46,11 +47,25 @@ impl Published {
     }
 }
 
-pub fn push(context: &Context, targets: &[String], to: &str, key: &Path) -> Result<Vec<Published>> {
+/// No `targets` means every package of the stack that is installed.
+pub fn push(
+    context: &Context,
+    targets: Option<&[String]>,
+    to: &str,
+    key: &Path,
+) -> Result<Vec<Published>> {
     let (repository, key) = (context.repository(to)?, context.signing_key(key)?);
-    let selection = context.select(targets)?;
+    let selection = match targets {
+        Some(targets) => context.select(targets)?,
+        None => {
+            let stack = context.stack()?;
+            let plan = resolve_stack(&stack, &context.request(&[], true), &[]).plan;
+            Selection::of_stack(&stack, plan, context.root()?)?
+        }
+    };
     let plan = &selection.plan;
-    plan.targets.iter().try_for_each(|name| selection.require(name).map(drop))?;
+    let mut required = plan.targets.iter().filter(|_| targets.is_some());
+    required.try_for_each(|name| selection.require(name).map(drop))?;
     repository.prepare_to_publish()?;
     let mut publisher = Publisher::new(context, &selection.root, &plan.platform, &repository, &key);
     let mut published = Vec::new();

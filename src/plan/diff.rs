@@ -39,9 +39,9 @@ pub struct PackageDiff {
     pub fields: Vec<FieldChange>,
     /// For a spec with no hashed change: the fields that differ as written.
     pub unhashed: Vec<FieldChange>,
-    /// For one that rebuilds unchanged: its next dependency on a shortest way to a change.
+    /// For one that rebuilds unchanged: its next dependency on a shortest path to a change.
     pub through: Option<Name>,
-    /// The package at the end of that way.
+    /// The package at the end of that path.
     pub cause: Option<Name>,
 }
 
@@ -61,10 +61,10 @@ pub fn diff(old: Option<DiffSide<'_>>, new: Option<DiffSide<'_>>) -> Diff {
         let old_spec = old.and_then(|old| old.stack.spec(name.as_str()));
         if before.is_none_or(|before| before.hash != *hash) {
             entry.fields = before.map_or(Vec::new(), |before| recipe.changes_since(&before.recipe));
-            let ways =
+            let paths =
                 recipe.all_dependencies().filter_map(|next| Some((*nearest.get(next)?, next)));
-            let way = ways.min().filter(|_| before.is_some() && entry.fields.is_empty());
-            match way {
+            let shortest = paths.min().filter(|_| before.is_some() && entry.fields.is_empty());
+            match shortest {
                 Some(((_, cause), next)) => {
                     (entry.through, entry.cause) = (Some(next.clone()), Some(cause.clone()))
                 }
@@ -73,7 +73,7 @@ pub fn diff(old: Option<DiffSide<'_>>, new: Option<DiffSide<'_>>) -> Diff {
             }
             nearest.insert(
                 name,
-                way.map_or((0, name), |((distance, cause), _)| (distance + 1, cause)),
+                shortest.map_or((0, name), |((distance, cause), _)| (distance + 1, cause)),
             );
         }
         if let Some((old, new)) = old_spec.zip(new.and_then(|new| new.stack.spec(name.as_str())))

@@ -22,8 +22,8 @@ pub struct Resolution {
     /// Fit to build only if the findings hold no error.
     pub plan: Plan,
     pub findings: PlanFindings,
-    /// The lent conflicts that hold.
-    pub lent: Vec<Violation>,
+    /// The imported conflicts that hold.
+    pub imported: Vec<Violation>,
 }
 
 impl Resolution {
@@ -39,7 +39,7 @@ impl Resolution {
 pub fn resolve_stack(
     stack: &Stack,
     request: &PlanRequest<'_>,
-    lent: &[ImportedConflict],
+    imported: &[ImportedConflict],
 ) -> Resolution {
     let mut findings = PlanFindings { problems: stack.problems.clone(), violations: Vec::new() };
     let mut graph = Graph::new(stack, request, &mut findings);
@@ -67,30 +67,33 @@ pub fn resolve_stack(
             resolved.check_conflict(
                 Some(id),
                 conflict,
+                &[],
                 spec.place(conflict.when.span()),
                 &mut findings,
             );
         }
     }
     for conflict in &stack.settings.conflicts {
-        resolved.check_conflict(None, &conflict.value, conflict.place.clone(), &mut findings);
+        resolved.check_conflict(None, &conflict.value, &[], conflict.place.clone(), &mut findings);
     }
-    let mut lent_findings = PlanFindings::default();
-    for ImportedConflict { owner, conflict, newest_owner } in lent {
+    let mut imported_findings = PlanFindings::default();
+    for rule in imported {
+        let ImportedConflict { owner, conflict, later_fixes, .. } = rule;
         let id = owner.as_ref().and_then(|owner| graph.id(owner.as_str()));
         let version = id.and_then(|id| graph.nodes[id].spec.version());
-        let is_outgrown = newest_owner.as_ref().is_some_and(|newest| version > Some(newest));
+        let is_outgrown = version.is_some_and(|version| rule.is_outgrown_by(version));
         if id.is_some() == owner.is_some() && !is_outgrown {
             resolved.check_conflict(
                 id,
                 &conflict.value,
+                later_fixes,
                 conflict.place.clone(),
-                &mut lent_findings,
+                &mut imported_findings,
             );
         }
     }
     super::compat::check(&resolved, &mut findings);
-    Resolution { plan, findings, lent: lent_findings.violations }
+    Resolution { plan, findings, imported: imported_findings.violations }
 }
 
 fn check_settings(graph: &Graph<'_>, findings: &mut PlanFindings) {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     model::{Diagnostic, Name, Place, Range, Version},
-    spec::{Conflict, Placed},
+    spec::{Conflict, Placed, is_source_id},
 };
 
 /// A `[[conflict]]` of another revision, to be judged as if it were written in this one.
@@ -21,9 +21,21 @@ pub struct ImportedConflict {
     pub conflict: Placed<Conflict>,
     /// A conflict that does not name its owner speaks of no version newer than those it stood in.
     pub newest_owner: Option<Version>,
+    /// The owner's versions that came after that one in history.
+    pub later_owners: Vec<Version>,
+    /// Where `fixed-by` names a source: the pins that followed it, and so hold its fix.
+    pub later_fixes: Vec<String>,
 }
 
 impl ImportedConflict {
+    /// Whether it says nothing of this version of its owner.
+    pub(super) fn is_outgrown_by(&self, version: &Version) -> bool {
+        self.newest_owner.as_ref().is_some_and(|newest| {
+            let order = version.release_order(newest);
+            order.map_or_else(|| self.later_owners.contains(version), |order| order.is_gt())
+        })
+    }
+
     pub fn rule(&self) -> Rule {
         Rule::of_conflict(self.owner.as_ref(), &self.conflict.value)
     }
@@ -155,6 +167,7 @@ impl ResolvedPackages<'_> {
         &self,
         owner: Option<NodeId>,
         conflict: &Conflict,
+        later_fixes: &[String],
         place: Place,
         findings: &mut PlanFindings,
     ) {
@@ -168,10 +181,9 @@ impl ResolvedPackages<'_> {
         involved.dedup();
         let first_wanted = involved.iter().copied().find(|&id| self.order.is_wanted(id));
         let may_be_patched = if owner.is_some() { &involved[..1] } else { &involved };
-        let is_fixed = conflict
-            .fixed_by
-            .as_ref()
-            .is_some_and(|fix| may_be_patched.iter().any(|&id| self.applies_patch(id, fix)));
+        let is_fixed = conflict.fixed_by.iter().chain(later_fixes).any(|fix| {
+            may_be_patched.iter().any(|&id| self.applies_patch(id, fix) || self.has_source(id, fix))
+        });
         if is_fixed || (first_wanted.is_none() && !involved.is_empty()) {
             return;
         }
@@ -203,12 +215,21 @@ impl ResolvedPackages<'_> {
             when => format!("avoid {when}"),
         };
         let found = match &conflict.fixed_by {
+            Some(id) if is_source_id(id) => found.help(format!(
+                "move the source to {id}, or give `fixed-by` the source's id if it has the fix, or {avoid}"
+            )),
             Some(patch) => found.help(format!("apply the patch {patch}, or {avoid}")),
             None => found.help(avoid),
         };
         let packages = involved.iter().map(|&id| graph.nodes[id].name().clone()).collect();
         let rule = Rule::of_conflict(owner.map(|id| graph.nodes[id].name()), conflict);
         findings.violate(rule, packages, found);
+    }
+
+    fn has_source(&self, id: NodeId, pin: &str) -> bool {
+        let mut sources = self.graph.nodes[id].spec.written.source.iter();
+        sources
+            .any(|source| source.is_pinned_to(pin) && self.graph.allows(id, source.when.as_ref()))
     }
 
     fn applies_patch(&self, id: NodeId, name: &str) -> bool {

@@ -20,7 +20,7 @@ use crate::{
     config::{LimitSettings, SlurmSettings},
     exec::{BuiltTree, Isolation, Task},
     grants::{GrantServer, files as saved},
-    model::{Diagnostic, Event, Events, LocalKind, Name, PatchText, Recipe, SourceOrigin},
+    model::{Diagnostic, Event, Events, LocalKind, Name, Recipe},
     schedule::cluster::{Allocation, Interruption},
     store::{RootPath, RootWriter, build_dir},
     sys::files,
@@ -247,22 +247,15 @@ fn enclose_files(recipe: &mut Recipe, dir: &Path) -> Result<()> {
         fs_err::create_dir_all(to.parent().unwrap_or(to))?;
         Ok(fs_err::copy(from, to).map(drop)?)
     };
-    for (number, source) in recipe.sources.iter_mut().enumerate() {
-        let SourceOrigin::Local { path, files } = &mut source.origin else { continue };
-        let (home, is_dir) = (dir.join(format!("source-{number}")), path.is_dir());
-        fs_err::create_dir_all(&home)?;
-        for file in files.iter().filter(|file| matches!(file.kind, LocalKind::File { .. })) {
-            copy(
-                &if is_dir { path.join(&file.path) } else { path.clone() },
-                &home.join(&file.path),
-            )?;
+    for (number, (path, files)) in recipe.local_paths_mut().enumerate() {
+        let home = dir.join(format!("file-{number}")).join(path.file_name().unwrap_or_default());
+        if path.is_dir() {
+            fs_err::create_dir_all(&home)?;
+            let mut plain = files.iter().filter(|it| matches!(it.kind, LocalKind::File { .. }));
+            plain.try_for_each(|file| copy(&path.join(&file.path), &home.join(&file.path)))?;
+        } else {
+            copy(path, &home)?;
         }
-        *path = home;
-    }
-    for (number, patch) in recipe.patches.iter_mut().enumerate() {
-        let PatchText::File { path, .. } = &mut patch.text else { continue };
-        let home = dir.join(format!("patch-{number}"));
-        copy(path, &home)?;
         *path = home;
     }
     Ok(())

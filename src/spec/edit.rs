@@ -1,31 +1,18 @@
 //! Changes to a spec's text that keep its comments, its layout, its line ends and its BOM.
 
+mod key_comments;
 mod list_comments;
+mod text;
 mod version;
 
-use toml_edit::{DocumentMut, Item, Table, TableLike, TomlError, Value};
+use toml_edit::{Item, Table, TableLike, Value};
 
 use super::meaning;
 
+pub use key_comments::bring_comments;
+pub use list_comments::compose_list;
+pub use text::{edit, parse, render_like};
 pub use version::{SourceEdit, set_version};
-
-/// `text` after `change`.
-pub fn edit(text: &str, change: impl FnOnce(&mut DocumentMut)) -> Result<String, TomlError> {
-    let mut document = parse(text)?;
-    change(&mut document);
-    Ok(render_like(text, &document))
-}
-
-pub fn parse(text: &str) -> Result<DocumentMut, TomlError> {
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").parse()
-}
-
-/// `document` with the line ends and the BOM of `original`.
-pub fn render_like(original: &str, document: &DocumentMut) -> String {
-    let bom = if original.starts_with('\u{feff}') { "\u{feff}" } else { "" };
-    let text = format!("{bom}{document}");
-    if original.contains("\r\n") { text.replace('\n', "\r\n") } else { text }
-}
 
 /// A copy of `item` that another document places after the table before it.
 pub fn detached(item: &Item) -> Item {
@@ -114,4 +101,12 @@ fn replace_value(old: &mut Value, new: &Item) {
         }
         *old = new;
     }
+}
+
+/// `text` as a string in the quotes of `model`, if those can hold it.
+pub fn string_like(model: &Value, text: &str) -> Value {
+    let written = model.clone().decorated("", "").to_string();
+    let quotes = ["'''\n", "'''", "\"\"\"\n"].into_iter().find(|it| written.starts_with(it));
+    let alike = quotes.and_then(|open| format!("{open}{text}{}", &open[..3]).parse::<Value>().ok());
+    alike.filter(|value| value.as_str() == Some(text)).unwrap_or_else(|| text.into())
 }

@@ -56,6 +56,13 @@ pub struct FileContent {
     pub bytes: Vec<u8>,
 }
 
+impl FileContent {
+    /// A file that is not executable.
+    pub fn plain(bytes: impl Into<Vec<u8>>) -> Self {
+        Self { kind: FileKind::File { executable: false }, bytes: bytes.into() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FileKind {
     Directory,

@@ -153,6 +153,24 @@ pub struct SourceEntry {
     pub when: Option<When>,
 }
 
+impl SourceEntry {
+    /// The commit or the checksum that says which bytes these are.
+    pub fn pin(&self) -> Option<&str> {
+        self.commit.as_ref().or(self.sha256.as_ref()).map(|pin| pin.as_str())
+    }
+
+    /// Whether `id` is the pin, or an abbreviation of it.
+    pub fn is_pinned_to(&self, id: &str) -> bool {
+        let start = self.pin().and_then(|pin| pin.get(..id.len()));
+        is_source_id(id) && start.is_some_and(|start| start.eq_ignore_ascii_case(id))
+    }
+}
+
+/// Whether `text` can stand for a source's commit or checksum.
+pub fn is_source_id(text: &str) -> bool {
+    text.len() >= 7 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum OneOrMany {
@@ -192,7 +210,7 @@ pub struct Conflict {
     pub link: Option<String>,
     /// `error` by default.
     pub severity: Option<Severity>,
-    /// There is no conflict while the package applies this patch.
+    /// There is no conflict while the package applies this patch, or has a source with this `commit` or `sha256`.
     pub fixed_by: Option<String>,
 }
 

@@ -6,6 +6,7 @@
 mod at;
 mod build;
 pub mod edit;
+mod edited;
 mod files;
 mod format;
 mod local;
@@ -23,8 +24,11 @@ mod when;
 
 pub use at::At;
 pub use build::{Build, BuildPart, Extra};
+pub use edited::{EditedFiles, Edits};
 pub use files::{FileContent, FileKind, StackFiles};
-pub use format::{Conflict, Dependency, OneOrMany, PatchEntry, SourceEntry, SpecFile, TestEntry};
+pub use format::{
+    Conflict, Dependency, OneOrMany, PatchEntry, SourceEntry, SpecFile, TestEntry, is_source_id,
+};
 pub use package::{LocalSource, Spec};
 pub use parse::{parse_site, value_error};
 pub use settings::{CARRIED_BASE, Layer, Placed, STACK_FILE, Settings};

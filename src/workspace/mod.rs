@@ -3,6 +3,7 @@
 mod context;
 pub mod draft;
 pub mod files;
+pub mod log;
 mod options;
 pub mod previous;
 pub mod release;

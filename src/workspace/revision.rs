@@ -187,6 +187,19 @@ impl Revision<'_> {
         self.stack_dir().map(|dir| spec::load(self, &dir)).transpose()
     }
 
+    pub fn no_stack(&self) -> Diagnostic {
+        Diagnostic::error(format!("{} does not have this stack", self.name))
+            .help("name a revision that has its stack.toml, at the same path")
+    }
+
+    /// Git's id of the file or directory at `path`, if git holds one there.
+    pub fn object_id(&self, path: &Path) -> Option<String> {
+        match self.find(path, true).ok()? {
+            GitLookup::InGit(entry) => Some(entry.id),
+            GitLookup::OnDisk(_) => None,
+        }
+    }
+
     pub fn has_stack_in_place(&self) -> bool {
         self.kind(&self.repository.stack_dir.join(STACK_FILE), true).is_ok()
     }

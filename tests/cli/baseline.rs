@@ -88,11 +88,10 @@ fn noise_beyond_the_tolerance_does_not_fail() {
 #[test]
 fn what_both_sides_share_runs_once() {
     let world = committed(&[("solve", HIGHER, &noisy("100"))]);
-    let ran = world.run("test --baseline HEAD --json").ok();
-    assert_eq!(
-        ran.json()["baseline"],
-        json!({"revision": "HEAD", "tests": [], "metrics": [], "files": []})
-    );
+    let ran = world.run("test p --baseline HEAD --json").ok();
+    for list in ["tests", "metrics", "files"] {
+        assert_eq!(ran.json()["baseline"][list], json!([]));
+    }
     assert_eq!(world.read("home/runs"), "100\n");
 }
 
@@ -141,6 +140,6 @@ fn a_bad_baseline_is_refused_before_any_build() {
 fn a_required_gpu_is_not_excused_by_the_baseline() {
     let mut world = committed(&[("kernel", "gpu = true", "true")]);
     world.env.push(("CUDA_VISIBLE_DEVICES".into(), String::new()));
-    world.run("test --baseline HEAD").ok();
-    world.run("test --baseline HEAD --require-gpu").failed();
+    world.run("test p --baseline HEAD").ok();
+    world.run("test p --baseline HEAD --require-gpu").failed();
 }

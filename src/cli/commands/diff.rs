@@ -2,10 +2,11 @@ use std::{fmt::Write, process::ExitCode};
 
 use anyhow::Result;
 
-use super::why::old_and_new;
 use crate::{
     cli::{
-        Console, forecast, markdown,
+        Console, changes,
+        changes::ShownChange,
+        forecast, markdown,
         table::{counted, table},
     },
     model::{FieldChange, Name, Version},
@@ -78,11 +79,9 @@ fn summary(RevisionDiff { diff, estimate, .. }: &RevisionDiff) -> String {
 fn as_text(comparison: &RevisionDiff) -> String {
     let diff = &comparison.diff;
     let mut text = String::new();
-    let mut section = |title: String, changes: &mut dyn Iterator<Item = &FieldChange>| {
+    let mut section = |title: String, fields: &mut dyn Iterator<Item = &FieldChange>| {
         let _ = writeln!(text, "{title}");
-        for FieldChange { field, old, new } in changes {
-            let _ = writeln!(text, "  {field}: {}", old_and_new(old.as_deref(), new.as_deref()));
-        }
+        text.extend(fields.map(changes::as_text));
         text.push('\n');
     };
     if !diff.stack.is_empty() {
@@ -103,38 +102,54 @@ fn as_text(comparison: &RevisionDiff) -> String {
 }
 
 fn as_markdown(comparison: &RevisionDiff) -> String {
-    let diff = &comparison.diff;
     let new = comparison.new.as_deref().map_or("the work tree".into(), markdown::code);
-    let mut text = format!("## Changes from {} to {new}\n\n", markdown::code(&comparison.old));
+    let title = format!("## Changes from {} to {new}\n\n", markdown::code(&comparison.old));
+    title
+        + &markdown_sections(&comparison.diff, usize::MAX).concat()
+        + &summary(comparison).replace('\n', "; ")
+}
+
+/// The changed packages, their fields, and what rebuilds, each with at most `limit` entries.
+pub(super) fn markdown_sections(diff: &Diff, limit: usize) -> [String; 3] {
     let own = || {
-        diff.packages
-            .iter()
-            .filter_map(|(name, package)| Some((name, package, verb(diff, name, package)?)))
+        let packages = diff.packages.iter();
+        packages.filter_map(|(name, package)| Some((name, package, verb(diff, name, package)?)))
     };
     let rows = own().map(|(name, package, verb)| {
-        vec![
-            markdown::code(name.as_str()),
-            markdown::code(&version(&package.from)),
-            markdown::code(&version(&package.to)),
-            verb.into(),
-        ]
+        let cells = [name.to_string(), version(&package.from), version(&package.to)];
+        cells.iter().map(|cell| markdown::code(cell)).chain([verb.into()]).collect()
     });
-    text += &markdown::table(&["Package", "From", "To", "Change"], rows);
+    let packages = markdown::table(&["Package", "From", "To", "Change"], rows, limit);
 
     let of_packages = own().flat_map(|(name, package, _)| {
         package.fields.iter().chain(&package.unhashed).map(move |change| (name.as_str(), change))
     });
-    let changes = diff.stack.iter().map(|change| ("stack.toml", change)).chain(of_packages);
-    let rows = changes.filter(|(_, change)| change.field != "version").map(|(name, change)| {
-        let (old, new) = (change.old.as_deref().unwrap_or(""), change.new.as_deref().unwrap_or(""));
-        [name, &change.field, old, new].map(markdown::code).into()
-    });
-    text += &markdown::folded(
-        "Field by field",
-        &markdown::table(&["Package", "Field", "Old", "New"], rows),
-    );
+    let fields = diff.stack.iter().map(|change| ("stack.toml", change)).chain(of_packages);
+    let (mut rows, mut blocks) = (Vec::new(), Vec::new());
+    for (name, change) in fields.filter(|(_, change)| change.field != "version") {
+        let [name, field] = [name, &change.field].map(markdown::code);
+        match changes::shown(change) {
+            ShownChange::Values(old, new) => {
+                let [old, new] = [old, new].map(|value| markdown::code(&value.unwrap_or_default()));
+                rows.push(vec![name, field, old, new]);
+            }
+            ShownChange::Lines(lines) => {
+                blocks.push(format!(
+                    "{field} of {name}:\n\n{}",
+                    markdown::block("diff", &lines.join("\n"))
+                ));
+            }
+        }
+    }
+    let fields = markdown::table(&["Package", "Field", "Old", "New"], rows.into_iter(), limit)
+        + &blocks[..blocks.len().min(limit)].concat()
+        + &markdown::and_more(blocks.len().saturating_sub(limit));
     let rows =
         rebuilds(diff).map(|(name, why)| vec![markdown::code(name.as_str()), markdown::text(&why)]);
-    text += &markdown::folded("What rebuilds", &markdown::table(&["Package", "Why"], rows));
-    text + &summary(comparison).replace('\n', "; ")
+    let rebuilt = markdown::table(&["Package", "Why"], rows, limit);
+    [
+        packages,
+        markdown::folded("Field by field", &fields),
+        markdown::folded("What rebuilds", &rebuilt),
+    ]
 }

@@ -19,6 +19,9 @@ pub struct Args {
     /// [default: the stack's default]
     #[arg(value_name = "PKG")]
     packages: Vec<String>,
+    /// Push every package of the stack that is built, inside the default set or not
+    #[arg(long, conflicts_with_all = ["packages", "release"])]
+    all: bool,
     #[command(flatten)]
     destination: Destination,
 }
@@ -34,8 +37,12 @@ pub struct Destination {
 }
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
-    let packages =
-        push::push(context, &args.packages, &args.destination.to, &args.destination.key)?;
+    let packages = push::push(
+        context,
+        (!args.all).then_some(&args.packages[..]),
+        &args.destination.to,
+        &args.destination.key,
+    )?;
     console.result(&json!({ "packages": packages }), || describe(&packages, "left out"))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -3,7 +3,7 @@ use std::{fmt::Write, process::ExitCode};
 use anyhow::Result;
 
 use crate::{
-    cli::Console,
+    cli::{Console, changes},
     model::{Mark, Name},
     ops::{why, why::Why},
     workspace::{Context, previous::PackageChange},
@@ -41,12 +41,7 @@ fn text(why: &Why) -> String {
         };
         let _ = writeln!(text, "\n{} {what}", cause.package);
         for change in &cause.fields {
-            let _ = writeln!(
-                text,
-                "  {}: {}",
-                change.field,
-                old_and_new(change.old.as_deref(), change.new.as_deref())
-            );
+            text += &changes::as_text(change);
         }
         if cause.path.len() > 1 {
             let _ = writeln!(
@@ -57,23 +52,4 @@ fn text(why: &Why) -> String {
         }
     }
     text
-}
-
-/// Of a script, only the lines that differ.
-pub(super) fn old_and_new(old: Option<&str>, new: Option<&str>) -> String {
-    let shown = |value: Option<&str>| {
-        value.map_or("(none)", |value| if value.is_empty() { "(empty)" } else { value }).to_owned()
-    };
-    let (old, new) = (shown(old), shown(new));
-    if !old.contains('\n') && !new.contains('\n') {
-        return format!("{old} -> {new}");
-    }
-    let (old, new): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
-    let head = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
-    let tail =
-        old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(|(a, b)| a == b).count();
-    let marked = |sign, lines: &[&str]| -> String {
-        lines[head..lines.len() - tail].iter().map(|line| format!("\n    {sign} {line}")).collect()
-    };
-    marked('-', &old) + &marked('+', &new)
 }

@@ -1,6 +1,5 @@
 //! `backport`: the git, disk and network around [`crate::backport`].
 
-mod log;
 mod transaction;
 
 use std::{
@@ -14,18 +13,16 @@ use anyhow::{Context as _, Result};
 use serde::Serialize;
 
 use self::transaction::Transaction;
-pub use crate::backport::{BackportRequest, LeftBehind, StepReport};
+pub use crate::backport::{BackportRequest, LeftBehind, LeftKind, StepReport, short_id};
 use crate::{
     backport,
-    backport::{Backport, BackportReport, Edits, StepKind},
-    model::{
-        ContentDigest, Diagnostic, Name, PatchText, Recipe, Refused, SourceOrigin, placeholder,
-    },
+    backport::{Backport, BackportReport, Commit, RefHistory, StepKind, quoted},
+    model::{ContentDigest, Diagnostic, Name, Recipe, Refused, placeholder},
     source::{PatchError, apply_patch},
     spec,
-    spec::{FileKind, StackFiles},
+    spec::{EditedFiles, Edits, FileKind, StackFiles},
     sys::child,
-    workspace::{Context, files, files::DiskFiles, revision::StackRepository},
+    workspace::{Context, files, files::DiskFiles, log, revision::StackRepository},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,9 +47,11 @@ pub struct BackportOutcome {
     pub warnings: Vec<Diagnostic>,
 }
 
+/// Without `from`, the other branch is one that holds the picks.
 pub fn backport(
     context: &Context,
-    from: &str,
+    from: Option<&str>,
+    picks: &[String],
     request: &BackportRequest<'_>,
     mode: BackportMode,
 ) -> Result<BackportOutcome> {
@@ -60,11 +59,24 @@ pub fn backport(
     let transaction = (mode != BackportMode::DryRun)
         .then(|| Transaction::begin(&repository, &context.events))
         .transpose()?;
-    let history = log::history(&repository, from)?;
+    let picked =
+        picks.iter().map(|name| log::pick(&repository, name)).collect::<Result<Vec<_>>>()?;
+    let from =
+        &from.map_or_else(|| log::branch_holding(&repository, &picked), |it| Ok(it.into()))?;
+    let (present, picked): (Vec<_>, Vec<_>) =
+        picked.into_iter().partition(|pick| log::is_ancestor(&repository.git, &pick.id, "HEAD"));
+    let log = log::since_merge_base(&repository, from, picked)?;
     let work_tree = BranchFiles(&repository);
     let branch = spec::load(&work_tree, &repository.stack_dir)?;
-    let Backport { report, edits, to_verify, mut reasons, mut warnings } =
+    let history = RefHistory::new(log, &branch.settings.layers, &repository);
+    let Backport { mut report, edits, to_verify, mut reasons, mut warnings } =
         backport::backport(&work_tree, &branch, &history, &context.request(&[], true), request)?;
+    warnings.extend(present.iter().map(|pick| {
+        Diagnostic::warning(format!("{} is in this branch's history already", short_id(&pick.id)))
+    }));
+    for edit in report.left.iter_mut().filter(|left| left.kind == LeftKind::LaterEdit) {
+        edit.command = Some(pick_command(context, from, &edit.revision));
+    }
 
     reasons.extend(dirty_files(&repository, &edits)?);
     if mode == BackportMode::Commit && !edits.is_empty() {
@@ -82,7 +94,9 @@ pub fn backport(
             continue;
         }
         match try_patches(context, recipe, &edits) {
-            Ok(failure) => reasons.extend(failure),
+            Ok(failure) => {
+                reasons.extend(failure.map(|it| with_later_edits(it, &recipe.name, &report)))
+            }
             Err(_) if !reasons.is_empty() => {}
             Err(error) => {
                 return Err(error.context(format!(
@@ -97,11 +111,29 @@ pub fn backport(
     }
     let (written, mut commit) = (transaction.is_some() && !edits.is_empty(), None);
     if let Some(transaction) = transaction.filter(|_| written) {
-        let message = (mode == BackportMode::Commit).then(|| commit_message(from, &report));
+        let message = (mode == BackportMode::Commit)
+            .then(|| commit_message(&repository, from, &history.log.picks, &report));
         commit = transaction.apply(&edits, message.as_deref())?;
     }
     let files = edits.keys().map(|path| repository.relative(path).into()).collect();
     Ok(BackportOutcome { from: from.into(), report, files, unverified, written, commit, warnings })
+}
+
+fn pick_command(context: &Context, from: &str, commit: &str) -> String {
+    let stack = context.options.stack.as_ref();
+    let stack =
+        stack.map_or(String::new(), |dir| format!(" --stack {}", quoted(&dir.to_string_lossy())));
+    format!("gpudist backport{stack} --from {} --pick {}", quoted(from), short_id(commit))
+}
+
+/// A patch that no longer applies is often mended in a commit after the upgrade.
+fn with_later_edits(refusal: Diagnostic, package: &Name, report: &BackportReport) -> Diagnostic {
+    let edits =
+        report.left.iter().filter(|it| it.kind == LeftKind::LaterEdit && *package == *it.name);
+    edits.fold(refusal, |refusal, LeftBehind { revision, changes, .. }| {
+        let (commit, changes) = (short_id(revision), changes.join(", "));
+        refusal.help(format!("a later edit may mend it: --pick {commit} changes {changes}"))
+    })
 }
 
 /// The disk, with files named from the top of the repository.
@@ -187,7 +219,7 @@ fn try_patches(
 ) -> Result<Option<Diagnostic>> {
     fs_err::create_dir_all(&context.cache_dir)?;
     let scratch = tempfile::Builder::new().prefix("backport-").tempdir_in(&context.cache_dir)?;
-    let edited = backport::EditedFiles { files: &DiskFiles, edits };
+    let edited = EditedFiles { files: &DiskFiles, edits };
     let mirror =
         |path: &Path| scratch.path().join("files").join(path.strip_prefix("/").unwrap_or(path));
     let copy = |path: &Path, follow_links: bool| -> Result<()> {
@@ -197,22 +229,14 @@ fn try_patches(
         Ok(files::write(&mirror(path), &content)?)
     };
     let mut recipe = Recipe::clone(recipe);
-    for source in &mut recipe.sources {
-        if let SourceOrigin::Local { path, files } = &mut source.origin {
-            match edited.kind(path, true)? {
-                FileKind::Directory => {
-                    files.iter().try_for_each(|file| copy(&path.join(&file.path), false))?
-                }
-                _ => copy(path, true)?,
+    for (path, files) in recipe.local_paths_mut() {
+        match edited.kind(path, true)? {
+            FileKind::Directory => {
+                files.iter().try_for_each(|it| copy(&path.join(&it.path), false))?
             }
-            *path = mirror(path);
+            _ => copy(path, true)?,
         }
-    }
-    for patch in &mut recipe.patches {
-        if let PatchText::File { path, .. } = &mut patch.text {
-            copy(path, true)?;
-            *path = mirror(path);
-        }
+        *path = mirror(path);
     }
     let src = scratch.path().join("src");
     fs_err::create_dir(&src)?;
@@ -230,19 +254,36 @@ fn try_patches(
     }
 }
 
-fn commit_message(from: &str, report: &BackportReport) -> String {
-    let named =
-        report.steps.iter().filter(|step| step.named).map(|step| match (step.kind, &step.to) {
-            (StepKind::Setting, _) | (_, None) => step.name.clone(),
-            (_, Some(version)) => format!("{} {version}", step.name),
-        });
-    let mut message = format!("Backport {} from {from}\n\n", named.collect::<Vec<_>>().join(", "));
+fn commit_message(
+    repository: &StackRepository,
+    from: &str,
+    picks: &[Commit],
+    report: &BackportReport,
+) -> String {
+    let named = report.steps.iter().filter(|step| step.named && !step.picked);
+    let named = named.map(|step| match (&step.patch, &step.to) {
+        (Some(patch), _) => format!("{}/{patch}", step.name),
+        (None, Some(version)) if step.kind != StepKind::Setting => {
+            format!("{} {version}", step.name)
+        }
+        _ => step.name.clone(),
+    });
+    let subjects: Vec<_> =
+        named.chain(picks.iter().map(|pick| short_id(&pick.id).into())).collect();
+    let mut message = format!("Backport {} from {from}\n\n", subjects.join(", "));
+    for Commit { parent, id, .. } in picks {
+        let subject =
+            repository.git.text(["log", "-1", "--no-show-signature", "--format=%s", id, "--"]);
+        let range = format!("{}..{}", short_id(parent), short_id(id));
+        message += &format!("Picks {range}: {}\n\n", subject.unwrap_or_default());
+    }
     for step in &report.steps {
         let (old, new) =
             (step.from.as_deref().unwrap_or("absent"), step.to.as_deref().unwrap_or("absent"));
-        let change = match &step.patch {
-            Some(patch) => format!("{new} and {patch}"),
-            None => format!("{old} -> {new}"),
+        let change = match (&step.patch, &step.source) {
+            (Some(patch), _) => format!("{new} and {patch}"),
+            (_, Some(source)) => format!("{new} at {source}"),
+            _ => format!("{old} -> {new}"),
         };
         message += &format!("- {}: {change}\n  from {}\n", step.name, step.revision);
         for cause in step.because.iter().filter(|_| !step.named) {

@@ -16,9 +16,8 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    backport::Edits,
     model::{Diagnostic, Events},
-    spec::{FileContent, FileKind, StackFiles},
+    spec::{Edits, FileContent, FileKind, StackFiles},
     sys::{
         child,
         files::{read_json, sync},

@@ -1,12 +1,14 @@
 //! The work tree against another revision: results, metrics and installed files.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use anyhow::Result;
 use serde::Serialize;
 
+use super::scope::StackChange;
 use crate::{
     model::{Better, ByteSize, Name},
+    plan::diff::Diff,
     testing::{
         Suite, TestCase, TestResult, TestVerdict, samples,
         samples::{DEFAULT_TOLERANCE, MetricShift},
@@ -20,6 +22,14 @@ const ENOUGH_ROUNDS: usize = 15;
 #[derive(Serialize)]
 pub struct BaselineComparison {
     pub revision: String,
+    /// What differs between the two stacks.
+    pub diff: Diff,
+    /// The packages whose tests differ.
+    pub changed_tests: BTreeSet<Name>,
+    /// The packages that were built and tested.
+    pub tested: Vec<Name>,
+    /// Those of them that changed, and have no test.
+    pub without_tests: Vec<Name>,
     /// The tests that do not pass on both sides.
     pub tests: Vec<TestChange>,
     pub metrics: Vec<MetricChange>,
@@ -38,6 +48,8 @@ pub struct TestChange {
 pub enum TestTransition {
     /// It fails now, and passed, was skipped or did not exist before.
     NewFailure,
+    /// The package changed, and builds on neither side.
+    StillUnbuilt,
     OldFailure,
     Fixed,
     Added,
@@ -92,8 +104,34 @@ pub struct FileChanges {
 }
 
 impl BaselineComparison {
+    /// Before any test has run.
+    pub(super) fn new(revision: &str, change: StackChange, tested: &[Name]) -> Self {
+        let StackChange { diff, changed_tests, plan, .. } = change;
+        let (without_tests, tests, metrics, files) = Default::default();
+        let (revision, tested) = (revision.into(), tested.to_vec());
+        let mut new =
+            Self { revision, diff, changed_tests, tested, without_tests, tests, metrics, files };
+        let has_no_test =
+            |name: &Name| plan.get(name.as_str()).is_some_and(|it| it.recipe.tests.is_empty());
+        new.without_tests =
+            new.tested.iter().filter(|it| new.changes(it) && has_no_test(it)).cloned().collect();
+        new
+    }
+
+    /// Whether the package's own recipe or tests differ from the baseline's.
+    pub(super) fn changes(&self, package: &Name) -> bool {
+        [&self.diff.changed, &self.diff.added, &self.changed_tests]
+            .iter()
+            .any(|it| it.contains(package))
+    }
+
+    /// The failures that the baseline does not excuse.
+    pub fn failures(&self) -> impl Iterator<Item = &TestChange> {
+        self.tests.iter().filter(|test| test.change < TestTransition::OldFailure)
+    }
+
     pub fn has_regressed(&self) -> bool {
-        self.tests.iter().any(|test| test.change == TestTransition::NewFailure)
+        self.failures().next().is_some()
             || self.metrics.iter().any(|metric| metric.change == MetricShift::Worse)
     }
 }
@@ -102,7 +140,11 @@ pub fn find<'a>(results: &'a [TestResult], package: &Name, name: &str) -> Option
     results.iter().find(|it| it.package == *package && it.name == name)
 }
 
-pub fn test_changes(baseline: &[TestResult], current: &[TestResult]) -> Vec<TestChange> {
+pub fn test_changes(
+    baseline: &[TestResult],
+    current: &[TestResult],
+    is_changed: &dyn Fn(&Name) -> bool,
+) -> Vec<TestChange> {
     let change = |test: &TestResult, change| TestChange {
         package: test.package.clone(),
         name: test.name.clone(),
@@ -114,6 +156,11 @@ pub fn test_changes(baseline: &[TestResult], current: &[TestResult]) -> Vec<Test
         changes.push(change(
             test,
             match (before, test.result) {
+                (Some(TestVerdict::Failed), TestVerdict::Failed)
+                    if test.is_build() && is_changed(&test.package) =>
+                {
+                    TestTransition::StillUnbuilt
+                }
                 // `--require-gpu` is about this machine, so the baseline excuses nothing.
                 (Some(TestVerdict::Failed), TestVerdict::Failed) if !test.lacked_gpu => {
                     TestTransition::OldFailure

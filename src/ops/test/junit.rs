@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::TestReport;
+use super::report::TestReport;
 use crate::testing::{TestResult, TestVerdict, samples::MetricShift};
 
 pub fn write(report: &TestReport, path: &Path) -> Result<()> {

@@ -2,83 +2,97 @@
 
 pub mod baseline;
 pub mod junit;
-mod side;
+mod options;
+mod report;
+mod scope;
+mod tested_stack;
 
-use std::time::Duration;
+use std::path::Path;
 
 use anyhow::{Result, bail};
-use serde::Serialize;
 
 use self::{
     baseline::{BaselineComparison, MetricChange},
-    side::TestedStack,
+    scope::{Skipping, StackChange, sets_for},
+    tested_stack::TestedStack,
 };
+pub use self::{options::TestOptions, report::TestReport, scope::LeftOut};
 use crate::{
-    build::BuildOptions,
     model::{Diagnostic, Name, Refused},
     plan,
-    plan::PlanRequest,
+    plan::{PlanRequest, Planned},
     slurm::GpuTests,
     spec::Stack,
     sys::gpu,
     testing::{GpuAccess, LocalRunner, Suite, TestCase, TestResult, TestVerdict},
-    workspace::{Context, Selection, revision::StackRepository},
+    workspace::{
+        Context, Selection,
+        revision::{Revision, StackRepository},
+    },
 };
 
-pub struct TestOptions<'a> {
-    /// Whether all that the targets need is tested too.
-    pub deps: bool,
-    /// What the names of the tests to run must hold.
-    pub name: Option<&'a str>,
-    pub require_gpu: bool,
-    /// For tests that state none.
-    pub timeout: Duration,
-    pub keep: bool,
-    pub baseline: Option<&'a str>,
-    pub repeats: usize,
-    /// Where it builds on Slurm, GPU tests go there too.
-    pub build: BuildOptions<'a>,
-    /// Gets each of the work tree's results as it comes.
-    pub finished: &'a (dyn Fn(&TestResult) + Sync),
-}
-
-#[derive(Serialize)]
-pub struct TestReport {
-    pub tests: Vec<TestResult>,
-    pub passed: usize,
-    pub failed: usize,
-    pub skipped: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub baseline: Option<BaselineComparison>,
-}
-
-impl TestReport {
-    fn new(mut tests: Vec<TestResult>, baseline: Option<BaselineComparison>) -> Self {
-        tests.sort_by(|a, b| a.package.cmp(&b.package));
-        let count = |verdict| tests.iter().filter(|test| test.result == verdict).count();
-        let [passed, failed, skipped] =
-            [TestVerdict::Passed, TestVerdict::Failed, TestVerdict::Skipped].map(count);
-        Self { tests, passed, failed, skipped, baseline }
-    }
-
-    pub fn succeeded(&self) -> bool {
-        self.baseline.as_ref().map_or(self.failed == 0, |baseline| !baseline.has_regressed())
-    }
-}
-
+/// With a baseline, no `targets` means all that differs from it.
 pub fn test(
     context: &Context,
     targets: &[String],
     options: &TestOptions<'_>,
 ) -> Result<TestReport> {
-    let mut current = TestedStack::new(context.select(targets)?, options.deps);
-    check_name(&current, options.name)?;
+    let Some(name) = options.baseline else {
+        let (current, left_out) = select(context, targets, options)?;
+        check_name(current.planned(), options.name)?;
+        return Ok(TestReport::new(run(context, options, current, None)?.0, left_out, None));
+    };
+    let repository = StackRepository::open(&context.stack_dir()?)?;
+    let revision = repository.revision(name)?;
+    let change = StackChange::since(context, &revision)?;
+    let (mut affected, mut left_out) = (Vec::new(), Vec::new());
+    if targets.is_empty() {
+        let skipping = Skipping::new(context, &change.plan, options.skip)?;
+        change.refuse_new_faults(&skipping)?;
+        check_name(change.plan.packages().iter(), options.name)?;
+        let mut names = change.affected();
+        left_out = skipping.remove_from(&mut names);
+        affected.extend(names.iter().map(Name::to_string));
+        if affected.is_empty() {
+            return Ok(TestReport::new(
+                Vec::new(),
+                left_out,
+                Some(BaselineComparison::new(name, change, &[])),
+            ));
+        }
+    }
+    let (current, more) =
+        select(context, if targets.is_empty() { &affected } else { targets }, options)?;
+    left_out.extend(more);
+    if !targets.is_empty() {
+        check_name(current.planned(), options.name)?;
+    }
     // Both are planned before either is built, so that a refusal comes first.
     let scratch = tempfile::tempdir()?;
-    let earlier = options.baseline.map(|revision| {
-        anyhow::Ok((revision, side_at(context, revision, &current.tested, scratch.path())?))
-    });
-    let earlier = earlier.transpose()?;
+    let earlier = baseline_stack(context, &revision, &current.tested, scratch.path())?;
+    let comparison = BaselineComparison::new(name, change, &current.tested);
+    let (results, comparison) = run(context, options, current, Some((comparison, earlier)))?;
+    Ok(TestReport::new(results, left_out, comparison))
+}
+
+fn select(
+    context: &Context,
+    targets: &[String],
+    options: &TestOptions<'_>,
+) -> Result<(TestedStack, Vec<LeftOut>)> {
+    let mut stack = TestedStack::new(context.select(targets)?, options.deps);
+    let left_out =
+        Skipping::new(context, &stack.selection.plan, options.skip)?.remove_from(&mut stack.tested);
+    Ok((stack, left_out))
+}
+
+/// Builds and tests `current`, and then fills in the comparison with the baseline's stack.
+fn run(
+    context: &Context,
+    options: &TestOptions<'_>,
+    mut current: TestedStack,
+    baseline: Option<(BaselineComparison, Option<TestedStack>)>,
+) -> Result<(Vec<TestResult>, Option<BaselineComparison>)> {
     current.selection.plan.warnings.iter().for_each(|it| context.events.report(it.clone()));
     let cluster = cluster_for(context, &current, options)?;
     current.build(context, options)?;
@@ -97,11 +111,12 @@ pub fn test(
     results.iter().for_each(options.finished);
     results.extend(suite.run(&cases, options.finished));
     let run = TestRun { context, options, suite, current, cases };
-    let compared = earlier.map(|(revision, earlier)| run.compare(revision, earlier, &mut results));
-    Ok(TestReport::new(results, compared.transpose()?))
+    let compared =
+        baseline.map(|(comparison, earlier)| run.compare(comparison, earlier, &mut results));
+    Ok((results, compared.transpose()?))
 }
 
-/// The work tree's side, once its tests have run.
+/// The work tree's stack, once its tests have run.
 struct TestRun<'a> {
     context: &'a Context,
     options: &'a TestOptions<'a>,
@@ -113,11 +128,12 @@ struct TestRun<'a> {
 impl TestRun<'_> {
     fn compare(
         &self,
-        revision: &str,
+        comparison: BaselineComparison,
         mut earlier: Option<TestedStack>,
         results: &mut [TestResult],
     ) -> Result<BaselineComparison> {
         let Self { context, options, suite, current, cases } = self;
+        let revision = &comparison.revision;
         context.events.note(format!("building and testing the baseline, {revision}"));
         if let Some(earlier) = &mut earlier {
             earlier.selection.refresh()?;
@@ -142,12 +158,12 @@ impl TestRun<'_> {
 
         let metrics = self.measure(revision, &own, &mut old_results, results);
         Ok(BaselineComparison {
-            revision: revision.into(),
-            tests: baseline::test_changes(&old_results, results),
+            tests: baseline::test_changes(&old_results, results, &|name| comparison.changes(name)),
             metrics,
             files: earlier.map_or(Ok(Vec::new()), |it| {
                 baseline::file_changes(&it.selection, &current.selection)
             })?,
+            ..comparison
         })
     }
 
@@ -196,8 +212,11 @@ impl TestRun<'_> {
 }
 
 /// A misspelt `--name` would run nothing, and succeed.
-fn check_name(side: &TestedStack, wanted: Option<&str>) -> Result<(), Refused> {
-    let names = || side.recipes().flat_map(|recipe| &recipe.tests).map(|test| test.name.as_str());
+fn check_name<'a>(
+    packages: impl Iterator<Item = &'a Planned> + Clone,
+    wanted: Option<&str>,
+) -> Result<(), Refused> {
+    let names = || packages.clone().flat_map(|it| &it.recipe.tests).map(|test| test.name.as_str());
     match wanted {
         Some(wanted) if !names().any(|name| name.contains(wanted)) => {
             let problem = Diagnostic::error(format!("no test's name holds {wanted:?}"));
@@ -209,10 +228,10 @@ fn check_name(side: &TestedStack, wanted: Option<&str>) -> Result<(), Refused> {
 
 fn cluster_for(
     context: &Context,
-    side: &TestedStack,
+    stack: &TestedStack,
     options: &TestOptions,
 ) -> Result<Option<GpuTests>> {
-    let mut tests = side.recipes().flat_map(|recipe| &recipe.tests);
+    let mut tests = stack.recipes().flat_map(|recipe| &recipe.tests);
     let is_wanted = |name: &str| options.name.is_none_or(|part| name.contains(part));
     let is_needed = options.build.on_slurm && tests.any(|test| test.gpu && is_wanted(&test.name));
     let (dir, settings) = (context.cache_dir.join("slurm"), &context.site.slurm);
@@ -233,35 +252,29 @@ fn gpu_for<'a>(
 }
 
 /// Those of `tested` that `revision` has, with its stack written out under `dir`.
-fn side_at(
+fn baseline_stack(
     context: &Context,
-    revision: &str,
+    revision: &Revision<'_>,
     tested: &[Name],
-    dir: &std::path::Path,
+    dir: &Path,
 ) -> Result<Option<TestedStack>> {
-    let repository = StackRepository::open(context.stack()?.dir())?;
-    let found = repository.revision(revision)?;
     let plan = |stack: &Stack| {
         let names = tested.iter().filter(|name| stack.spec(name.as_str()).is_some());
         let targets: Vec<_> = names.map(Name::to_string).collect();
-        let sets: Vec<_> =
-            context.options.sets.iter().filter(|set| has_option(stack, set)).cloned().collect();
+        let sets = sets_for(context, stack);
         let request = PlanRequest { sets: &sets, ..context.request(&targets, false) };
         (!targets.is_empty()).then(|| plan::plan(stack, &request)).transpose()
     };
     // Planned from git first, so that an error names the revision, and no temporary file.
-    if let Some(Err(Refused(mut problems))) = found.stack()?.as_ref().map(plan) {
-        problems.push(Diagnostic::error(format!("the baseline {revision} cannot be built")));
-        bail!(Refused(problems));
+    match revision.stack()?.as_ref().map(plan) {
+        None | Some(Ok(None)) => return Ok(None),
+        Some(Ok(Some(_))) => {}
+        Some(Err(Refused(mut problems))) => {
+            problems
+                .push(Diagnostic::error(format!("the baseline {} cannot be built", revision.name)));
+            bail!(Refused(problems));
+        }
     }
-    let Some(plan) = plan(&found.extract(dir)?)? else { return Ok(None) };
+    let Some(plan) = plan(&revision.extract(dir)?)? else { return Ok(None) };
     Ok(Some(TestedStack::new(Selection::new(plan, context.root()?)?, false)))
-}
-
-/// Whether the stack has the option that `PACKAGE.OPTION=VALUE` sets.
-fn has_option(stack: &Stack, set: &str) -> bool {
-    let named = set.split_once('=').and_then(|(key, _)| key.rsplit_once('.'));
-    named.is_some_and(|(package, option)| {
-        stack.spec(package).is_some_and(|spec| spec.written.options.contains_key(option))
-    })
 }

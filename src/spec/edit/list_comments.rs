@@ -2,6 +2,8 @@
 
 use toml_edit::{Array, RawString, Value};
 
+use crate::spec::meaning;
+
 /// Gives `new` the comments of `old` that it lacks, each beside the item that it was about.
 pub(super) fn carry(old: &Array, new: &mut Array) {
     let (mut gaps, written) = (gaps_of(new), new.to_string());
@@ -38,6 +40,35 @@ pub(super) fn carry(old: &Array, new: &mut Array) {
     }
 }
 
+/// A list laid out like `model`, of these items of other lists, each with its comments.
+pub fn compose_list(model: &Array, items: &[(&Array, usize)]) -> Array {
+    let model_gaps = gaps_of(model);
+    let indent = model_gaps[0].rsplit_once('\n').filter(|_| !model.is_empty());
+    let indent = indent.map_or("  ", |(_, indent)| indent);
+    let beside = |gap: &str| match gap.split('\n').next().filter(|line| line.contains('#')) {
+        Some(comment) => format!("{comment}\n"),
+        None => "\n".into(),
+    };
+    let above = |gap: &str| -> String {
+        let comments = gap.split('\n').skip(1).map(str::trim).filter(|line| !line.is_empty());
+        comments.map(|comment| format!("{indent}{comment}\n")).collect()
+    };
+    let mut list = Array::new();
+    let mut next_gap = beside(&model_gaps[0]);
+    for &(from, index) in items {
+        let (gaps, Some(item)) = (gaps_of(from), from.get(index)) else { continue };
+        let gap = format!("{next_gap}{}{indent}", above(&gaps[index]));
+        list.push_formatted(item.clone().decorated(gap, ""));
+        next_gap = beside(&gaps[index + 1]);
+    }
+    list.set_trailing(next_gap + &above(&model_gaps[model.len()]));
+    list.set_trailing_comma(true);
+    if !model_gaps.concat().contains('\n') && !gaps_of(&list).concat().contains('#') {
+        list.fmt();
+    }
+    list
+}
+
 /// The text before each item, and then that before the closing bracket.
 fn gaps_of(list: &Array) -> Vec<String> {
     let text = |raw: Option<&RawString>| raw.and_then(RawString::as_str).unwrap_or("").to_owned();
@@ -47,7 +78,7 @@ fn gaps_of(list: &Array) -> Vec<String> {
 }
 
 fn is_same(a: &Value, b: &Value) -> bool {
-    let [a, b] = [a, b].map(|value| super::meaning::of(&value.clone().into(), "entry"));
+    let [a, b] = [a, b].map(|value| meaning::of(&value.clone().into(), "entry"));
     a == b
 }
 
@@ -66,6 +97,18 @@ mod tests {
         let mut new = list("[\n  0,\n  1,\n  2,\n  3,\n]");
         carry(&list("[\n  # above\n  1,\n  2 # beside\n]"), &mut new);
         assert_eq!(new.to_string(), "[\n  0,\n  # above\n  1,\n  2, # beside\n  3,\n]");
+    }
+
+    #[test]
+    fn a_composed_list_has_only_the_comments_of_its_items() {
+        let ours = list("[\n    1, # one\n]");
+        let theirs = list("[\n  1,\n  2, # two\n  # above\n  3, # three\n]");
+        assert_eq!(
+            compose_list(&ours, &[(&ours, 0), (&theirs, 2)]).to_string(),
+            "[\n    1, # one\n    # above\n    3, # three\n]"
+        );
+        let plain = list("[1]");
+        assert_eq!(compose_list(&plain, &[(&plain, 0), (&theirs, 0)]).to_string(), "[1, 1]");
     }
 
     const LIST: &str = r"\[(( #[a-z]{5})?\n( #[a-z]{5}\n)? [0-3],){0,3}( [4-5])?( #[a-z]{5}\n)?\]";

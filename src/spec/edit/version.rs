@@ -11,7 +11,7 @@ pub struct SourceEdit {
 }
 
 pub fn set_version(text: &str, version: &str, edits: &[SourceEdit]) -> Result<String, TomlError> {
-    super::edit(text, |document| {
+    super::text::edit(text, |document| {
         let written = document.get_mut("package").and_then(|package| package.get_mut("version"));
         if let Some(written) = written.and_then(Item::as_value_mut) {
             replace(written, version);

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::*;
 
-fn chain() -> World {
+pub(super) fn chain() -> World {
     let w = repository();
     package(&w, "cmake", "3.25.2", "");
     package(&w, "geant4", "11.1.2", "\n[build-dependencies]\ncmake = \"*\"\n");
@@ -89,9 +89,53 @@ fn a_faulty_past_warns_and_a_faulty_present_is_refused() {
 #[test]
 fn markdown_keeps_a_script_as_text() {
     let w = &chain();
-    w.script("zlib", &[], "echo `a` | tee <b>");
-    let ran = w.run("diff HEAD --markdown").ok().prints("| `zlib` | `1.3` | `1.0` | changed |");
-    ran.prints("echo &#96;a&#96; &#124; tee &#60;b&#62;").omits("<b>");
+    w.script("zlib", &[], "echo `a` | tee <b>\ncat <<E\n```\n@everyone\nE");
+    w.append("specs/cmake.toml", "description = '`a` | <b>'\n");
+    w.run("diff HEAD --markdown").ok().stdout_is(snapbox::str![[r#"
+## Changes from `HEAD` to the work tree
+
+| Package | From | To | Change |
+|---|---|---|---|
+| `cmake` | `3.25.2` | `3.25.2` | edited, in no hash |
+| `zlib` | `1.3` | `1.0` | changed |
+
+<details><summary>Field by field</summary>
+
+| Package | Field | Old | New |
+|---|---|---|---|
+| `cmake` | `package.description` |  | <code>&#96;a&#96; &#124; &#60;b&#62;</code> |
+| `zlib` | `build.env.CFLAGS` |  |  |
+| `zlib` | `build.env.CUDAFLAGS` |  |  |
+| `zlib` | `build.env.CXXFLAGS` |  |  |
+| `zlib` | `build.env.LDFLAGS` |  |  |
+| `zlib` | `build.system` |  | `script` |
+| `zlib` | `compiler` |  | `host` |
+| `zlib` | `host.c++` |  | `sha256:[HASH]` |
+| `zlib` | `host.cc` |  | `sha256:[HASH]` |
+
+`build.script` of `zlib`:
+
+````diff
++ echo `a` | tee <b>
++ cat <<E
++ ```
++ @everyone
++ E
+````
+
+</details>
+
+<details><summary>What rebuilds</summary>
+
+| Package | Why |
+|---|---|
+| `zlib` | changed |
+
+</details>
+
+1 package to rebuild
+
+"#]]);
 }
 
 #[test]
@@ -106,29 +150,39 @@ fn a_rebuild_is_estimated_once_there_is_history() {
 }
 
 #[test]
-fn the_table_shows_which_branches_lack_a_version_or_a_patch() {
-    let w = &chain();
-    w.append("specs/geant4.toml", &patch(w, "geant4", "fix.patch", "old", "new"));
-    package(w, "new", "1", "");
+fn of_a_script_or_a_long_list_only_what_changed_is_shown() {
+    let w = &repository();
+    let lines: Vec<_> = (1..=40).map(|number| format!("echo 'step {number}'")).collect();
+    let args: String = (1..=40).map(|number| format!("OPTION_{number}=1 ")).collect();
+    package(w, "a", "1", &script(&Vec::from_iter(lines.iter().map(String::as_str))));
+    package(w, "b", "1", &make(&args));
     commit(w);
-    w.sh("git branch release-2");
-    package(w, "geant4", "11.2.2", "");
-    commit(w);
-    assert_eq!(
-        w.run("branches").ok().stdout,
-        "\
-package      master  release   release-2
-geant4       11.2.2  11.1.2 *  11.1.2 *
-  fix.patch  -       LACKS     has
-new          1       -         1
+    w.replace("specs/a.toml", "step 2'", "step two'");
+    w.replace("specs/a.toml", "echo 'step 30'\n", "");
+    w.replace("specs/b.toml", "OPTION_20=1", "OPTION_20=0");
+    w.run("diff HEAD").ok().stdout_is(snapbox::str![[r#"
+a 1: changed
+  build.script:
+      echo 'step 1'
+    - echo 'step 2'
+    + echo 'step two'
+      echo 'step 3'
+      echo 'step 4'
+    …
+      echo 'step 28'
+      echo 'step 29'
+    - echo 'step 30'
+      echo 'step 31'
+      echo 'step 32'
 
-* older than on another branch; - absent, or not needed
-"
-    );
-    let json = w.run("branches release release-2 --package geant4 --json").ok().json();
-    assert_eq!(
-        json["packages"][0]["patches"],
-        json!([{ "name": "fix.patch", "states": ["lacks", "has"] }])
-    );
-    w.run("branches --package geant").refused().says("did you mean `geant4`?");
+b 1: changed
+  build.build: … OPTION_18=1 OPTION_19=1 OPTION_20=1 OPTION_21=1 OPTION_22=1 … -> … OPTION_18=1 OPTION_19=1 OPTION_20=0 OPTION_21=1 OPTION_22=1 …
+  build.install: … OPTION_18=1 OPTION_19=1 OPTION_20=1 OPTION_21=1 OPTION_22=1 … -> … OPTION_18=1 OPTION_19=1 OPTION_20=0 OPTION_21=1 OPTION_22=1 …
+
+a  changed
+b  changed
+
+2 packages to rebuild
+
+"#]]);
 }

@@ -1,7 +1,11 @@
 //! `backport`, `diff` and `branches`, on real git histories.
 
+mod branches;
 mod cases;
 mod diff;
+mod kinds;
+mod pick_properties;
+mod picks;
 mod properties;
 mod pull_request_9051;
 mod refusals;
@@ -43,6 +47,29 @@ fn patch(world: &World, name: &str, file: &str, old: &str, new: &str) -> String 
     let text = format!("--- a/main.c\n+++ b/main.c\n@@ -1 +1 @@\n-{old}\n+{new}\n");
     world.write(format!("patches/{name}/{file}"), text);
     format!("\n[[patch]]\nfile = \"{file}\"\n")
+}
+
+/// A source at the commit whose id is `digit` 40 times.
+fn fork(digit: char) -> String {
+    let commit = digit.to_string().repeat(40);
+    format!("\n[[source]]\ngit = \"https://example.org/fork.git\"\ncommit = \"{commit}\"\n")
+}
+
+/// A build whose script has these lines.
+fn script(lines: &[&str]) -> String {
+    format!("\n[build]\nsystem = \"script\"\nscript = '''\n{}\n'''\n", lines.join("\n"))
+}
+
+/// A build with these `args`, each a word.
+fn make(args: &str) -> String {
+    format!("\n[build]\nsystem = \"make\"\nargs = {:?}\n", Vec::from_iter(args.split_whitespace()))
+}
+
+/// Holds a table or a refusal to a snapshot, in which `[COMMIT]` stands for each short id.
+#[track_caller]
+fn assert_shown(output: &str, expected: impl snapbox::IntoData) {
+    let commit = regex_lite::Regex::new(r"\b[0-9a-f]{10}\b").unwrap();
+    crate::support::assert_snapshot(&commit.replace_all(output, "[COMMIT]"), expected);
 }
 
 fn commit(world: &World) -> String {

@@ -147,7 +147,12 @@ proptest! {
                 let version: usize = step["to"].as_str().unwrap().parse().unwrap();
                 match step["patch"].as_str() {
                     Some(patch) => state[index].patches.push(patch.trim_end_matches(".patch").parse().unwrap()),
-                    None => state[index] = states.iter().rfind(|it| it[index].version == version).unwrap()[index].clone(),
+                    None => {
+                        // A patch step of the same package may be listed before or after this one.
+                        let arrived = &states.iter().find(|it| it[index].version == version).unwrap()[index];
+                        let patches = [&state[index].patches[..], &arrived.patches].concat();
+                        state[index] = Package { patches, ..arrived.clone() };
+                    }
                 }
             }
             state

@@ -1,13 +1,17 @@
 //! One stack's packages under test, and their tests as cases.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use anyhow::Result;
 
-use super::TestOptions;
+use super::options::TestOptions;
 use crate::{
     build,
-    model::{Name, Recipe, Test, Variable},
+    model::{Diagnostic, Name, Recipe, Test, Variable},
+    plan::Planned,
     store::environment::Environment,
     testing::{TestCase, TestResult},
     workspace::{Context, Selection},
@@ -16,8 +20,9 @@ use crate::{
 pub struct TestedStack {
     pub selection: Selection,
     pub tested: Vec<Name>,
-    /// What this run could not build, even if an earlier result is installed.
-    failed: BTreeSet<Name>,
+    /// What this run could not build, even if an earlier result is installed. A package that was
+    /// not tried, for lack of another, has no error.
+    failed: BTreeMap<Name, Option<Diagnostic>>,
 }
 
 impl TestedStack {
@@ -25,16 +30,20 @@ impl TestedStack {
         let plan = &selection.plan;
         let names = plan.packages().iter().map(|package| &package.recipe.name);
         let tested = names.filter(|name| with_dependencies || plan.targets.contains(name));
-        Self { tested: tested.cloned().collect(), selection, failed: BTreeSet::new() }
+        Self { tested: tested.cloned().collect(), selection, failed: BTreeMap::new() }
+    }
+
+    pub fn planned(&self) -> impl Iterator<Item = &Planned> + Clone {
+        self.tested.iter().filter_map(|name| self.selection.plan.get(name.as_str()))
     }
 
     pub fn recipes(&self) -> impl Iterator<Item = &Recipe> {
-        self.tested.iter().filter_map(|name| Some(&*self.selection.plan.get(name.as_str())?.recipe))
+        self.planned().map(|package| &*package.recipe)
     }
 
     /// Builds the tested packages, and the build tools that their tests may use.
     pub fn build(&mut self, context: &Context, options: &TestOptions<'_>) -> Result<()> {
-        if context.options.release.is_some() {
+        if context.options.release.is_some() || self.tested.is_empty() {
             return Ok(());
         }
         let with_tests = self.recipes().filter(|recipe| !recipe.tests.is_empty());
@@ -44,17 +53,37 @@ impl TestedStack {
         let options = build::BuildOptions { keep_going: true, ..options.build };
         let report = build::build_selection(context, &mut self.selection, options)?;
         let failed = report.packages.into_iter().filter(|package| package.tree.is_none());
-        self.failed = failed.map(|package| package.name).collect();
+        self.failed = failed.map(|package| (package.name, package.error)).collect();
         Ok(())
     }
 
     fn is_built(&self, name: &Name) -> bool {
-        self.selection.installed(name.as_str()).is_some() && !self.failed.contains(name)
+        self.selection.installed(name.as_str()).is_some() && !self.failed.contains_key(name)
     }
 
-    /// A failure for each tested package that is not built.
+    /// A failure for each tested package that is not built. Each error is in the output of one: the
+    /// package that had it, or if that is not tested, the first that needs it.
     pub fn unbuilt(&self) -> Vec<TestResult> {
-        self.tested.iter().filter(|name| !self.is_built(name)).map(TestResult::unbuilt).collect()
+        let mut shown: BTreeSet<_> = self.tested.iter().collect();
+        let mut results = Vec::new();
+        for name in self.tested.iter().filter(|name| !self.is_built(name)) {
+            let mut result = TestResult::unbuilt(name);
+            for Planned { recipe, .. } in self.selection.plan.build_closure([name]) {
+                let Some(Some(error)) = self.failed.get(&recipe.name) else { continue };
+                if recipe.name != *name {
+                    result.reason = Some(format!("it needs {}, which was not built", recipe.name));
+                }
+                if recipe.name == *name || shown.insert(&recipe.name) {
+                    result.output += &format!("{}\n", error.message);
+                    result.output.extend(error.notes.iter().map(|(kind, text)| {
+                        let space = if text.starts_with('\n') { "" } else { " " };
+                        format!("{kind}:{space}{}\n", text.trim_end())
+                    }));
+                }
+            }
+            results.push(result);
+        }
+        results
     }
 
     pub fn cases(&self, options: &TestOptions<'_>) -> Vec<TestCase> {

@@ -8,10 +8,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{
-    model::ContentDigest,
-    spec::{FileContent, FileKind, StackFiles},
-};
+use super::files::{FileContent, FileKind, StackFiles};
+use crate::model::ContentDigest;
 
 /// `None` deletes the file.
 pub type Edits = BTreeMap<PathBuf, Option<FileContent>>;
