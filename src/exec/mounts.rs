@@ -1,9 +1,6 @@
 //! Puts a build's inputs in its reach: by mounts in a sandbox, and by links and copies without one.
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use fs_err::os::unix::fs::symlink;
@@ -42,9 +39,10 @@ pub fn of(build: &PackageBuild<'_>) -> Result<Vec<Mount>> {
     for input in &build.task.action.inputs {
         let dir = match &input.site {
             Some(site) => {
-                // Its own files may name it by its real path.
+                // Its own files may name its real path, and a link of the host may lead there.
                 let real = fs_err::canonicalize(&site.path)?;
-                let places = BTreeSet::from([real.clone(), PathBuf::from(&site.path)]);
+                let mut places = vec![real.clone(), PathBuf::from(&site.path)];
+                places.dedup();
                 host.extend(
                     places.into_iter().map(|at| Mount::ReadOnly { from: real.clone(), at }),
                 );

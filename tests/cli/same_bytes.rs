@@ -27,6 +27,18 @@ fn lto_and_coverage_objects_are_the_same_every_time() {
     world.run("verify --rebuild objects").ok();
 }
 
+/// With no external symbol, nvcc's front end names the module by its own pid and the source's mtime.
+#[test]
+fn a_cuda_file_is_the_same_at_any_parallelism_with_the_cache_and_without() {
+    let world = World::on_shipped_stack();
+    let source = "namespace { __global__ void k(float* x) { *x *= 2; } void go(float* x) { k<<<1, 1>>>(x); } }\n\
+                  extern int enrol(void (*)(float*)); static int enrolled = enrol(go);";
+    let script = format!("echo '{source}' > k.cu; nvcc $CUDAFLAGS -c k.cu -o $PREFIX/k.o");
+    world.script("k", &["cuda"], &script);
+    world.build("k --archs 80,90 --jobs 1");
+    world.run("verify --rebuild k --archs 80,90 --jobs 8").ok();
+}
+
 #[test]
 fn cmake_finds_the_tools_for_interprocedural_optimisation() {
     let world = World::with_cmake();

@@ -102,6 +102,19 @@ fn it_is_never_published_and_install_says_when_it_differs_or_is_absent() {
 }
 
 #[test]
+fn its_path_may_be_a_link_and_hold_a_space() {
+    let world = with_mpi(World::new());
+    world.sh("mkdir 'site é'; ln -s ../vendor/mpi 'site é/mpi'");
+    site_spec(&world, world.path("site é/mpi").to_str().unwrap());
+    let script = r#"cd $PREFIX; mkdir lib; ln -s "$MPI_ROOT/bin/mpicc" wrapper; ./wrapper
+        echo "Libs: -L$MPI_ROOT/lib -L{{mpi.prefix}}/lib" > lib/app.pc"#;
+    world.script("app", &["mpi"], script);
+    world.build("app");
+    world.run("verify app").ok();
+    world.run("export cmake app").ok().prints("site é/mpi/lib");
+}
+
+#[test]
 fn a_bad_path_is_refused_at_its_place() {
     let world = World::new();
     for path in ["vendor", "/opt/../usr", "/usr/", "/proc/self", "/opt/a:b"] {

@@ -111,7 +111,7 @@ impl PathAudit<'_> {
                 let rest = &line[start..];
                 let path =
                     rest.split(|c: char| c.is_whitespace() || "\"';:,()<>\\".contains(c)).next();
-                let path = path.unwrap_or(rest);
+                let path = self.closure.site_dir_at_start(rest, path.unwrap_or(rest));
                 let is_allowed = |tree: &PathBuf| rest.starts_with(&*tree.to_string_lossy());
                 let is_ours = Path::new(path).starts_with(placeholder::BASE);
                 if (is_ours || !hints_only && is_of_host(path))

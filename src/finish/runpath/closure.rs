@@ -100,6 +100,13 @@ impl<'a> LibraryClosure<'a> {
         })
     }
 
+    /// `word`, the first of `text`; or a site package's directory with a space, if `text` starts so.
+    pub fn site_dir_at_start<'t>(&self, text: &'t str, word: &'t str) -> &'t str {
+        let dirs = self.sites().iter().filter_map(|(_, dir)| dir.to_str());
+        let longer = dirs.filter(|dir| dir.len() > word.len()).find(|dir| text.starts_with(dir));
+        longer.map_or(word, |dir| &text[..dir.len()])
+    }
+
     /// Each site package's directory, by its given path and by its real one.
     fn sites(&self) -> &[(&'a Name, PathBuf)] {
         self.sites.get_or_init(|| {

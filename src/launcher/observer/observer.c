@@ -301,7 +301,7 @@ static void renamed(int old_directory, long old, int new_directory, long new, bo
 
 static char executable[PATH_MAX];
 static unsigned long long objects_logged;
-static bool has_constant_pid;
+static bool is_nvcc_stage;
 
 static void log_library_directories(const char *list, const char *object) {
   char path[2 * PATH_MAX];
@@ -367,7 +367,7 @@ __attribute__((constructor)) static void start(int count, char **arguments) {
   int error = errno;
   REAL(syscall)(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", executable, PATH_MAX - 1);
   const char *name = *executable ? strrchr(executable, '/') + 1 : "";
-  has_constant_pid = !strncmp(name, "nvcc", 4) || !strcmp(name, "cudafe++") || !strcmp(name, "cicc");
+  is_nvcc_stage = !strncmp(name, "nvcc", 4) || !strcmp(name, "cudafe++") || !strcmp(name, "cicc");
   is_shim = count > 1 && !strcmp(arguments[1], "__shim");
   if (has_log()) {
     const char *given = (const char *)getauxval(AT_EXECFN);
@@ -434,10 +434,24 @@ AFTER(__openat64_2, opened(a, b, c, result))
 AFTER_AND_64(fopen, opened_stream(a, b, result))
 AFTER_AND_64(freopen, opened_stream(a, b, result))
 
-AFTER_AND_64(stat, looked(AT_FDCWD, a, 0, ok))
+// nvcc's stages write their source's mtime into objects, and a generated source has a new one in
+// each build. They are told the mtime of unpacked sources.
+#define STAT(name, path, buffer)                                                  \
+  EXPORT(long, name, SIX_WORDS) {                                                 \
+    long result = REAL(name)(a, b, c, d, e, f);                                   \
+    bool ok = (int)result >= 0;                                                   \
+    LOG(looked(AT_FDCWD, path, 0, ok));                                           \
+    if (ok && is_nvcc_stage) ((struct stat *)buffer)->st_mtim = SOURCE_TIME;      \
+    return result;                                                                \
+  }
+static const struct timespec SOURCE_TIME = {.tv_sec = 946684800};  // EPOCH in src/model/mod.rs
+
+STAT(stat, a, b)
+STAT(stat64, a, b)
+STAT(__xstat, b, c)
+STAT(__xstat64, b, c)
 AFTER_AND_64(lstat, looked(AT_FDCWD, a, AT_SYMLINK_NOFOLLOW, ok))
 AFTER_AND_64(fstatat, looked(a, b, d, ok))
-AFTER_AND_64(__xstat, looked(AT_FDCWD, b, 0, ok))
 AFTER_AND_64(__lxstat, looked(AT_FDCWD, b, AT_SYMLINK_NOFOLLOW, ok))
 AFTER_AND_64(__fxstatat, looked(b, c, e, ok))
 AFTER(statx, looked(a, b, c, ok))
@@ -521,7 +535,7 @@ EXPORT(long, syscall, (long number, long a, long b, long c, long d, long e, long
 }
 
 // nvcc and its stages write their pids into objects. No process has this one, should they signal it.
-EXPORT(int, getpid, (void)) { return has_constant_pid ? 0x500000 : REAL(getpid)(0); }
+EXPORT(int, getpid, (void)) { return is_nvcc_stage ? 0x500000 : REAL(getpid)(0); }
 
 // ---- Starting programs. Each EXEC needs its STARTED, or else that program ran unobserved. ----
 
