@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::{executor::Executor, needs::BinarySource};
+use super::{executor::Executor, host_files, needs::BinarySource};
 use crate::{
     exec::Task,
     model::{
@@ -33,6 +33,8 @@ pub(super) struct PackageJob<'a> {
     pub dependencies: BTreeMap<Name, PackageHash>,
     /// Of the packages that its files may name.
     pub prefixes: BTreeMap<Name, PathBuf>,
+    /// Whether a dependency may be replaced when the host changes.
+    pub follows_host: bool,
     /// What has its hash now: an earlier `dev` result, or one whose marks will not do.
     pub present: Option<Installed>,
 }
@@ -66,7 +68,16 @@ impl PackageJob<'_> {
         compiles: &mut CompileCounts,
         steps_done: &dyn Fn(),
     ) -> Result<(Installed, PackageOutcome)> {
-        let Self { package, platform, method, marks, dependencies, prefixes, present } = self;
+        let Self {
+            package,
+            platform,
+            method,
+            marks,
+            dependencies,
+            prefixes,
+            follows_host,
+            present,
+        } = self;
         let record = |tree, action| Record {
             format: Record::FORMAT,
             hash: package.hash,
@@ -89,6 +100,9 @@ impl PackageJob<'_> {
                 let tree = made.tree?;
                 // No key covers a work tree's files.
                 if task.work_tree.is_none() {
+                    if follows_host || !made.host_files.0.is_empty() {
+                        host_files::save(writer.root(), key, tree, made.host_files)?;
+                    }
                     writer.remember(marked(key, &marks), tree)?;
                 }
                 (record(tree, key), PackageOutcome::Built)

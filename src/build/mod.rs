@@ -6,6 +6,7 @@
 
 pub mod caches;
 mod executor;
+pub mod host_files;
 mod job;
 pub mod needs;
 mod options;
@@ -22,6 +23,7 @@ use anyhow::Result;
 
 use self::{
     executor::{Executor, LocalExecutor},
+    host_files::OutdatedBy,
     needs::{PackageState, ReusePolicy},
     planner::JobPlanner,
     walker::Walker,
@@ -68,7 +70,7 @@ pub fn build_selection(
         states.iter().flatten().all(|state| *state == PackageState::Installed)
     };
 
-    let states = needs::states(selection, &policy)?;
+    let states = needs::states(selection, &policy, &host_files::outdated(selection)?)?;
     needs::check_ahead(selection, &states, &context.machine)?;
     sources::check(context, selection, &states)?;
     // A root that holds everything may be read-only, as an installed release often is.
@@ -77,7 +79,17 @@ pub fn build_selection(
     }
     let writer = selection.root.lock(&context.events)?;
     selection.refresh()?;
-    let states = needs::states_after_downloads(selection, &policy, &writer)?;
+    let outdated = host_files::outdated(selection)?;
+    let states = needs::states_after_downloads(selection, &policy, &outdated, &writer)?;
+    let needed = selection.plan.packages().iter().zip(&states).filter(|(_, state)| state.is_some());
+    let outdated: Vec<_> =
+        needed.filter_map(|(it, _)| Some((it, outdated.get(&it.recipe.name)?))).collect();
+    host_files::check_replaceable(selection, &outdated)?;
+    for (package, cause) in outdated {
+        if let OutdatedBy::HostFile(_) = cause {
+            context.events.note(format!("{} is out of date: {cause}", package.recipe.name));
+        }
+    }
     let report = if is_done(&states) {
         BuildReport::nothing_to_do(selection, &states)
     } else {

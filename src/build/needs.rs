@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde::Serialize;
 
+use super::host_files::OutdatedBy;
 use crate::{
     exec::host_tools,
     model::{Diagnostic, Host, Mark, Name, Platform, Record, Refused, Severity, UnmetNeed},
@@ -39,11 +40,16 @@ pub struct ReusePolicy<'a> {
 }
 
 /// In the plan's order. `None` is for what is absent, and was needed only to build what is present.
-pub fn states(selection: &Selection, policy: &ReusePolicy) -> Result<Vec<Option<PackageState>>> {
+pub fn states(
+    selection: &Selection,
+    policy: &ReusePolicy,
+    outdated: &BTreeMap<Name, OutdatedBy>,
+) -> Result<Vec<Option<PackageState>>> {
     let plan = &selection.plan;
+    let must_be_built =
+        |name: &Name| selection.on_dev.contains(name) || outdated.contains_key(name);
     let is_settled = |name: &Name| {
-        let installed =
-            selection.installed(name.as_str()).filter(|_| !selection.on_dev.contains(name));
+        let installed = selection.installed(name.as_str()).filter(|_| !must_be_built(name));
         installed.is_some_and(|installed| {
             selection.signed.contains_key(name)
                 || installed.marks.iter().all(|&mark| (policy.tolerates)(mark))
@@ -60,7 +66,7 @@ pub fn states(selection: &Selection, policy: &ReusePolicy) -> Result<Vec<Option<
             continue;
         };
         let package = &plan.packages()[position];
-        let binaries = policy.binaries.filter(|_| !selection.on_dev.contains(name));
+        let binaries = policy.binaries.filter(|_| !must_be_built(name));
         pending.extend(&package.recipe.dependencies);
         states[position] = Some(if is_settled(name) {
             PackageState::Installed
@@ -83,10 +89,11 @@ pub fn states(selection: &Selection, policy: &ReusePolicy) -> Result<Vec<Option<
 pub fn states_after_downloads(
     selection: &Selection,
     policy: &ReusePolicy,
+    outdated: &BTreeMap<Name, OutdatedBy>,
     writer: &RootWriter,
 ) -> Result<Vec<Option<PackageState>>> {
     loop {
-        let states = states(selection, policy)?;
+        let states = states(selection, policy, outdated)?;
         let packages = selection.plan.packages().iter().zip(&states);
         let downloads = packages.filter(|(_, state)| **state == Some(PackageState::Download));
         let downloads: Vec<_> = downloads.map(|(package, _)| package).collect();

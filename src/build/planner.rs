@@ -5,6 +5,7 @@ use std::{cell::OnceCell, collections::BTreeSet};
 use anyhow::Result;
 
 use super::{
+    host_files,
     job::{Method, PackageJob, earlier_result},
     options::BuildOptions,
     setup::compile_cache,
@@ -72,6 +73,7 @@ impl<'a> JobPlanner<'a> {
                 .into_iter()
                 .map(|needed| (needed.recipe.name.clone(), selection.prefix(needed)))
                 .collect(),
+            follows_host: recipe.all_dependencies().any(|it| host_files::is_listed(selection, it)),
             present: selection.installed(recipe.name.as_str()).cloned(),
         })
     }
@@ -91,6 +93,7 @@ impl<'a> JobPlanner<'a> {
         if_built.extend(work_tree.as_ref().map(|_| Mark::Dev));
         if work_tree.is_none() {
             if let Some((tree, is_clean)) = earlier_result(root, key, &if_built)
+                && host_files::first_change(root, key, tree)?.is_none()
                 && passes_audit(root, tree, &action)?
             {
                 if !is_clean {
@@ -102,6 +105,7 @@ impl<'a> JobPlanner<'a> {
                 && let Some(before) = PreviousBuilds::new(selection)?.of(&recipe.name)?
                 && recipe.changes_since(&before.recipe).is_empty()
                 && root.is_pristine(before.tree)
+                && host_files::first_change(root, before.action, before.tree)?.is_none()
             {
                 marks.extend(before.marks.into_iter().chain([Mark::Kept]));
                 return Ok(Method::Reuse(before.tree, before.action));

@@ -72,18 +72,18 @@ impl<'a> PackageBuilder<'a> {
         server: Option<&GrantServer>,
         steps_done: &dyn Fn(),
     ) -> BuiltTree {
-        let mut compiles = CompileCounts::default();
+        let (mut compiles, mut host_files) = (CompileCounts::default(), Default::default());
         let tree = PackageBuild::new(&self.shared, task).and_then(|mut build| {
             if let Some(server) = server {
                 build.layout.queue = server.queue(&build.recipe.name);
             }
-            pipeline::make(&build, server, &mut compiles, steps_done)
+            pipeline::make(&build, server, &mut compiles, &mut host_files, steps_done)
         });
         if let Some(server) = server {
             let name = &task.action.recipe.name;
             server.note_result(name, tree.is_ok(), compiles.run, compiles.cached);
         }
-        BuiltTree { tree, compiles }
+        BuiltTree { tree, compiles, host_files }
     }
 
     /// Whether the task's build directory is still there.

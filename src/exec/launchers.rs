@@ -8,7 +8,8 @@ use super::{build::PackageBuild, diagnose::STEP_MARK, isolation::Isolation};
 use crate::{
     launcher::{
         cache::store::EntryStore,
-        journal::Journal,
+        facts::digests::DigestMemo,
+        journal::{Journal, JournalNotes},
         observer,
         settings::{FileOrigin, LauncherSettings, OBSERVER, SETTINGS},
     },
@@ -62,6 +63,19 @@ fn areas(build: &PackageBuild<'_>) -> Result<Vec<(String, FileOrigin)>> {
     areas.extend(inputs.map(|input| (layout.prefix(input.name.as_str()), origin(input))));
     areas.extend(build.cuda().map(|cuda| (layout.inside(REAL_CUDA), origin(cuda))));
     Ok(areas)
+}
+
+/// Empties the journal of a kept `dev` directory, but for the host's files that its objects were made
+/// from. False if one of those has changed, which a build tool may not see: packages install old mtimes.
+pub fn resume(build: &PackageBuild<'_>) -> Result<bool> {
+    let dir = &build.layout.dir;
+    let host_files = Journal::read(dir)?.host_files;
+    if host_files.first_change(&DigestMemo::open(&build.shared.digest_memo()?)).is_some() {
+        return Ok(false);
+    }
+    let mut notes = JournalNotes::default();
+    notes.host_files([&host_files]);
+    notes.replace(dir).map(|()| true)
 }
 
 /// Once the steps have ended: says in the log what was not cached, and keeps the cache to its size.

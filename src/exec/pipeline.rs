@@ -14,10 +14,9 @@ use super::{
 };
 use crate::{
     grants::{GrantServer, PackageSession},
-    launcher::settings::JOURNAL,
+    launcher::facts::files::FileFacts,
     model::{BuildStepKind, CompileCounts, Event, Step, TreeDigest},
     store,
-    sys::files,
     systems::{self, StepTool},
 };
 
@@ -31,6 +30,7 @@ pub fn make(
     build: &PackageBuild<'_>,
     server: Option<&GrantServer>,
     compiles: &mut CompileCounts,
+    host_files: &mut FileFacts,
     steps_done: &dyn Fn(),
 ) -> Result<TreeDigest> {
     let PackageBuild { task, recipe, layout, .. } = build;
@@ -39,12 +39,11 @@ pub fn make(
     }
     let mut log = fs_err::File::create(&task.log)?;
     writeln!(log, "{} {}", recipe.name, recipe.version)?;
-    let resumes = directory::resume(build)?;
+    let resumes = directory::resume(build)? && launchers::resume(build)?;
     if !resumes {
         store::build_dir::create(&layout.dir)?;
     }
     let socket = layout.dir.join("grants");
-    files::remove(&layout.dir.join(JOURNAL))?;
     let (src, build_dir) = (layout.inside("src"), layout.inside("build"));
     let open =
         |server: &GrantServer| server.open(recipe, &socket, src.as_ref(), build_dir.as_ref());
@@ -61,9 +60,9 @@ pub fn make(
     if let Some(counted) = session.map(PackageSession::finish) {
         (compiles.run, compiles.retried) = (counted.run, counted.retried);
     }
-    let journal = launchers::conclude(build, &mut log);
-    compiles.cached = journal.as_ref().map_or(0, |journal| journal.cached);
-    let tree = tree.and_then(|tree| journal.map(|_| tree));
+    let concluded = launchers::conclude(build, &mut log)
+        .map(|journal| (compiles.cached, *host_files) = (journal.cached, journal.host_files));
+    let tree = tree.and_then(|tree| concluded.map(|()| tree));
     match &tree {
         Err(error) => _ = writeln!(log, "{STEP_MARK}failed: {error:#}"),
         Ok(_) if task.work_tree.is_some() || task.keep_build => {}

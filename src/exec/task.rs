@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Action, ByteSize, CompileCounts, TreeDigest};
+use crate::{
+    launcher::facts::files::FileFacts,
+    model::{Action, ByteSize, CompileCounts, TreeDigest},
+};
 
 /// An action, with the choices that cannot change its result.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,6 +31,8 @@ impl Task {
 pub struct BuiltTree {
     pub tree: anyhow::Result<TreeDigest>,
     pub compiles: CompileCounts,
+    /// What its compiles and links found on the host, if it is an open build.
+    pub host_files: FileFacts,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -4,13 +4,8 @@ use std::{collections::BTreeSet, fs::File, io::Write, path::Path};
 
 use anyhow::{Context, Result};
 
-use super::{
-    cache::store::EntryId,
-    facts::{Facts, files::FileFacts},
-    settings::JOURNAL,
-    wire,
-};
-use crate::model::ContentDigest;
+use super::{cache::store::EntryId, facts::files::FileFacts, settings::JOURNAL, wire};
+use crate::{model::ContentDigest, sys::files};
 
 /// One launcher's part of the journal.
 #[derive(Default)]
@@ -35,14 +30,19 @@ impl JournalNotes {
         self.add("not cached", why);
     }
 
-    pub fn host_files(&mut self, facts: &Facts) {
-        facts.of_host().for_each(|files| self.add("host", &files.0));
+    pub fn host_files<'a>(&mut self, lists: impl IntoIterator<Item = &'a FileFacts>) {
+        lists.into_iter().for_each(|files| self.add("host", &files.0));
     }
 
     /// `dir` is the build's.
     pub fn append(self, dir: &Path) -> Result<()> {
         let mut file = fs_err::File::options().create(true).append(true).open(dir.join(JOURNAL))?;
         Ok(file.write_all(&self.0)?)
+    }
+
+    /// Makes these notes the whole journal, before a build starts.
+    pub fn replace(self, dir: &Path) -> Result<()> {
+        files::write_whole(&dir.join(JOURNAL), &self.0)
     }
 }
 

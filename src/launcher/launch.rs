@@ -33,7 +33,7 @@ pub fn run(call: &CompilerCall) -> Result<ExitCode> {
 
     if let Some((id, entry)) = cache.as_ref().and_then(CommandCache::restore) {
         notes.entry(id);
-        notes.host_files(&entry.facts);
+        notes.host_files(entry.facts.of_host());
         if !is_probe && invocation.kind != InvocationKind::Other {
             notes.cached_sources(invocation.sources.len());
         }
@@ -48,7 +48,7 @@ pub fn run(call: &CompilerCall) -> Result<ExitCode> {
         let log = run.log.context("the observer has no descriptor or memory for its log");
         let observed = log.and_then(|log| analysis::analyze(&log, call, &now));
         // A probe that failed for want of a header counts too.
-        observed.iter().for_each(|observation| notes.host_files(&observation.facts));
+        observed.iter().for_each(|observation| notes.host_files(observation.facts.of_host()));
         // A failure may be the machine's, as with a full disk, so it is never kept.
         if let Some(cache) = cache.filter(|_| run.status.success()) {
             match observed.and_then(|observation| cache.keep(observation, run.messages)) {

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::{
     build::{
+        host_files::{self, OutdatedBy},
         needs,
         needs::{BinarySource, PackageState, ReusePolicy},
         sources,
@@ -39,7 +40,7 @@ pub struct PlannedPackage {
     /// For what is not installed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub change: Option<PackageChange>,
-    /// The fields of a direct change, or the dependencies of an inherited one.
+    /// The fields of a direct change, the dependencies of an inherited one, or the host's file.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changed: Vec<String>,
     /// Why its steps see the host, if they do.
@@ -57,7 +58,9 @@ pub fn plan(
         matches!(Isolation::detect(context.site.sandbox, &Events::ignored()), Ok(Isolation::None))
     };
     let tolerates = |mark| mark == Mark::Unsandboxed && *unsandboxed.get_or_init(detect);
-    let states = needs::states(&selection, &ReusePolicy { tolerates: &tolerates, binaries })?;
+    let outdated = host_files::outdated(&selection)?;
+    let states =
+        needs::states(&selection, &ReusePolicy { tolerates: &tolerates, binaries }, &outdated)?;
     // A plan is also made for its hashes, or for another machine, so this is no refusal.
     for problem in
         sources::check(context, &selection, &states).err().into_iter().flat_map(|it| it.0)
@@ -70,8 +73,19 @@ pub fn plan(
     for (package, state) in selection.plan.packages().iter().zip(states) {
         let Some(state) = state else { continue };
         to_build.extend((state == PackageState::Build).then_some(&*package.recipe));
-        let change =
-            (state != PackageState::Installed).then(|| baselines.change(package)).transpose()?;
+        let change = match outdated.get(&package.recipe.name) {
+            Some(OutdatedBy::HostFile(path)) => {
+                Some((PackageChange::Host, vec![path.display().to_string()]))
+            }
+            Some(OutdatedBy::Dependency(name)) => {
+                Some((PackageChange::Inherited, vec![name.to_string()]))
+            }
+            Some(OutdatedBy::ReplacedDependency) => {
+                Some((PackageChange::Inherited, vec!["a dependency".into()]))
+            }
+            None if state == PackageState::Installed => None,
+            None => Some(baselines.change(package)?),
+        };
         let (change, changed) = change.unzip();
         let is_denied = state == PackageState::Build
             && package.recipe.base.is_some()

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::{
+    build::host_files::{self, OutdatedBy},
     model::{FieldChange, Mark, Name, PackageHash},
     workspace::{
         Context,
@@ -19,6 +20,9 @@ pub struct Why {
     pub hash: PackageHash,
     pub installed: bool,
     pub marks: BTreeSet<Mark>,
+    /// Why it must be built again although it is installed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outdated: Option<OutdatedBy>,
     pub causes: Vec<RebuildCause>,
 }
 
@@ -76,5 +80,6 @@ pub fn why(context: &Context, name: &str) -> Result<Why> {
             ));
         }
     }
-    Ok(Why { name, hash: target.hash, installed: installed.is_some(), marks, causes })
+    let outdated = host_files::outdated(&selection)?.remove(&name);
+    Ok(Why { name, hash: target.hash, installed: installed.is_some(), marks, outdated, causes })
 }

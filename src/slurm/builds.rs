@@ -20,6 +20,7 @@ use crate::{
     config::{LimitSettings, SlurmSettings},
     exec::{BuiltTree, Isolation, Task},
     grants::{GrantServer, files as saved},
+    launcher::facts::{digests::DigestMemo, files::FileFacts},
     model::{Diagnostic, Event, Events, LocalKind, Name, Recipe},
     schedule::cluster::{Allocation, Interruption},
     store::{RootPath, RootWriter, build_dir},
@@ -89,7 +90,11 @@ impl<'a> SlurmExecutor<'a> {
     pub fn make(&self, task: &Task) -> BuiltTree {
         let made = self.run(task);
         self.shared.loads.set(&task.action.recipe.name, NodeLoad::default());
-        made.unwrap_or_else(|error| BuiltTree { tree: Err(error), compiles: Default::default() })
+        made.unwrap_or_else(|error| BuiltTree {
+            tree: Err(error),
+            compiles: Default::default(),
+            host_files: Default::default(),
+        })
     }
 
     fn run(&self, task: &Task) -> Result<BuiltTree> {
@@ -208,8 +213,13 @@ impl Submission for BuildSubmission<'_> {
         size: Allocation,
     ) -> Result<BuiltTree, Interruption> {
         let SlurmExecutor { shared, minimums, queue, .. } = self.builds;
+        let mut host_files = FileFacts::default();
         let (tree, compiles) = match result {
-            JobResult::Built { tree, compiles } => {
+            JobResult::Built { tree, compiles, host_files: on_node } => {
+                // If the node's files are not this machine's, no later build here could judge them.
+                if on_node.first_change(&DigestMemo::default()).is_none() {
+                    host_files = on_node;
+                }
                 match shared.writer.add_expected_tree(&job.tree(), tree) {
                     // Only a fault of the root's disk is one that another job would meet again.
                     Err(error) if job.tree().exists() && is_from_disk(&error) => {
@@ -233,7 +243,7 @@ impl Submission for BuildSubmission<'_> {
         if let Err(error) = self.keep_records(job).and_then(|()| raised()) {
             shared.events.warn(&error);
         }
-        Ok(BuiltTree { tree, compiles })
+        Ok(BuiltTree { tree, compiles, host_files })
     }
 }
 

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     exec::Task,
+    launcher::facts::files::FileFacts,
     model::{ByteSize, CompileCounts, Diagnostic, Name, Severity, TreeDigest},
     schedule::cluster::Allocation,
     sys::files,
@@ -54,6 +55,8 @@ pub(super) enum JobResult {
     Built {
         tree: TreeDigest,
         compiles: CompileCounts,
+        #[serde(default)]
+        host_files: FileFacts,
     },
     Tested(CaseOutput),
     Failed {

@@ -89,7 +89,7 @@ fn build(job: &JobDirectory, order: BuildWork, scratch: &Path) -> Result<JobResu
     scheduler.expect(std::slice::from_ref(&recipe));
     let made = builder.make(&task, Some(&scheduler));
     scheduler.finish()?;
-    let BuiltTree { tree, compiles } = made;
+    let BuiltTree { tree, compiles, host_files } = made;
 
     let work = RootPath::Work.under(&own).join(recipe.name.as_str());
     if work.exists()
@@ -102,7 +102,7 @@ fn build(job: &JobDirectory, order: BuildWork, scratch: &Path) -> Result<JobResu
     match tree {
         Ok(tree) => {
             copy_dir(&writer.root().require_tree(tree)?, &job.tree())?;
-            Ok(JobResult::Built { tree, compiles })
+            Ok(JobResult::Built { tree, compiles, host_files })
         }
         Err(error) => {
             let mut problem = Diagnostic::from_error(&error);

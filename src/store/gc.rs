@@ -37,7 +37,7 @@ pub enum GarbageKind {
     BuildDirectory,
     Log,
     Download,
-    /// A tree's list of files, or the note of which action made it.
+    /// A tree's list of files, or a note of which action or host files made it.
     Index,
 }
 
@@ -108,6 +108,9 @@ impl Root {
                     RootPath::Actions => {
                         let is_unwanted = path.read_link().is_ok_and(|it| is_unwanted_tree(&it));
                         is_unwanted.then_some(GarbageKind::Index)
+                    }
+                    RootPath::HostFiles => {
+                        is_unwanted_tree(&path.with_extension("")).then_some(GarbageKind::Index)
                     }
                     RootPath::Trees if !is_unwanted_tree(&path) => None,
                     RootPath::Trees if path.is_dir() => Some(GarbageKind::Tree),

@@ -47,12 +47,13 @@ root_paths! {
     Destination "destination" unlisted "The path that the prefixes name: the root's own, unless it is staged or was moved."
     Actions "actions" is_digest "For each action key, a link to the tree that it made."
     Trees "trees" is_tree "Each result as it was built, and the list of its files."
+    HostFiles "host-files" is_host_file_list "For each result of an open build, the host's files that it was compiled and linked from."
     Stacks "stacks" is_known_stack "What each stack last built, or began to build."
     Releases "releases" unlisted "The signed manifests of installed releases."
     Logs "logs" is_package_dir "The log of each build."
     Work "work" is_build_dir "The build directories of running and failed builds."
     Dev "dev" is_build_dir "The list of `dev` work trees, and their build directories."
-    State "state" unlisted "The scheduler's history, and the trace of the last build."
+    State "state" unlisted "The scheduler's history, the trace of the last build, and the digests of files that compilers read."
     Probes "probes" unlisted "Which compilers nvcc has been seen to work with."
     Downloads "downloads" is_digest "Archives that are still to be completed."
     Slurm "slurm" is_job_dir "Slurm jobs that have not been collected."
@@ -145,6 +146,12 @@ fn is_digest(path: &Path) -> bool {
 fn is_tree(path: &Path) -> bool {
     let name = name_of(path);
     name.strip_suffix(".json").unwrap_or(name).parse::<ContentDigest>().is_ok()
+}
+
+/// `TREE.ACTION`.
+fn is_host_file_list(path: &Path) -> bool {
+    let parts = name_of(path).split_once('.');
+    parts.is_some_and(|(tree, key)| is_digest(tree.as_ref()) && is_digest(key.as_ref()))
 }
 
 fn is_known_stack(path: &Path) -> bool {

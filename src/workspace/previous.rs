@@ -24,6 +24,8 @@ pub enum PackageChange {
     Dev,
     /// It is there, with a mark that a clean build does not take.
     Marked,
+    /// A file of the host that it was made from has changed.
+    Host,
 }
 
 /// What each package is compared with: what this stack last built, or else the newest in the root.

@@ -68,6 +68,7 @@ fn text(report: &PlanReport) -> String {
         let change = match package.change {
             None | Some(PackageChange::New) => String::new(),
             Some(PackageChange::Direct) => format!("direct: {changed}"),
+            Some(PackageChange::Host) => format!("the host's {changed}"),
             Some(PackageChange::Inherited) => format!("inherited from {changed}"),
             Some(PackageChange::Dev) => "from its work tree".into(),
             Some(PackageChange::Marked) => format!("marked {changed}"),

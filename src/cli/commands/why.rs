@@ -26,6 +26,7 @@ fn text(why: &Why) -> String {
     let name = &why.name;
     let marks: Vec<_> = why.marks.iter().map(Mark::to_string).collect();
     let mut text = match why.installed {
+        true if let Some(cause) = &why.outdated => format!("{name} needs a build: {cause}\n"),
         true if marks.is_empty() => format!("{name} is installed and up to date\n"),
         true => format!(
             "{name} is installed, marked {}: no clean build takes it\n",

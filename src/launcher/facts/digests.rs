@@ -21,13 +21,19 @@ use crate::model::{ContentDigest, EPOCH, Encoder};
 const SLOTS: u64 = 1 << 16;
 const LARGE: u64 = 1 << 20;
 
+#[derive(Default)]
 pub struct DigestMemo(Option<File>);
 
 impl DigestMemo {
-    /// A memo that is absent or read-only costs only time.
+    /// A memo that is absent costs only time.
     pub fn open(path: &Path) -> Self {
         let writable = File::options().read(true).write(true).open(path);
-        Self(writable.or_else(|_| File::open(path)).ok())
+        Self(writable.ok())
+    }
+
+    /// For commands that do not hold the root's lock.
+    pub fn read_only(path: &Path) -> Self {
+        Self(File::open(path).ok())
     }
 
     /// Of a file's bytes or a directory's names, if it is still in this state. `None` for all else.

@@ -8,13 +8,26 @@ use std::{
 };
 
 use rustix::fs::{Mode, OFlags};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{digests::DigestMemo, state::FileState};
 use crate::{launcher::wire, model::ContentDigest};
 
 /// Pairs of a directory and its facts, which are pairs of a name and what [`describe`] wrote.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct FileFacts(pub Vec<u8>);
+///
+/// Roots keep these for host files, so a change to the encoding needs a new format there.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileFacts(
+    #[serde(serialize_with = "to_hex", deserialize_with = "from_hex")] pub Vec<u8>,
+);
+
+fn to_hex<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&hex::encode(bytes))
+}
+
+fn from_hex<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+    hex::decode(String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+}
 
 /// Writes all that a command can have learnt of a file. `content` is there if it was read or listed.
 pub fn describe(state: &FileState, content: Option<ContentDigest>, out: &mut Vec<u8>) {

@@ -1,5 +1,6 @@
 //! A new hash reuses every compile that the change did not touch, and never a stale one.
 
+mod host_files;
 mod property;
 mod safety;
 mod stale;
