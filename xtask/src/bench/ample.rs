@@ -1,5 +1,7 @@
 //! Abseil with ample memory: a whole `gpudist build` beside plain CMake and ninja.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 
 use super::{
@@ -11,11 +13,11 @@ use crate::command::{checkout, output};
 
 const ROUNDS: usize = 3;
 /// As in the shipped spec.
-const DEFINES: &str = "-DBUILD_SHARED_LIBS=ON -DBUILD_TESTING=OFF -DCMAKE_CXX_STANDARD=17 \
+pub const DEFINES: &str = "-DBUILD_SHARED_LIBS=ON -DBUILD_TESTING=OFF -DCMAKE_CXX_STANDARD=17 \
     -DABSL_PROPAGATE_CXX_STD=ON";
 
-pub fn run(bench: &mut Bench) -> Result<()> {
-    let overlay = Overlay::new(bench)?;
+/// Writes abseil's spec as `timed`, and returns the directory of its unpacked source.
+pub fn abseil_source(bench: &Bench, overlay: &Overlay) -> Result<PathBuf> {
     // Under names of their own, so that the upstream root cannot supply them.
     let spec = fs_err::read_to_string(checkout().join("specs/abseil.toml"))?;
     let (sources, _) = spec.split_once("[build]").context("abseil's spec has no [build]")?;
@@ -25,7 +27,12 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         format!("{sources}[build]\nsystem = \"unpack\"\n"),
     )?;
     output(overlay.gpudist(bench, "root").args(["build", "source"]))?;
-    let source = overlay.prefix(bench, "source")?;
+    overlay.prefix(bench, "source")
+}
+
+pub fn run(bench: &mut Bench) -> Result<()> {
+    let overlay = Overlay::new(bench)?;
+    let source = abseil_source(bench, &overlay)?;
 
     let cores = std::thread::available_parallelism()?.get();
     let (mut plain, mut ours) = (Vec::new(), Vec::new());

@@ -1,4 +1,4 @@
-//! Wall time and peak memory of commands.
+//! Wall time, CPU time and peak memory of commands.
 
 use std::{
     io::{Read, Seek},
@@ -13,6 +13,8 @@ use anyhow::{Context, Result, ensure};
 #[derive(Clone, Copy, Debug)]
 pub struct Cost {
     pub seconds: f64,
+    /// Of it and all that it waited for, in user and system mode.
+    pub cpu_seconds: f64,
     /// The peak resident size of its largest process.
     pub megabytes: f64,
 }
@@ -71,7 +73,9 @@ fn measure(command: &mut Command, limit: Option<Duration>) -> Result<Option<Cost
     said.rewind()?;
     said.read_to_string(&mut stderr)?;
     ensure!(status == 0, "{command:?} failed:\n{stderr}");
-    Ok(Some(Cost { seconds, megabytes: usage.ru_maxrss as f64 * 1024.0 / 1e6 }))
+    let times = [usage.ru_utime, usage.ru_stime];
+    let cpu_seconds = times.iter().map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6).sum();
+    Ok(Some(Cost { seconds, cpu_seconds, megabytes: usage.ru_maxrss as f64 * 1024.0 / 1e6 }))
 }
 
 /// Each command's median, after one warm-up. They take turns, so that drift touches all alike.

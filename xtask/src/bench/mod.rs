@@ -3,6 +3,7 @@
 mod ample;
 mod audit;
 mod backport;
+mod cache;
 mod footprint;
 mod graph;
 mod handover;
@@ -45,6 +46,8 @@ const BENCHMARKS: &[Benchmark] = &[
     ("simulated", simulated::run),
     ("launcher", launcher::run),
     ("ample", ample::run),
+    ("cache-hit", cache::hit),
+    ("cache-abseil", cache::abseil),
     ("peers", peers::run),
     ("scale", scale::run),
     ("idle", idle::run),
