@@ -1,5 +1,5 @@
-//! Makes what the binary carries: the shipped stack's files for `gpudist init`, and the compile
-//! cache's observer. It also says how to link that binary.
+//! Makes what the binary carries: the shipped stack's files for `gpudist init`, and the two
+//! libraries that builds preload. It also says how to link that binary.
 
 use std::{fmt::Write, fs, io, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
@@ -20,17 +20,16 @@ fn list(dir: &Path, table: &mut String) -> io::Result<()> {
     Ok(())
 }
 
-fn compile_observer(library: &Path) -> io::Result<()> {
-    const SOURCE: &str = "src/launcher/observer/observer.c";
+fn compile_library(source: &str, library: &Path) -> io::Result<()> {
     // With no C library to link against, it names no symbol version, so any glibc loads it. These
     // are all its flags: a user's CFLAGS could add a runtime, or keep dlopen's wrapper from its jump.
     const FLAGS: &str = "-std=gnu11 -O2 -shared -fPIC -fvisibility=hidden -nostdlib -s \
         -fno-stack-protector -U_FORTIFY_SOURCE";
-    println!("cargo::rerun-if-changed={SOURCE}");
+    println!("cargo::rerun-if-changed={source}");
     let compiler = cc::Build::new().try_get_compiler().map_err(io::Error::other)?;
     let mut command = Command::new(compiler.path());
     let status =
-        command.args(FLAGS.split(' ')).args([SOURCE, "-lgcc", "-o"]).arg(library).status()?;
+        command.args(FLAGS.split(' ')).args([source, "-lgcc", "-o"]).arg(library).status()?;
     if status.success() { Ok(()) } else { Err(io::Error::other(format!("{command:?} failed"))) }
 }
 
@@ -49,6 +48,7 @@ fn main() -> io::Result<()> {
         list(Path::new(dir), &mut table)?;
     }
     let out = std::env::var_os("OUT_DIR").ok_or(io::Error::other("OUT_DIR is not set"))?;
-    compile_observer(&Path::new(&out).join("observer.so"))?;
+    compile_library("src/launcher/observer/observer.c", &Path::new(&out).join("observer.so"))?;
+    compile_library("src/launcher/gate.c", &Path::new(&out).join("gate.so"))?;
     fs::write(Path::new(&out).join("shipped.rs"), format!("&[{table}]"))
 }

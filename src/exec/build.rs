@@ -134,6 +134,7 @@ impl<'a> PackageBuild<'a> {
             recipe: self.recipe,
             log: &self.task.log,
             build_dir: self.layout.dir.join("build"),
+            in_parallel: None,
             dependencies: inputs.filter_map(|it| Some((&it.name, root.tree(it.tree)?))).collect(),
         }
     }

@@ -74,7 +74,7 @@ impl<'a> PackageBuilder<'a> {
     ) -> BuiltTree {
         let (mut compiles, mut host_files) = (CompileCounts::default(), Default::default());
         let tree = PackageBuild::new(&self.shared, task).and_then(|mut build| {
-            if let Some(server) = server {
+            if let Some(server) = server.filter(|_| !build.recipe.is_serial) {
                 build.layout.queue = server.queue(&build.recipe.name);
             }
             pipeline::make(&build, server, &mut compiles, &mut host_files, steps_done)

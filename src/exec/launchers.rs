@@ -9,6 +9,7 @@ use crate::{
     launcher::{
         cache::store::EntryStore,
         facts::digests::DigestMemo,
+        gate,
         journal::{Journal, JournalNotes},
         observer,
         settings::{FileOrigin, LauncherSettings, OBSERVER, SETTINGS},
@@ -33,6 +34,7 @@ pub fn prepare(build: &PackageBuild<'_>, grants: Option<&str>) -> Result<()> {
         areas: areas(build)?,
     };
     fs_err::write(build.layout.dir.join(OBSERVER), observer::LIBRARY)?;
+    fs_err::write(build.layout.dir.join(gate::FILE), gate::LIBRARY)?;
     Ok(fs_err::write(build.layout.dir.join(SETTINGS), serde_json::to_vec(&settings)?)?)
 }
 

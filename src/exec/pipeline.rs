@@ -1,20 +1,23 @@
 //! A task from its sources to a stored tree.
 
-use std::io::Write;
+use std::{io::Write, time::SystemTime};
 
 use anyhow::Result;
 
 use super::{
     build::PackageBuild,
     compile_commands, configured,
-    diagnose::{self, STEP_MARK},
+    diagnose::{self, FailedStep, ParallelFailure, STEP_MARK},
     directory, finish, launchers, native, probe,
     runner::CommandRunner,
     step_output::RunningStep,
 };
 use crate::{
     grants::{GrantServer, PackageSession},
-    launcher::facts::files::FileFacts,
+    launcher::{
+        facts::files::FileFacts,
+        gate::{self, CommandRole},
+    },
     model::{BuildStepKind, CompileCounts, Event, Step, TreeDigest},
     store,
     systems::{self, StepTool},
@@ -122,6 +125,16 @@ fn run_step(
     if let (StepTool::Bash, Some(script)) = (tool, job.command.last_mut()) {
         script.insert_str(0, diagnose::NAME_FAILED_COMMAND);
     }
+    if session.is_some() {
+        let role = match tool {
+            StepTool::Bash => CommandRole::ScriptStep,
+            // As they would say themselves, but for a static program, which loads no gate.
+            StepTool::Make | StepTool::Ninja => CommandRole::ToolCommand,
+            StepTool::Other => CommandRole::Step,
+        };
+        gate::add_to(&mut job.env, role, &layout.support);
+    }
+    let started = SystemTime::now();
     let stops_at_errors =
         tool == StepTool::Ninja && !job.command.iter().any(|word| word.starts_with("-k"));
     let code = runner.run(&job, RunningStep { name, session, stops_at_errors }, log)?;
@@ -139,7 +152,11 @@ fn run_step(
         )?;
     }
     if code != 0 {
-        let failure = diagnose::failure(&build.failed(), name, code);
+        let in_parallel = session.filter(|_| layout.queue > 1 && !configures).map(|session| {
+            let compile = session.first_failed_compile().map(ParallelFailure::Compile);
+            compile.unwrap_or(ParallelFailure::OtherCommand(started))
+        });
+        let failure = diagnose::failure(&FailedStep { in_parallel, ..build.failed() }, name, code);
         writeln!(log, "exit status {code}")?;
         return Err(failure.into());
     }

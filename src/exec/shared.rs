@@ -129,14 +129,16 @@ impl<'a> SharedResources<'a> {
         };
         let dir = self.writer.root().dir().join(relative);
         let site = |it: &Input| Some((it.name.to_string(), it.site.as_ref()?.path.clone()));
+        let cores = if task.action.recipe.is_serial { 1 } else { self.capacity.cores };
+        let capacity = Capacity { cores, ..self.capacity };
         Ok(BuildLayout {
             dir,
             support,
             parent,
             sites: task.action.inputs.iter().filter_map(site).collect(),
             isolation: self.isolation,
-            capacity: self.capacity,
-            queue: self.capacity.queue(),
+            capacity,
+            queue: capacity.queue(),
         })
     }
 

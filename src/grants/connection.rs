@@ -1,4 +1,4 @@
-//! The grant server's side of the protocol: one task per launcher.
+//! The grant server's side of the protocol: one task per launcher or gate.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,9 +10,13 @@ use tokio::{
     task::spawn_blocking,
 };
 
-use super::shared::ServerShared;
+use super::{shared::ServerShared, state::JobRequest};
 use crate::{
-    launcher::protocol::{self, UsageReport},
+    launcher::{
+        gate::CommandRequest,
+        protocol::{self, UsageReport},
+    },
+    schedule::JobId,
     sys::{panics, processes},
 };
 
@@ -28,12 +32,17 @@ pub(super) async fn accept(shared: Arc<ServerShared>, package: usize, listener: 
 
 async fn serve(shared: Arc<ServerShared>, package: usize, stream: UnixStream) -> Option<()> {
     // The kernel gives the pid as this process sees it, outside the build's namespace.
-    let launcher = stream.peer_cred().ok()?.pid().filter(|&pid| pid > 0)?;
+    let pid = stream.peer_cred().ok()?.pid().filter(|&pid| pid > 0)?;
     let (reader, mut writer) = stream.into_split();
     let mut lines = BufReader::with_capacity(1024, reader).lines();
-    let request = receive(&mut lines).await?;
+    let line = lines.next_line().await.ok()??;
+    let request = match CommandRequest::parse(&line) {
+        Some(command) => JobRequest::Command(command),
+        None => JobRequest::Compile(serde_json::from_str(&line).ok()?),
+    };
+    let parent = enclosing_command(&shared, package, pid);
     let (sender, mut replies) = mpsc::unbounded_channel();
-    let id = shared.lock().ask(package, request, launcher, sender, shared.now())?;
+    let id = shared.lock().ask(package, request, pid, parent, sender, shared.now())?;
     panics::test_point("grant");
     shared.sampler.get().inspect(|sampler| sampler.unpark());
 
@@ -49,7 +58,7 @@ async fn serve(shared: Arc<ServerShared>, package: usize, stream: UnixStream) ->
                 let Some(report): Option<UsageReport> = report else { break };
                 if shared.lock().was_killed(id, report.exit) {
                     // Stages that outlived their driver must not write under the next attempt.
-                    _ = spawn_blocking(move || processes::kill_descendants(launcher)).await;
+                    _ = spawn_blocking(move || processes::kill_descendants(pid)).await;
                 }
                 shared.lock().report(id, report, shared.now());
             }
@@ -57,6 +66,25 @@ async fn serve(shared: Arc<ServerShared>, package: usize, stream: UnixStream) ->
     }
     shared.lock().hang_up(id, shared.now());
     Some(())
+}
+
+/// The running command that `pid` is a part of. It is found by descent, which holds whatever a
+/// command does to its children's environment.
+fn enclosing_command(shared: &ServerShared, package: usize, pid: i32) -> Option<JobId> {
+    let commands = shared.lock().running_commands(package);
+    if commands.is_empty() {
+        return None;
+    }
+    let is_of_the_build = |pid: &i32| *pid > 1 && *pid != std::process::id() as i32;
+    let mut current = pid;
+    while !commands.contains_key(&current) {
+        match processes::parent(current).filter(is_of_the_build) {
+            Some(parent) => current = parent,
+            // An orphan still belongs to its step.
+            None => return shared.lock().running_step(package),
+        }
+    }
+    Some(commands[&current])
 }
 
 async fn receive<T: DeserializeOwned>(lines: &mut Lines<BufReader<OwnedReadHalf>>) -> Option<T> {

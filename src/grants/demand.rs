@@ -2,11 +2,14 @@
 
 use std::{
     collections::HashMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     path::{Path, PathBuf},
 };
 
+use super::command_names;
 use crate::{
     launcher::{
+        gate::{CommandRequest, CommandRole},
         invocation::{InvocationKind, Language},
         protocol::GrantRequest,
     },
@@ -76,7 +79,38 @@ impl Estimator {
             } else {
                 1
             },
+            parent: None,
+            program: None,
         }
+    }
+
+    /// The command's name in the history, and its demand. The policy ranks commands itself.
+    pub fn command_demand(
+        &self,
+        package: usize,
+        request: &CommandRequest,
+        history: Option<&PackageHistory>,
+    ) -> (String, Demand) {
+        let is_step = matches!(request.role, CommandRole::Step | CommandRole::ScriptStep);
+        let kind = if is_step { JobKind::Step } else { JobKind::Command };
+        let own_dir = self.build.parent().unwrap_or(&self.build).to_string_lossy();
+        let name = command_names::in_history(&request.text, &own_dir);
+        let known = history.and_then(|history| history.files.get(&name)).filter(|_| !is_step);
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+        let demand = Demand {
+            package,
+            kind,
+            memory: match known {
+                Some(known) => Estimate::measured(known.memory),
+                None => kind.first_estimate(&self.resources),
+            },
+            time: known.map(|known| known.time),
+            priority: 0,
+            max_threads: 1,
+            parent: None,
+            program: (!is_step).then(|| hasher.hash_one(command_names::programs(&request.text))),
+        };
+        (name, demand)
     }
 }
 

@@ -2,9 +2,10 @@
 //!
 //! One [`GrantServer`] serves a whole build, and one [`PackageSession`] each package. Their
 //! methods block only for a lock. tokio serves the launchers' sockets and nothing else. All that
-//! reads `/proc`, writes a file or prints runs on the threads of [`monitor`], and never under the
+//! samples processes, writes a file or prints runs on the threads of [`monitor`], and never under the
 //! lock.
 
+mod command_names;
 mod connection;
 mod demand;
 pub mod files;
@@ -13,6 +14,7 @@ pub mod ninja_log;
 mod oom_guard;
 mod problems;
 mod remaining;
+mod sampler;
 mod shared;
 mod state;
 
@@ -20,6 +22,7 @@ use std::{
     os::unix::net::UnixListener,
     path::{Path, PathBuf},
     sync::Arc,
+    time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, Result};
@@ -34,7 +37,11 @@ use crate::{
     config::LimitSettings,
     launcher::protocol,
     model::{CompileCounts, Diagnostic, Events, Name, Recipe},
-    schedule::{cluster, history::History, trace::Trace},
+    schedule::{
+        JobKind, cluster,
+        history::History,
+        trace::{AttemptOutcome, Trace},
+    },
     sys::limits::Budget,
 };
 
@@ -168,11 +175,22 @@ impl PackageSession {
         self.shared.lock().packages[self.package].verdict.clone()
     }
 
-    /// Whether the package has asked for grants and holds none, so that only others keep it idle.
+    /// Whether the package has asked for grants and holds no core, so that only others keep it idle.
     pub fn is_held_back(&self) -> bool {
         let state = self.shared.lock();
-        let mut jobs = state.jobs.values().filter(|job| job.package == self.package).peekable();
-        jobs.peek().is_some() && jobs.all(|job| job.running.is_none())
+        let mut jobs = state.jobs.iter().filter(|(_, job)| job.package == self.package).peekable();
+        jobs.peek().is_some() && jobs.all(|(&id, _)| !state.policy.holds_cores(id))
+    }
+
+    /// The start of the first compile or link that failed in the current phase.
+    pub fn first_failed_compile(&self) -> Option<SystemTime> {
+        let state = self.shared.lock();
+        let run = &state.trace.packages[self.package];
+        let (_, phase) = run.phases.last()?;
+        let failed = (run.attempts.iter())
+            .filter(|it| it.outcome == AttemptOutcome::Failed && it.kind != JobKind::Probe);
+        let start = failed.map(|attempt| attempt.start).filter(|start| start >= phase).min()?;
+        Some(SystemTime::now() - Duration::from_millis(self.shared.now() - start))
     }
 
     /// The build tool has met an error and only waits for its commands: those that have not
@@ -186,7 +204,7 @@ impl PackageSession {
         // A launcher leaves without waiting for its last report to be read.
         let has_jobs = || self.shared.lock().jobs.values().any(|job| job.package == self.package);
         for _ in (0..200).take_while(|_| has_jobs()) {
-            std::thread::sleep(std::time::Duration::from_millis(1));
+            std::thread::sleep(Duration::from_millis(1));
         }
         self.shared.show_warnings();
         self.shared.lock().packages[self.package].compiles

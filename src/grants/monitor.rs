@@ -2,7 +2,6 @@
 //! history, and keeping ahead of the kernel's kill.
 
 use std::{
-    collections::{HashMap, HashSet},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -11,19 +10,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{oom_guard::OomGuard, shared::ServerShared};
+use super::{oom_guard::OomGuard, sampler::Sampler, shared::ServerShared};
 use crate::{
-    model::{ByteSize, Event},
-    schedule::{JobId, Millis, simulate::simulate, trace::Sample},
-    sys::{
-        limits::{self, Budget},
-        panics,
-        processes::{self, Processes},
-    },
+    model::Event,
+    schedule::{Millis, simulate::simulate},
+    sys::panics,
 };
 
-/// Waiting launchers outnumber running ones and hardly change, so they are measured less often.
-const OVERHEAD_INTERVAL: Millis = 500;
 const LOAD_INTERVAL: Duration = Duration::from_millis(250);
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3);
 
@@ -79,98 +72,6 @@ impl Drop for Monitors {
             _ = handle.join();
         }
     }
-}
-
-#[derive(Default)]
-struct Sampler {
-    sampled: Millis,
-    overhead_sampled: Millis,
-    /// What the build's other processes hold: build tools, generators, waiting launchers.
-    tools: ByteSize,
-    /// What others on the machine have taken from the budget since the start.
-    lost: ByteSize,
-}
-
-impl Sampler {
-    /// Returns the time to the next sample.
-    fn sample_if_due(&mut self, shared: &ServerShared) -> Duration {
-        let interval = {
-            let policy = &shared.lock().policy;
-            if policy.is_idle() { OVERHEAD_INTERVAL } else { policy.next_sample_in() }
-        };
-        let wait = (self.sampled + interval).saturating_sub(shared.now());
-        if wait == 0 {
-            self.sample(shared);
-        }
-        Duration::from_millis(wait)
-    }
-
-    fn sample(&mut self, shared: &ServerShared) {
-        let attempts: Vec<(JobId, i32, Millis)> = (shared.lock().jobs.iter())
-            .filter_map(|(id, job)| Some((*id, job.launcher, job.running.as_ref()?.start)))
-            .collect();
-        let tree = Processes::now();
-        let (mut members, mut resident) = (HashMap::new(), HashMap::new());
-        for &(id, launcher, _) in &attempts {
-            let pids = tree.descendants(launcher);
-            resident.insert(id, processes::memory(pids.iter().copied()).resident);
-            members.insert(id, pids);
-        }
-        let jobs = ByteSize(resident.values().map(|memory| memory.0).sum());
-        if shared.now() >= self.overhead_sampled + OVERHEAD_INTERVAL {
-            self.measure_overhead(shared, &tree, jobs);
-        }
-
-        let state = &mut *shared.lock();
-        let now = shared.now();
-        self.sampled = now;
-        for (id, _, start) in attempts {
-            match state.jobs.get_mut(&id).and_then(|job| job.running.as_mut()) {
-                Some(running) if running.start == start => {
-                    running.peak = running.peak.max(resident[&id]);
-                }
-                // That attempt has ended since.
-                _ => _ = (resident.remove(&id), members.remove(&id)),
-            }
-        }
-        let overhead = self.tools.max(self.lost);
-        for id in state.policy.observe(|id| resident.get(&id).copied(), overhead, now) {
-            if let Some(running) = state.jobs.get_mut(&id).and_then(|job| job.running.as_mut()) {
-                running.is_stopping = true;
-            }
-        }
-        // Again at each sample, for a compiler that had not started yet or was just forking.
-        // Under the lock, so that no kill can reach the job's next attempt.
-        for (id, pids) in members {
-            if state.jobs[&id].running.as_ref().is_some_and(|running| running.is_stopping) {
-                processes::kill(pids);
-            }
-        }
-        let used = ByteSize(jobs.0 + self.tools.0);
-        state.trace.sample(Sample { at: now, used, reserved: state.policy.reserved(now) });
-        state.admit(now);
-    }
-
-    fn measure_overhead(&mut self, shared: &ServerShared, tree: &Processes, jobs: ByteSize) {
-        let everything = tree.descendants(std::process::id() as i32);
-        // Read after the walk, so that a compiler which started during it is not taken for a tool.
-        let launchers: Vec<_> = (shared.lock().jobs.values())
-            .filter_map(|job| job.running.as_ref().map(|_| job.launcher))
-            .collect();
-        let compilers: HashSet<_> =
-            launchers.into_iter().flat_map(|launcher| tree.descendants(launcher)).collect();
-        let tools = everything.into_iter().filter(|pid| !compilers.contains(pid));
-        self.tools = processes::memory(tools).private;
-        self.lost = lost_to_others(&shared.budget, jobs);
-        self.overhead_sampled = shared.now();
-    }
-}
-
-/// How much of a detected budget is neither free nor held by `jobs`, once half the margin is gone.
-fn lost_to_others(budget: &Budget, jobs: ByteSize) -> ByteSize {
-    let Some(at_start) = &budget.memory_from else { return ByteSize(0) };
-    let within_reach = limits::tightest_memory().free().0 + jobs.0;
-    ByteSize((budget.memory.0 + at_start.margin().0 / 2).saturating_sub(within_reach))
 }
 
 /// At least `least`, and so long that work which began at `began` takes 1% of the time.

@@ -2,7 +2,7 @@
 //!
 //! With `memory.oom.group`, which Kubernetes sets, the kernel kills every process of the cgroup, so
 //! nothing is left to retry or to explain. The policy keeps jobs within the budget, but never stops
-//! a lone job, or a process that asked for no grant. So just below the limit we kill the build's
+//! a lone compile, or any other command. So just below the limit we kill the build's
 //! largest process, and the build goes on as it does elsewhere after the kernel's kill.
 
 use std::time::{Duration, Instant};

@@ -11,10 +11,13 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::{demand::Estimator, problems, remaining::RemainingWork};
 use crate::{
-    launcher::protocol::{GrantReply, GrantRequest, UsageReport},
+    launcher::{
+        gate::{CommandRequest, CommandRole},
+        protocol::{GrantReply, GrantRequest, UsageReport},
+    },
     model::{ByteSize, CompileCounts, Diagnostic, JobExit, Recipe},
     schedule::{
-        JobId, JobKind, Millis,
+        Demand, JobId, JobKind, Millis,
         history::{FileHistory, History},
         policy::{AdmissionPolicy, Grant, RetryDecision},
         trace::{Attempt, AttemptOutcome, PackageRun, Trace},
@@ -22,6 +25,15 @@ use crate::{
     },
     sys::limits::Budget,
 };
+
+/// A command that takes less than both of these is left out of the history and the trace.
+const NOTABLE_MEMORY: ByteSize = ByteSize::mib(32);
+const NOTABLE_CPU: Millis = 500;
+
+pub(super) enum JobRequest {
+    Compile(GrantRequest),
+    Command(CommandRequest),
+}
 
 pub(super) struct ServerState {
     pub policy: AdmissionPolicy,
@@ -53,7 +65,10 @@ pub(super) struct OpenPackage {
 pub(super) struct RequestedJob {
     pub package: usize,
     pub file: String,
-    pub launcher: i32,
+    /// Of its launcher, or of a command's first process.
+    pub pid: i32,
+    /// Whether it is a command inside which other jobs have asked.
+    has_had_children: bool,
     pub running: Option<GrantedJob>,
     pub kind: JobKind,
     archs: usize,
@@ -69,7 +84,28 @@ pub(super) struct GrantedJob {
     pub start: Millis,
     pub peak: ByteSize,
     pub is_stopping: bool,
+    /// Its CPU time so far.
+    pub cpu: Millis,
+    /// When it last counted as busy, and its CPU time then.
+    pub busy: Millis,
+    pub cpu_when_busy: Millis,
     grant: Grant,
+}
+
+impl RequestedJob {
+    fn attempt(&self, running: &GrantedJob, end: Millis) -> Attempt {
+        Attempt {
+            file: self.file.clone(),
+            kind: self.kind,
+            asked: self.asked,
+            start: running.start,
+            end,
+            threads: running.grant.threads,
+            reserved: running.grant.memory,
+            peak: running.peak,
+            outcome: AttemptOutcome::Succeeded,
+        }
+    }
 }
 
 impl ServerState {
@@ -161,35 +197,75 @@ impl ServerState {
         self.admit(now);
     }
 
-    /// `None` if the package has ended.
+    /// By pid. Of two with one pid, the later has replaced the other's program.
+    pub fn running_commands(&self, package: usize) -> HashMap<i32, JobId> {
+        let mut commands = HashMap::new();
+        for (&id, job) in self.running_of(package).filter(|(_, job)| !job.kind.runs_compiler()) {
+            commands.entry(job.pid).and_modify(|other| *other = id.max(*other)).or_insert(id);
+        }
+        commands
+    }
+
+    pub fn running_step(&self, package: usize) -> Option<JobId> {
+        let steps = self.running_of(package).filter(|(_, job)| job.kind == JobKind::Step);
+        steps.map(|(&id, _)| id).max()
+    }
+
+    fn running_of(&self, package: usize) -> impl Iterator<Item = (&JobId, &RequestedJob)> {
+        self.jobs.iter().filter(move |(_, job)| job.package == package && job.running.is_some())
+    }
+
+    /// `None` if the package has ended, or if this is a command that needs no grant of its own.
     pub fn ask(
         &mut self,
         package: usize,
-        request: GrantRequest,
-        launcher: i32,
+        request: JobRequest,
+        pid: i32,
+        parent: Option<JobId>,
         replies: UnboundedSender<GrantReply>,
         now: Millis,
     ) -> Option<JobId> {
         let estimator = self.packages[package].estimator.as_ref()?;
-        let file = estimator.file(&request);
         let history = self.history.packages.get(&self.trace.packages[package].name);
-        let demand = estimator.demand(package, &request, &file, history);
+        let parent = parent.filter(|parent| self.jobs.contains_key(parent));
+        let (file, demand, archs, uncounted) = match request {
+            JobRequest::Compile(request) => {
+                let file = estimator.file(&request);
+                let demand = estimator.demand(package, &request, &file, history);
+                let sources = if request.is_probe { 0 } else { request.sources as u64 };
+                (file, demand, request.archs, sources)
+            }
+            // What the script has started beside it may be waiting for this one, and never end.
+            JobRequest::Command(CommandRequest { role: CommandRole::ScriptCommand, .. })
+                if parent.is_some_and(|step| !self.policy.holds_cores(step)) =>
+            {
+                return None;
+            }
+            JobRequest::Command(request) => {
+                let (name, demand) = estimator.command_demand(package, &request, history);
+                (name, demand, 1, 0)
+            }
+        };
+        if let Some(parent) = parent.and_then(|parent| self.jobs.get_mut(&parent)) {
+            parent.has_had_children = true;
+        }
         let id = JobId(self.asked);
         self.asked += 1;
         let job = RequestedJob {
             package,
             file,
-            launcher,
+            pid,
+            has_had_children: false,
             running: None,
             kind: demand.kind,
-            archs: request.archs,
-            uncounted: if request.is_probe { 0 } else { request.sources as u64 },
+            archs,
+            uncounted,
             asked: now,
             reached: ByteSize(0),
             replies,
         };
         self.jobs.insert(id, job);
-        self.policy.ask(id, demand, now);
+        self.policy.ask(id, Demand { parent, ..demand }, now);
         if self.packages[package].is_cancelled {
             self.cancel_waiting(package, now);
         }
@@ -200,8 +276,15 @@ impl ServerState {
     pub fn admit(&mut self, now: Millis) {
         for grant in self.policy.admit(now) {
             let Some(job) = self.jobs.get_mut(&grant.job) else { continue };
-            job.running =
-                Some(GrantedJob { start: now, peak: ByteSize(0), is_stopping: false, grant });
+            job.running = Some(GrantedJob {
+                start: now,
+                peak: ByteSize(0),
+                is_stopping: false,
+                cpu: 0,
+                busy: now,
+                cpu_when_busy: 0,
+                grant,
+            });
             self.packages[job.package].compiles.run += std::mem::take(&mut job.uncounted);
             _ = job.replies.send(GrantReply::Run { threads: grant.threads });
         }
@@ -226,17 +309,7 @@ impl ServerState {
             RetryDecision::Killed => AttemptOutcome::Killed,
             RetryDecision::GiveUp => AttemptOutcome::GaveUp,
         };
-        let attempt = Attempt {
-            file: job.file.clone(),
-            kind: job.kind,
-            asked: job.asked,
-            start: running.start,
-            end: now,
-            threads: running.grant.threads,
-            reserved: running.grant.memory,
-            peak,
-            outcome,
-        };
+        let attempt = Attempt { peak, outcome, ..job.attempt(&running, now) };
         let package = job.package;
         if attempt.was_retried() {
             self.packages[package].compiles.retried += 1;
@@ -249,7 +322,6 @@ impl ServerState {
 
     fn conclude(&mut self, job: RequestedJob, attempt: &Attempt, report: UsageReport) {
         let package = &mut self.packages[job.package];
-        let name = &self.trace.packages[job.package].name;
         let budget = self.trace.capacity.memory;
         if attempt.outcome == AttemptOutcome::GaveUp {
             package.verdict.get_or_insert_with(|| {
@@ -266,6 +338,13 @@ impl ServerState {
             1 => (attempt.peak, attempt.time()),
             _ => (report.largest_process, attempt.time().max(report.cpu_millis)),
         };
+        self.record(&job, memory, time);
+    }
+
+    fn record(&mut self, job: &RequestedJob, memory: ByteSize, time: Millis) {
+        let package = &mut self.packages[job.package];
+        let name = &self.trace.packages[job.package].name;
+        let budget = self.trace.capacity.memory;
         if memory > budget && !std::mem::replace(&mut package.has_warned, true) {
             self.warnings.push(problems::over_budget(name, &job.file, memory, budget));
         }
@@ -275,7 +354,23 @@ impl ServerState {
         self.history_is_saved = false;
     }
 
-    /// The launcher is gone. If its job is still known, it gave no verdict.
+    fn end_command(&mut self, id: JobId, job: &RequestedJob, running: &GrantedJob, now: Millis) {
+        self.policy.end(id, JobExit::Success, running.peak, now);
+        let attempt = job.attempt(running, now);
+        let is_heavy = running.peak >= NOTABLE_MEMORY;
+        match job.kind {
+            JobKind::Step => {}
+            // Its time was mostly its children's, which are in the trace themselves.
+            _ if job.has_had_children && is_heavy => self.record(job, running.peak, 0),
+            _ if !job.has_had_children && (is_heavy || running.cpu >= NOTABLE_CPU) => {
+                self.record(job, running.peak, attempt.time());
+                self.trace.packages[job.package].attempts.push(attempt);
+            }
+            _ => {}
+        }
+    }
+
+    /// The connection is closed. That ends a command; a compile that is still known gave no verdict.
     pub fn hang_up(&mut self, id: JobId, now: Millis) {
         let Some(job) = self.jobs.remove(&id) else { return };
         if job.kind == JobKind::Probe {
@@ -283,7 +378,10 @@ impl ServerState {
                 .verdict
                 .get_or_insert_with(|| problems::probe_lost(&job.file));
         }
-        self.policy.withdraw(id);
+        match job.running.as_ref().filter(|_| !job.kind.runs_compiler()) {
+            Some(running) => self.end_command(id, &job, running, now),
+            None => self.policy.withdraw(id),
+        }
         self.admit(now);
     }
 }

@@ -92,7 +92,8 @@ impl<'a> CompilerCall<'a> {
         let tmp = self.private_tmp.as_deref().map(PrivateTmp::create).transpose()?;
         let mut process = self.process(threads);
         process.envs(tmp.as_ref().map(|tmp| ("TMPDIR", tmp.dir)));
-        self.run(process).with_context(|| format!("cannot run {}", self.command[0].display()))
+        self.run(process, threads)
+            .with_context(|| format!("cannot run {}", self.command[0].display()))
     }
 
     fn process(&self, threads: usize) -> Command {
@@ -115,7 +116,7 @@ impl<'a> CompilerCall<'a> {
         process
     }
 
-    fn run(&self, mut process: Command) -> io::Result<CompilerRun> {
+    fn run(&self, mut process: Command, threads: usize) -> io::Result<CompilerRun> {
         let (stdout, stderr) = (memory_file(&[])?, memory_file(&[])?);
         process.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
         if let Some(input) = &self.input {
@@ -127,7 +128,7 @@ impl<'a> CompilerCall<'a> {
         let messages = CompilerMessages { stdout: contents(stdout)?, stderr: contents(stderr)? };
         let millis = |time: libc::timeval| time.tv_sec as u64 * 1000 + time.tv_usec as u64 / 1000;
         let report = UsageReport {
-            exit: killed::classify(status, &messages.stderr),
+            exit: killed::classify(status, &messages.stderr, threads > 1),
             largest_process: ByteSize((usage.ru_maxrss as u64) << 10),
             cpu_millis: millis(usage.ru_utime) + millis(usage.ru_stime),
         };

@@ -7,12 +7,14 @@ use std::{os::unix::process::ExitStatusExt, process::ExitStatus};
 
 use crate::model::JobExit;
 
-pub(super) fn classify(status: ExitStatus, stderr: &[u8]) -> JobExit {
+pub(super) fn classify(status: ExitStatus, stderr: &[u8], has_threads: bool) -> JobExit {
     if status.success() {
         JobExit::Success
     } else if status.signal() == Some(libc::SIGKILL)
         // A shell's code for a killed child. nvcc runs its stages through one, and passes it on.
         || status.code() == Some(128 + libc::SIGKILL)
+        // With `--threads`, nvcc says nothing of a stage that its shell became, as bash does.
+        || status.code() == Some(255) && memchr::memmem::find(stderr, b"error").is_none() && has_threads
         || String::from_utf8_lossy(stderr).lines().any(reports_a_kill)
     {
         JobExit::Killed
@@ -48,7 +50,7 @@ mod tests {
     use super::*;
 
     fn after_exit_1(stderr: &str) -> JobExit {
-        classify(ExitStatus::from_raw(1 << 8), stderr.as_bytes())
+        classify(ExitStatus::from_raw(1 << 8), stderr.as_bytes(), false)
     }
 
     #[test]
@@ -66,8 +68,8 @@ mod tests {
         ] {
             assert_eq!(after_exit_1(stderr), JobExit::Killed, "{stderr}");
         }
-        assert_eq!(classify(ExitStatus::from_raw(libc::SIGKILL), b""), JobExit::Killed);
-        assert_eq!(classify(ExitStatus::from_raw(137 << 8), b"Killed"), JobExit::Killed);
+        assert_eq!(classify(ExitStatus::from_raw(libc::SIGKILL), b"", false), JobExit::Killed);
+        assert_eq!(classify(ExitStatus::from_raw(137 << 8), b"Killed", false), JobExit::Killed);
     }
 
     #[test]
@@ -84,6 +86,12 @@ mod tests {
         ] {
             assert_eq!(after_exit_1(stderr), JobExit::Error, "{stderr}");
         }
-        assert_eq!(classify(ExitStatus::from_raw(libc::SIGSEGV), b""), JobExit::Error);
+        let exit_255 = ExitStatus::from_raw(255 << 8);
+        assert_eq!(
+            classify(exit_255, b"k.cu(1): error: expected a declaration", true),
+            JobExit::Error
+        );
+        assert_eq!(classify(exit_255, b"", false), JobExit::Error);
+        assert_eq!(classify(ExitStatus::from_raw(libc::SIGSEGV), b"", false), JobExit::Error);
     }
 }

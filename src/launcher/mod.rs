@@ -2,12 +2,14 @@
 //! starts without tokio or clap.
 //!
 //! A command goes from [`shim`] to `launch`, which asks the [`cache`]. On a miss, `granted` runs it
-//! under the [`observer`], whose log becomes the [`facts`] of a new entry.
+//! under the [`observer`], whose log becomes the [`facts`] of a new entry. A build's other
+//! commands wait for their grants at the [`gate`].
 
 mod arguments;
 pub mod cache;
 mod compiler_call;
 pub mod facts;
+pub mod gate;
 mod granted;
 pub mod invocation;
 pub mod journal;

@@ -17,9 +17,9 @@ use serde::{Deserialize, Serialize};
 use super::invocation::{InvocationKind, Language};
 use crate::model::{ByteSize, JobExit};
 
-/// Set below a launcher that holds a grant. Only leaves hold grants, so nothing deadlocks.
+/// Set below a launcher that holds a grant. All that its compiler starts runs on that grant.
 pub const GRANTED_VARIABLE: &str = "GPUDIST_GRANTED";
-/// All that a cancelled launcher prints.
+/// All that a cancelled launcher prints, and `gate.c` too.
 pub const CANCELLED: &str = "gpudist: not run, since another command has failed\n";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     arguments,
     compiler_call::CompilerCall,
+    gate,
     invocation::{Invocation, InvocationKind},
     launch,
     portable::Portability,
@@ -94,6 +95,8 @@ impl Shim {
 pub fn main(arguments: &[OsString]) -> Result<ExitCode> {
     let (script, arguments) = arguments.split_first().context("a shim needs its file")?;
     let shim = Shim::read(Path::new(script))?;
+    // SAFETY: this process has one thread.
+    unsafe { gate::remove_from_environment(&shim.dir) };
     let mut command = [&[OsString::from(&shim.compiler)], arguments].concat();
     let invocation = Invocation::parse(&command);
     shim.portable.apply(&mut command, &invocation)?;

@@ -54,6 +54,7 @@ impl Recipe {
             patches,
             subdir,
             steps,
+            is_serial,
             build_env,
             runpath,
             expect: _,
@@ -91,6 +92,7 @@ impl Recipe {
         unless_empty("dependencies", &words(dependencies.iter().map(Name::as_str)));
         unless_empty("build-dependencies", &words(build_dependencies.iter().map(Name::as_str)));
         unless_empty("build.subdir", subdir);
+        unless_empty("build.parallel", if *is_serial { "false" } else { "" });
         unless_empty("build.runpath", &texts(runpath));
         unless_empty("host-tools", &words(host_tools.iter().map(String::as_str)));
         for (number, source) in (1..).zip(sources) {

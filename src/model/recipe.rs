@@ -35,6 +35,9 @@ pub struct Recipe {
     /// Where the project is, relative to the source directory. Empty for the top.
     pub subdir: String,
     pub steps: Vec<Step>,
+    /// Whether its build tool may run only one command at a time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_serial: bool,
     /// Given to every step.
     pub build_env: BTreeMap<String, Text>,
     /// More directories for the run path.

@@ -41,6 +41,7 @@ impl Renderer<'_> {
 
     fn merge(&mut self, table: &mut BuildTable, part: &BuildPart<'_>, system: System) {
         self.refuse_unused(part, system);
+        table.is_serial = part.parallel.map_or(table.is_serial, |parallel| !parallel);
         if part.subdir.is_some() {
             table.subdir = self.inner_path(part.subdir);
         }

@@ -41,6 +41,7 @@ impl Renderer<'_> {
             patches: self.patches(),
             subdir: String::new(),
             steps: Vec::new(),
+            is_serial: false,
             build_env: BTreeMap::new(),
             runpath: Vec::new(),
             expect: BTreeMap::new(),

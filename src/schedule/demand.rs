@@ -22,12 +22,19 @@ pub struct JobId(pub usize);
 impl Capacity {
     /// How many commands a build tool should offer at once, so that the policy has a choice.
     /// Each waiter is a few processes, and users' limits on those start at 4,096.
+    /// On one core no order is faster than another, and the tool's own is the one that cannot race.
     pub fn queue(self) -> usize {
-        self.cores.saturating_add(self.cores.saturating_mul(3).min(256))
+        match self.cores {
+            1 => 1,
+            cores => cores.saturating_add(cores.saturating_mul(3).min(256)),
+        }
     }
 
     /// The most that a package may offer. A waiter takes a few MiB, so this costs about 5%.
     pub fn deepest_queue(self) -> usize {
+        if self.cores == 1 {
+            return self.queue();
+        }
         let affordable = (self.memory.0 / ByteSize::mib(64).0) as usize;
         affordable.min(self.cores.saturating_add(512)).max(self.queue())
     }
@@ -43,9 +50,18 @@ pub enum JobKind {
     Cxx,
     Cuda,
     Link,
+    /// Any other command of a build tool or a script, such as a code generator.
+    Command,
+    /// A step that is not a build tool, such as configuring.
+    Step,
 }
 
 impl JobKind {
+    /// Such a job has no side effects, so it can be stopped and run again.
+    pub fn runs_compiler(self) -> bool {
+        !matches!(self, Self::Command | Self::Step)
+    }
+
     /// The estimate for a file with no history.
     pub fn first_estimate(self, resources: &Resources) -> Estimate {
         let (stated, default_mib) = match self {
@@ -55,6 +71,8 @@ impl JobKind {
             Self::Cxx => (resources.cxx_memory, 512),
             Self::Cuda => (resources.cuda_memory, 1024),
             Self::Link => (resources.link_memory, 256),
+            Self::Command => (None, 128),
+            Self::Step => (None, 0),
         };
         stated.map_or(Estimate::Guessed(ByteSize::mib(default_mib)), Estimate::Known)
     }
@@ -86,4 +104,8 @@ pub struct Demand {
     pub priority: Millis,
     /// How many cores it can use: nvcc takes one per arch.
     pub max_threads: usize,
+    /// The running command that started it.
+    pub parent: Option<JobId>,
+    /// For a command: the same number for all that run the same programs, in any package.
+    pub program: Option<u64>,
 }

@@ -192,6 +192,8 @@ impl<'a> Simulation<'a> {
                     QueueOrder::Offered => 0,
                 },
                 max_threads: 1,
+                parent: None,
+                program: None,
             };
             self.policy.ask(JobId(self.jobs.len()), demand, self.now);
             self.jobs.push((package, job));

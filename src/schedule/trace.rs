@@ -39,7 +39,7 @@ pub struct PackageRun {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attempt {
-    /// The source, or a link's output.
+    /// The source, a link's output, or a command's name.
     pub file: String,
     pub kind: JobKind,
     /// When the job first asked.

@@ -18,6 +18,8 @@ macro_rules! build_table {
             pub system: Option<System>,
             /// Where the project is, in the source directory.
             pub subdir: Option<At<String>>,
+            /// `false` for a project that is not safe to build in parallel. It gets one job.
+            pub parallel: Option<bool>,
             /// For the system `script`: run by `bash -euo pipefail` in the source directory.
             pub script: Option<At<String>>,
             #[serde(default)]
@@ -60,6 +62,7 @@ macro_rules! build_table {
                 BuildPart {
                     system: self.system,
                     subdir: self.subdir.as_ref(),
+                    parallel: self.parallel,
                     script: self.script.as_ref(),
                     flags: [&self.cflags, &self.cxxflags, &self.cudaflags, &self.ldflags],
                     args: &self.args,
@@ -81,6 +84,7 @@ macro_rules! build_table {
 pub struct BuildPart<'a> {
     pub system: Option<System>,
     pub subdir: Option<&'a At<String>>,
+    pub parallel: Option<bool>,
     pub script: Option<&'a At<String>>,
     /// For C, C++, CUDA and linking.
     pub flags: [&'a [At<String>]; 4],

@@ -38,7 +38,7 @@ impl Processes {
         Self::Scanned(children)
     }
 
-    fn children(&self, pid: i32) -> Vec<i32> {
+    pub fn children(&self, pid: i32) -> Vec<i32> {
         let of_thread = |thread| {
             let list = fs::read_to_string(format!("/proc/{pid}/task/{thread}/children"));
             let list = list.unwrap_or_default();
@@ -74,11 +74,23 @@ fn numbered_entries(dir: &str) -> impl Iterator<Item = i32> + use<> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
-fn parent(pid: i32) -> Option<i32> {
+/// `None` for a process that has ended.
+pub fn parent(pid: i32) -> Option<i32> {
+    status_fields(pid)?.split_whitespace().nth(1)?.parse().ok()
+}
+
+/// The CPU time of a process, and of the children that it has waited for.
+pub fn cpu_millis(pid: i32) -> Option<u64> {
+    let fields = status_fields(pid)?;
+    let ticks = fields.split_whitespace().skip(11).take(4).filter_map(|it| it.parse::<u64>().ok());
+    Some(ticks.sum::<u64>() * 1000 / rustix::param::clock_ticks_per_second())
+}
+
+fn status_fields(pid: i32) -> Option<String> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The program's name comes first, in parentheses, and may hold any byte.
     let rest = &stat[memchr::memrchr(b')', &stat)? + 1..];
-    str::from_utf8(rest).ok()?.split_whitespace().nth(1)?.parse().ok()
+    Some(str::from_utf8(rest).ok()?.into())
 }
 
 /// The first 15 bytes of the name of the program that `pid` runs.

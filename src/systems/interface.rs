@@ -115,6 +115,7 @@ pub enum StepTool {
 #[derive(Default)]
 pub struct BuildTable {
     pub subdir: String,
+    pub is_serial: bool,
     pub script: Option<Text>,
     /// For C, C++, CUDA and linking.
     pub flags: [Vec<Text>; 4],

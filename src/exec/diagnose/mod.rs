@@ -6,6 +6,7 @@ mod download;
 mod excerpt;
 mod known;
 mod log;
+mod race;
 mod shorten;
 mod submodules;
 mod unsearched;
@@ -20,6 +21,7 @@ pub use self::{
     download::{BROKEN_PROXY, silent_download},
     known::{advice, advised_lines},
     log::end_of,
+    race::ParallelFailure,
     submodules::empty_submodules,
 };
 use crate::model::{Diagnostic, Name, Recipe};
@@ -42,6 +44,8 @@ pub struct FailedStep<'a> {
     pub build_dir: PathBuf,
     /// Each with its tree.
     pub dependencies: Vec<(&'a Name, PathBuf)>,
+    /// `None` where its commands ran one after another.
+    pub in_parallel: Option<ParallelFailure>,
 }
 
 /// Why `step` failed, in under 60 lines.
@@ -95,7 +99,7 @@ pub(super) fn with_next_steps(error: Diagnostic, failed: &FailedStep<'_>) -> Dia
 
 /// Adds to `report` what the log shows of `step`.
 pub(super) fn explain(mut report: Diagnostic, failed: &FailedStep<'_>, step: &str) -> Diagnostic {
-    let FailedStep { recipe, log, build_dir, dependencies } = failed;
+    let FailedStep { recipe, log, build_dir, dependencies, in_parallel } = failed;
     let mut of_spec = AdviceSearch::new(&recipe.advice);
     let log =
         CondensedLog::read(log, Some(&format!("{STEP_MARK}{step} ")), |text| of_spec.search(text));
@@ -130,7 +134,10 @@ pub(super) fn explain(mut report: Diagnostic, failed: &FailedStep<'_>, step: &st
         report = report.note(&deeper.title, format!("\n{}", deeper.text));
         evidence = format!("{}\n{evidence}", deeper.text);
     }
-    let particular = download.or_else(|| unsearched::explain(&evidence, dependencies));
+    let project = build_dir.with_file_name("src").join(&recipe.subdir);
+    let race = || race::explain(&evidence, (*in_parallel)?, &[project, build_dir.clone()]);
+    let particular =
+        download.or_else(race).or_else(|| unsearched::explain(&evidence, dependencies));
     let general = particular.map_or_else(|| known::built_in(&evidence), |found| vec![found]);
     for advice in of_spec.found().chain(general).take(MAX_ADVICE) {
         if let Some(cause) = &advice.cause {

@@ -1,12 +1,13 @@
 //! Which waiters start now.
 //!
 //! They are taken by priority. The first that does not fit is promised the memory of the jobs that
-//! should end soonest, and those behind it start only if they leave that promise whole.
+//! should end soonest, and those behind it start only if they leave that promise whole. A compile
+//! that is in no hurry gets no promise, and goes after lighter ones where that keeps the cores busy.
 
 use super::{AdmissionPolicy, Grant, PolicyJob, RunningJob, usage::Usage};
 use crate::{
     model::ByteSize,
-    schedule::{JobId, Millis},
+    schedule::{Demand, Estimate, JobId, JobKind, Millis},
 };
 
 /// After this many grants to others, the longest waiter goes first whatever its priority.
@@ -27,8 +28,8 @@ struct Reservation {
 }
 
 impl Reservation {
-    fn allows(&mut self, need: u64, end: Option<Millis>) -> bool {
-        if end.is_some_and(|end| end <= self.due) {
+    fn allows(&mut self, need: u64, job: &PolicyJob, now: Millis) -> bool {
+        if job.demand.time.is_some_and(|time| now.saturating_add(time) <= self.due) {
             return true;
         }
         self.spare.checked_sub(need).map(|spare| self.spare = spare).is_some()
@@ -41,6 +42,14 @@ struct Headroom {
     memory: u64,
 }
 
+impl Headroom {
+    fn take(&mut self, id: JobId, job: &PolicyJob, need: u64) -> Grant {
+        self.cores = if job.must_run_alone() { 0 } else { self.cores - 1 };
+        self.memory = self.memory.saturating_sub(need);
+        Grant { job: id, threads: 1, memory: ByteSize(need) }
+    }
+}
+
 impl AdmissionPolicy {
     /// Starts every waiter that may start. Call it after each event, and after each sample.
     pub fn admit(&mut self, now: Millis) -> Vec<Grant> {
@@ -51,7 +60,9 @@ impl AdmissionPolicy {
         }
         let mut room = self.room(now);
         let mut grants = self.choose(&mut room, now);
-        if room.cores > 0 && grants.len() == self.waiting.len() {
+        if grants.is_empty() {
+            grants.extend(self.grant_after_stall(room.memory));
+        } else if room.cores > 0 && grants.len() == self.waiting.len() {
             self.share_idle_cores(&mut grants, room, now);
         }
         for grant in &grants {
@@ -61,7 +72,7 @@ impl AdmissionPolicy {
     }
 
     fn room(&self, now: Millis) -> Headroom {
-        let held = if self.running.is_empty() { 0 } else { self.held_cores.len() };
+        let held = if self.cores_in_use() == 0 { 0 } else { self.held_cores.len() };
         let taken = self.reserved(now).0.max(self.resident() + self.overhead);
         Headroom {
             cores: self.capacity.cores.saturating_sub(self.cores_in_use() + held),
@@ -69,8 +80,12 @@ impl AdmissionPolicy {
         }
     }
 
-    fn waiters(&self) -> impl Iterator<Item = (JobId, &PolicyJob)> {
-        let overdue = self.waiting.keys().next().copied().filter(|_| self.overtaken >= PATIENCE);
+    fn overdue(&self) -> Option<JobId> {
+        self.waiting.keys().next().copied().filter(|_| self.overtaken >= PATIENCE)
+    }
+
+    pub(super) fn waiters(&self) -> impl Iterator<Item = (JobId, &PolicyJob)> {
+        let overdue = self.overdue();
         let others =
             self.by_priority.iter().map(|(_, id)| *id).filter(move |id| Some(*id) != overdue);
         overdue.into_iter().chain(others).map(|id| (id, &self.waiting[&id]))
@@ -79,26 +94,65 @@ impl AdmissionPolicy {
     fn choose(&self, room: &mut Headroom, now: Millis) -> Vec<Grant> {
         let mut grants = Vec::new();
         let mut promise: Option<Reservation> = None;
+        let mut deferred = Vec::new();
+        let mut unmeasured = self.unmeasured_allowance(room.memory, now);
+        // Where no core is in use, the running commands all wait for their children. Another that
+        // does not fit would only add to the memory that they hold.
+        let deepest = (self.cores_in_use() == 0)
+            .then(|| self.waiting.values().map(|job| job.depth).max().unwrap_or(0));
         for (id, job) in self.waiters() {
             if room.cores == 0 {
                 break;
             }
-            let need = self.need(job);
-            let is_lone = self.running.is_empty() && grants.is_empty();
-            let end = job.demand.time.map(|time| now.saturating_add(time));
+            let (need, is_unmeasured) = (self.need(job), self.is_unmeasured(job));
+            let is_lone = grants.is_empty()
+                && deepest.is_some_and(|it| job.demand.kind.runs_compiler() || job.depth == it);
+            if is_unmeasured && unmeasured == 0 {
+                continue;
+            }
             if job.must_run_alone() && !is_lone {
                 if promise.is_none() {
                     break;
                 }
+            } else if !is_lone && self.can_wait(id, job, need) && !self.suits(room, need) {
+                deferred.push((id, job, need));
             } else if need > room.memory && !is_lone {
                 promise.get_or_insert_with(|| self.promise(need, room.memory, &grants, now));
-            } else if promise.as_mut().is_none_or(|promise| promise.allows(need, end)) {
-                grants.push(Grant { job: id, threads: 1, memory: ByteSize(need) });
-                room.cores = if job.must_run_alone() { 0 } else { room.cores - 1 };
-                room.memory = room.memory.saturating_sub(need);
+            } else if promise.as_mut().is_none_or(|it| it.allows(need, job, now)) || is_lone {
+                unmeasured -= u64::from(is_unmeasured);
+                grants.push(room.take(id, job, need));
+            }
+        }
+        for (id, job, need) in deferred {
+            let fits = room.cores > 0 && need <= room.memory;
+            if fits && promise.as_mut().is_none_or(|it| it.allows(need, job, now)) {
+                grants.push(room.take(id, job, need));
             }
         }
         grants
+    }
+
+    /// Whether a compile loses nothing by letting lighter ones pass: its package has twice its time
+    /// in waiting work for every core, and it is light enough to fit again soon without a promise.
+    fn can_wait(&self, id: JobId, job: &PolicyJob, need: u64) -> bool {
+        let Demand { kind, package, time, .. } = job.demand;
+        let backlog = self.backlogs[&package] / self.capacity.cores as u64;
+        !matches!(kind, JobKind::Link | JobKind::Command)
+            && time.is_some_and(|time| time * 2 < backlog)
+            && need / 2 <= self.share()
+            && self.overdue() != Some(id)
+    }
+
+    /// Whether `need` fits, and is either no more than a core's share or leaves each other free core
+    /// its own. The longest files are the heaviest, and together they would leave cores idle.
+    fn suits(&self, room: &Headroom, need: u64) -> bool {
+        let for_others = (room.cores as u64 - 1) * self.share();
+        (room.memory.checked_sub(need))
+            .is_some_and(|left| need <= self.share() || left >= for_others)
+    }
+
+    fn share(&self) -> u64 {
+        self.capacity.memory.0 / self.capacity.cores as u64
     }
 
     fn promise(&self, need: u64, mut free: u64, starting: &[Grant], now: Millis) -> Reservation {
@@ -152,19 +206,22 @@ impl AdmissionPolicy {
     fn start(&mut self, grant: &Grant, now: Millis) {
         let is_longest_waiter = self.waiting.keys().next() == Some(&grant.job);
         self.overtaken = if is_longest_waiter { 0 } else { self.overtaken + 1 };
-        let Some(job) = self.dequeue(grant.job) else { return };
-        // Any other running job has had company already.
-        if let [only] = &mut self.running[..] {
-            only.had_company = true;
+        let Some(mut job) = self.dequeue(grant.job) else { return };
+        if self.program_estimate(&job).is_some() {
+            job.demand.memory = Estimate::Known(grant.memory);
         }
+        let had_company = self.cores_in_use() > 0;
+        self.running.iter_mut().for_each(|other| other.had_company = true);
         self.running.push(RunningJob {
             id: grant.job,
             job,
             started: now,
             threads: grant.threads,
+            children: 0,
+            idle: 0,
             reserved: grant.memory.0,
             usage: Usage::new(now),
-            had_company: !self.running.is_empty(),
+            had_company,
             stopping: false,
         });
     }

@@ -1,10 +1,11 @@
 //! The admission policy: a state machine over the jobs of all packages.
 //!
-//! A job waits, then runs, then is done or waits again. Two rules guarantee progress: with nothing
-//! running the first waiter starts whatever it needs, and the oldest running job is never stopped
-//! unless it can run on fewer threads.
+//! A job waits, then runs, then is done or waits again. Three rules guarantee progress. A command
+//! holds no core while a job that it started waits or runs. With no core in use, a waiter starts
+//! whatever it needs. The oldest running compile is never stopped unless it can run on fewer threads.
 
 mod admission;
+mod commands;
 mod pressure;
 #[cfg(test)]
 mod tests;
@@ -18,9 +19,12 @@ use std::{
 use super::{Capacity, Demand, Estimate, JobId, JobKind, Millis};
 use crate::model::{ByteSize, JobExit};
 
-/// A configure step asks its questions one by one. It keeps its core for this long between two,
-/// or each of them would wait for another package's compile to end.
-const PROBE_GAP: Millis = 150;
+/// Steps, probes and an install's commands come one by one. Their package keeps its core for this
+/// long between two, or each of them would wait for another package's compile to end.
+const SERIAL_GAP: Millis = 150;
+/// Commands go before compiles: most are short, and make what compiles wait for or turn into one.
+/// Above this, the more deeply nested go first, which ends the commands around them.
+const COMMAND_PRIORITY: Millis = Millis::MAX / 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Grant {
@@ -48,6 +52,8 @@ struct PolicyJob {
     is_retry: bool,
     /// How often something other than the policy killed it.
     kills: u32,
+    /// How many commands it runs inside.
+    depth: u64,
 }
 
 impl PolicyJob {
@@ -61,7 +67,12 @@ struct RunningJob {
     id: JobId,
     job: PolicyJob,
     started: Millis,
+    /// None for a command while it has children.
     threads: usize,
+    /// The jobs that it started and that have not ended.
+    children: usize,
+    /// For how long it has used next to no CPU time.
+    idle: Millis,
     reserved: u64,
     usage: usage::Usage,
     had_company: bool,
@@ -73,11 +84,15 @@ pub struct AdmissionPolicy {
     capacity: Capacity,
     waiting: BTreeMap<JobId, PolicyJob>,
     by_priority: BTreeSet<(Reverse<Millis>, JobId)>,
+    /// The known time of each package's waiters.
+    backlogs: HashMap<usize, Millis>,
     /// Oldest first.
     running: Vec<RunningJob>,
     /// A moving mean of the peaks of each package's jobs of each kind.
     typical: HashMap<(usize, JobKind), u64>,
-    /// Until when each configuring package keeps its core.
+    /// The recent peak of each program that commands run.
+    programs: HashMap<u64, u64>,
+    /// Until when each package keeps the core of its serial work.
     held_cores: BTreeMap<usize, Millis>,
     /// Grants since the longest waiter last got one.
     overtaken: usize,
@@ -92,8 +107,10 @@ impl AdmissionPolicy {
             capacity,
             waiting: BTreeMap::new(),
             by_priority: BTreeSet::new(),
+            backlogs: HashMap::new(),
             running: Vec::new(),
             typical: HashMap::new(),
+            programs: HashMap::new(),
             held_cores: BTreeMap::new(),
             overtaken: 0,
             last_asked: 0,
@@ -101,10 +118,14 @@ impl AdmissionPolicy {
         }
     }
 
-    pub fn ask(&mut self, id: JobId, demand: Demand, now: Millis) {
+    pub fn ask(&mut self, id: JobId, mut demand: Demand, now: Millis) {
         self.held_cores.remove(&demand.package);
         self.last_asked = now;
-        self.enqueue(id, PolicyJob { demand, asked: now, is_retry: false, kills: 0 });
+        let depth = self.lend_core(demand.parent);
+        if !demand.kind.runs_compiler() {
+            demand.priority = COMMAND_PRIORITY + depth;
+        }
+        self.enqueue(id, PolicyJob { demand, asked: now, is_retry: false, kills: 0, depth });
     }
 
     /// Ends the attempt of a running job, whose processes took `peak` together.
@@ -114,20 +135,20 @@ impl AdmissionPolicy {
         };
         let RunningJob { mut job, threads, reserved, had_company, stopping, .. } =
             self.running.remove(position);
-        let peak = peak.0 / threads as u64;
+        let peak = peak.0 / threads.max(1) as u64;
         let verdict = match exit {
             JobExit::Success => RetryDecision::Done,
             _ if stopping => RetryDecision::Stopped,
             JobExit::Error => RetryDecision::Done,
-            JobExit::Killed if job.is_retry && !had_company => return RetryDecision::GiveUp,
+            JobExit::Killed if job.is_retry && !had_company => RetryDecision::GiveUp,
             JobExit::Killed => RetryDecision::Killed,
         };
-        if verdict == RetryDecision::Done {
+        if matches!(verdict, RetryDecision::Done | RetryDecision::GiveUp) {
             if exit == JobExit::Success {
                 self.learn(&job.demand, peak);
             }
-            if job.demand.kind == JobKind::Probe {
-                self.held_cores.insert(job.demand.package, now + PROBE_GAP);
+            if !self.return_core(job.demand.parent) && self.is_serial_work(&job.demand) {
+                self.held_cores.insert(job.demand.package, now + SERIAL_GAP);
             }
             return verdict;
         }
@@ -145,8 +166,10 @@ impl AdmissionPolicy {
 
     /// Forgets a job whose launcher is gone.
     pub fn withdraw(&mut self, id: JobId) {
-        self.dequeue(id);
-        self.running.retain(|run| run.id != id);
+        let running = self.running.extract_if(.., |run| run.id == id).next().map(|run| run.job);
+        if let Some(job) = running.or_else(|| self.dequeue(id)) {
+            self.return_core(job.demand.parent);
+        }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -164,16 +187,30 @@ impl AdmissionPolicy {
 
     fn enqueue(&mut self, id: JobId, job: PolicyJob) {
         self.by_priority.insert((Reverse(job.demand.priority), id));
+        *self.backlogs.entry(job.demand.package).or_default() += job.demand.time.unwrap_or(0);
         self.waiting.insert(id, job);
     }
 
     fn dequeue(&mut self, id: JobId) -> Option<PolicyJob> {
         let job = self.waiting.remove(&id)?;
         self.by_priority.remove(&(Reverse(job.demand.priority), id));
+        *self.backlogs.entry(job.demand.package).or_default() -= job.demand.time.unwrap_or(0);
         Some(job)
     }
 
+    /// Whether the package of a job that has ended is likely to ask again at once.
+    fn is_serial_work(&self, ended: &Demand) -> bool {
+        (ended.kind == JobKind::Probe || !ended.kind.runs_compiler())
+            && self.waiting.values().all(|job| job.demand.package != ended.package)
+    }
+
     fn learn(&mut self, demand: &Demand, peak: u64) {
+        if let Some(program) = demand.program {
+            self.learn_program(program, peak);
+        }
+        if !demand.kind.runs_compiler() {
+            return;
+        }
         let (Estimate::Known(first) | Estimate::Guessed(first)) = demand.memory;
         let typical = self.typical.entry((demand.package, demand.kind)).or_insert(first.0);
         *typical = *typical - *typical / 4 + peak / 4;
@@ -188,6 +225,6 @@ impl AdmissionPolicy {
                     .map_or(default.0, |typical| typical.saturating_add(typical / 4))
             }
         };
-        need.max(1)
+        self.program_estimate(job).unwrap_or(need).max(1)
     }
 }

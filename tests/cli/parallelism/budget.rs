@@ -87,15 +87,15 @@ fn a_damaged_history_is_a_warning_and_a_newer_one_is_refused() {
 fn an_error_does_not_wait_for_the_queue() {
     let world = World::with_cmake();
     let lists = "cmake_minimum_required(VERSION 3.20)\nproject(app C)\n\
-        foreach(n RANGE 3)\n  add_library(lib${n} main.c)\nendforeach()\n";
-    // The first to run fails. The next holds the core while ninja reports that.
+        foreach(n RANGE 5)\n  add_library(lib${n} main.c)\nendforeach()\n";
+    // The first to run fails. The next hold the cores while ninja reports that.
     let stage = r#"if [[ $file == main.c ]]; then
   once first && { echo "main.c:1:1: error: the real one" >&2; exit 1; }
   sleep 3
 fi"#;
     package(&world, "cmake", stage, &[("CMakeLists.txt", lists), ("main.c", MAIN)], "");
-    let build = world.run("build --json --jobs 1").failed().says("the real one");
-    assert!(build.compiles().0 < 4);
+    let build = world.run("build --json --jobs 2").failed().says("the real one");
+    assert!(build.compiles().0 < 6);
     let log = world.run("log app").ok().omits("not run").stdout;
     assert_eq!(log.matches("FAILED: ").count(), 1, "{log}");
 }

@@ -45,7 +45,7 @@ fn a_lone_compile_is_killed_before_the_kernel_kills_everything() {
 }
 
 #[test]
-fn so_is_a_process_that_asked_for_no_grant() {
+fn so_is_a_process_that_is_no_compiler() {
     let world = World::new();
     world.script("app", &[], &format!("{}\nexit $status", fill_memory(&world)));
     in_container(&world, "build")

@@ -2,6 +2,7 @@
 //! place of each stage, and that script takes memory or dies as if the kernel had killed it.
 
 mod budget;
+mod commands;
 mod group_kill;
 mod kills;
 mod report;

@@ -1,3 +1,4 @@
+mod commands;
 mod properties;
 
 use super::{admission::PATIENCE, *};
@@ -14,6 +15,8 @@ fn known(mib: u64, time: Millis) -> Demand {
         time: Some(time),
         priority: time,
         max_threads: 1,
+        parent: None,
+        program: None,
     }
 }
 
@@ -49,6 +52,14 @@ fn light_jobs_fill_the_room_around_heavy_ones() {
     policy.ask_all(0, &[known(40, 2000); 8], 0);
     policy.ask_all(8, &[known(700, 3000); 3], 0);
     assert_eq!(policy.started(0), [8, 9, 0, 1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn with_much_work_waiting_heavy_jobs_leave_no_core_without_memory() {
+    let mut policy = policy(4, 4000);
+    policy.ask_all(0, &[known(1900, 20); 2], 0);
+    policy.ask_all(2, &[known(500, 10); 40], 0);
+    assert_eq!(policy.started(0), [0, 2, 3, 4]);
 }
 
 #[test]
@@ -194,5 +205,5 @@ fn a_configure_step_keeps_its_core_between_probes() {
     policy.ask_all(3, &[probe], 40);
     assert_eq!(policy.started(40), [3]);
     policy.ended(3, JobExit::Success, 1, 60);
-    assert_eq!(policy.started(60 + PROBE_GAP), [2]);
+    assert_eq!(policy.started(60 + SERIAL_GAP), [2]);
 }

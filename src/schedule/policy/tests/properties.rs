@@ -35,6 +35,8 @@ fn compile() -> impl Strategy<Value = Compile> {
         time,
         priority,
         max_threads,
+        parent: None,
+        program: None,
     });
     let kills = prop_oneof![8 => Just(0), 1 => Just(1), 1 => Just(u32::MAX)];
     (demand, 0..60u64, 1..1200u64, 1..50u64, prop::bool::weighted(0.1), kills).prop_map(
