@@ -20,6 +20,8 @@ pub fn text(recipe: &Recipe, paths: &BuildPaths) -> String {
     ];
     if let Some(prefix) = &paths.cuda {
         settings.push(("CUDAToolkit_ROOT", prefix.clone()));
+        // FindCUDA, which older projects use, takes its archs from nowhere else.
+        settings.extend(recipe.archs.as_ref().map(|it| ("CUDA_NVCC_FLAGS", it.nvcc().join(";"))));
     }
     if paths.is_dev {
         settings.push(("CMAKE_EXPORT_COMPILE_COMMANDS", "ON".into()));
