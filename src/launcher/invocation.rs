@@ -59,6 +59,7 @@ impl Invocation {
         let (mut sources, mut output, mut language) = (Vec::new(), None, None);
         let (mut forced, mut archs) = (None, BTreeSet::new());
         let (mut links, mut works, mut objects) = (true, true, Vec::new());
+        let (mut forces_header, mut has_only_headers) = (false, true);
 
         let mut rest = expanded.iter();
         while let Some(argument) = rest.next() {
@@ -69,6 +70,8 @@ impl Invocation {
                 match forced.or(is_stdin).or_else(|| language_of_file(Path::new(argument))) {
                     Some(found) => {
                         language = language.max(Some(found));
+                        let by_name = forced.is_none() && is_header(Path::new(argument));
+                        has_only_headers &= forces_header || by_name;
                         sources.push(PathBuf::from(argument));
                     }
                     None => objects.push(PathBuf::from(argument)),
@@ -84,6 +87,7 @@ impl Invocation {
                 archs.extend(code.to_string_lossy().split(',').next().map(String::from));
             } else if let Some(name) = value(argument, &["-x", "--x"], &mut rest) {
                 forced = language_named(&name.to_string_lossy());
+                forces_header = name.as_bytes().ends_with(b"-header");
             } else if !text.starts_with("-objtemp") && !text.starts_with("-opt") {
                 let path = value(argument, &["--output-file", "-o"], &mut rest);
                 output = path.map(PathBuf::from).or(output);
@@ -96,6 +100,8 @@ impl Invocation {
             language = forced.or(language);
         }
         let has_objects = !objects.is_empty();
+        // Headers are precompiled without `-c` too, unless something is there to link.
+        links &= sources.is_empty() || !has_only_headers || has_objects;
         let kind = match (works, sources.is_empty(), links) {
             (true, false, false) => InvocationKind::Compile,
             (true, false, true) => InvocationKind::CompileAndLink,
@@ -137,6 +143,10 @@ fn value<'a>(
         [] => rest.next().map(OsString::as_os_str),
         [b'=', joined @ ..] | joined => Some(OsStr::from_bytes(joined)),
     }
+}
+
+fn is_header(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ["h", "hh", "hpp", "hxx"].iter().any(|it| ending == *it))
 }
 
 fn language_of_file(path: &Path) -> Option<Language> {
