@@ -3,11 +3,15 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
     ffi::OsStr,
-    os::{fd::AsFd, unix::ffi::OsStrExt},
+    mem::MaybeUninit,
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::ffi::OsStrExt,
+    },
     path::{Path, PathBuf},
 };
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{Mode, OFlags, RawDir, fstat, openat};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{digests::DigestMemo, state::FileState};
@@ -28,6 +32,8 @@ fn to_hex<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error>
 fn from_hex<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
     hex::decode(String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
 }
+
+const ABSENT: &[u8] = &[0];
 
 /// Writes all that a command can have learnt of a file. `content` is there if it was read or listed.
 pub fn describe(state: &FileState, content: Option<ContentDigest>, out: &mut Vec<u8>) {
@@ -60,7 +66,12 @@ impl FileFacts {
             let Ok(dir) = rustix::fs::open(dir, flags, Mode::empty()) else {
                 return Some(path.into());
             };
+            let absent = wire::pairs(facts).filter(|(_, was)| *was == ABSENT).count();
+            let listed = ListedNames::if_cheaper(dir.as_fd(), absent);
             let mut holds = |name: &[u8], expected: &[u8]| {
+                if expected == ABSENT && listed.as_ref().is_some_and(|names| names.lack(name)) {
+                    return Some(());
+                }
                 let state = FileState::at(dir.as_fd(), name).ok()?;
                 let content = match expected.first()? {
                     0 => None,
@@ -87,5 +98,37 @@ impl FileFacts {
             all.add(dir, &wire::join(facts.into_iter().flat_map(|(name, state)| [name, state])));
         }
         all
+    }
+}
+
+/// A directory's names, to tell many absences at once. Some file systems ignore case, so this does.
+struct ListedNames(foldhash::HashSet<u64>);
+
+impl ListedNames {
+    /// `None` if looking for each of `count` names takes less time, as in a large directory.
+    fn if_cheaper(dir: BorrowedFd, count: usize) -> Option<Self> {
+        const FEWEST: usize = 24;
+        const BYTES_FOR_ONE_LOOKUP: usize = 200;
+        if count < FEWEST || fstat(dir).ok()?.st_size as usize > count * BYTES_FOR_ONE_LOOKUP {
+            return None;
+        }
+        let opened = openat(dir, ".", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).ok()?;
+        let mut buffer = [MaybeUninit::uninit(); 8192];
+        let (mut entries, mut names) =
+            (RawDir::new(opened, &mut buffer), foldhash::HashSet::default());
+        while let Some(entry) = entries.next() {
+            names.insert(Self::fold(entry.ok()?.file_name().to_bytes())?);
+        }
+        Some(Self(names))
+    }
+
+    fn lack(&self, name: &[u8]) -> bool {
+        Self::fold(name).is_some_and(|folded| !self.0.contains(&folded))
+    }
+
+    /// The same for names that differ only by case. `None` beyond ASCII, where that is not simple.
+    fn fold(name: &[u8]) -> Option<u64> {
+        let add = |sum: u64, byte: &u8| sum.wrapping_mul(131).wrapping_add((byte | 0x20).into());
+        name.is_ascii().then(|| name.iter().fold(0, add))
     }
 }

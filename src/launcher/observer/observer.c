@@ -301,7 +301,7 @@ static void renamed(int old_directory, long old, int new_directory, long new, bo
 
 static char executable[PATH_MAX];
 static unsigned long long objects_logged;
-static bool is_nvcc_stage;
+static bool is_nvcc_stage, is_gcc_front_end;
 
 static void log_library_directories(const char *list, const char *object) {
   char path[2 * PATH_MAX];
@@ -368,6 +368,7 @@ __attribute__((constructor)) static void start(int count, char **arguments) {
   REAL(syscall)(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", executable, PATH_MAX - 1);
   const char *name = *executable ? strrchr(executable, '/') + 1 : "";
   is_nvcc_stage = !strncmp(name, "nvcc", 4) || !strcmp(name, "cudafe++") || !strcmp(name, "cicc");
+  is_gcc_front_end = !strcmp(name, "cc1") || !strcmp(name, "cc1plus");
   is_shim = count > 1 && !strcmp(arguments[1], "__shim");
   if (has_log()) {
     const char *given = (const char *)getauxval(AT_EXECFN);
@@ -420,6 +421,17 @@ __attribute__((destructor)) static void end(void) {
     return REAL(name)(a, b, c, d, e, f); \
   }
 
+// GCC resolves each path at which a system header might be, with a call for each name in it. Most
+// are absent, which one call can tell. That saves more time than all of this library costs.
+#define RESOLVE(name)                                                                         \
+  EXPORT(long, name, SIX_WORDS) {                                                             \
+    bool is_absent = is_gcc_front_end && REAL(syscall)(SYS_faccessat, AT_FDCWD, a, F_OK) &&   \
+                     errno == ENOENT;                                                         \
+    long result = is_absent ? 0 : REAL(name)(a, b, c, d, e, f);                               \
+    LOG(looked(AT_FDCWD, a, 0, result));                                                      \
+    return result;                                                                            \
+  }
+
 #define AFTER_AND_64(name, statement) AFTER(name, statement) AFTER(name##64, statement)
 #define NOT_FOLLOWED(name) BEFORE(name, log_text(UNSEEN, "called " #name))
 
@@ -463,8 +475,8 @@ AFTER(readlink, looked(AT_FDCWD, a, AT_SYMLINK_NOFOLLOW, ok || errno == EINVAL))
 AFTER(__readlink_chk, looked(AT_FDCWD, a, AT_SYMLINK_NOFOLLOW, ok || errno == EINVAL))
 AFTER(readlinkat, looked(a, b, AT_SYMLINK_NOFOLLOW, ok || errno == EINVAL))
 AFTER(__readlinkat_chk, looked(a, b, AT_SYMLINK_NOFOLLOW, ok || errno == EINVAL))
-AFTER(realpath, looked(AT_FDCWD, a, 0, result))
-AFTER(__realpath_chk, looked(AT_FDCWD, a, 0, result))
+RESOLVE(realpath)
+RESOLVE(__realpath_chk)
 AFTER(canonicalize_file_name, looked(AT_FDCWD, a, 0, result))
 BEFORE(chdir, log_path(LOOK, AT_FDCWD, (const char *)a, UNKNOWN, NULL))
 BEFORE(opendir, log_with_stamp(LIST, AT_FDCWD, (const char *)a))

@@ -34,6 +34,17 @@ fn a_header_that_is_copied_linked_or_only_asked_for_is_seen() {
 }
 
 #[test]
+fn one_new_header_among_many_absent_ones_is_seen() {
+    let world = World::new();
+    let many = "mkdir gen last; for n in {1..40}; do touch last/$n.h; echo \"#include <$n.h>\"; done > value.h
+        echo '#define VALUE 1' > last/20.h";
+    let hidden = format!("{many}; echo '#define VALUE 2' > gen/20.h");
+    assert_eq!(values(&world, &[many, &hidden], "-Igen -Ilast -I."), "1 2");
+    printing(&world, &[], &format!("{many}; touch gen/41.h"), "-Igen -Ilast -I.");
+    assert_eq!(value(&world), ("1".into(), (0, 1)));
+}
+
+#[test]
 fn response_files_spec_files_and_variables_are_seen() {
     let world = World::new();
     world.write("specs/app/value.h", "");
@@ -117,7 +128,7 @@ fn precompiled_headers_are_cached_and_never_stale() {
     world.write("specs/app/value.h", "#include \"inner.h\"\n");
     for (number, note, compiles) in [("1", "", (2, 0)), ("2", "", (2, 0)), ("2", ";", (0, 2))] {
         world.write("specs/app/inner.h", format!("#define VALUE {number}\n"));
-        let prepare = format!("$CC -x c-header -c value.h -o value.h.gch; rm inner.h{note}");
+        let prepare = format!("$CC value.h -o value.h.gch; rm inner.h{note}");
         printing(&world, &[], &prepare, "-I. -include value.h");
         world.write("specs/app/main.c", "int main(void) { __builtin_printf(\"%d\", VALUE); }\n");
         assert_eq!(value(&world), (number.into(), compiles));
