@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
-use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
+use toml_edit::{DocumentMut, InlineTable, Item, TableLike};
 
 use super::{
+    field::{FieldHistory, SequenceField, set_spliced},
     inputs::MergeSide,
-    sequence::{SequenceKind, Splice, SplicedItem, is_made_of},
+    sequence::{SplicedItem, is_made_of},
+    sources::{is_from_picks, picked_sources},
 };
 use crate::spec::{
     edit,
@@ -15,21 +17,6 @@ use crate::spec::{
     meaning,
     meaning::{child_path, entries, is_keyed_list, show},
 };
-
-/// A field's other values: at the base of the merge, and on their side before and after theirs.
-#[derive(Clone)]
-pub struct FieldHistory<'a> {
-    pub base: &'a Json,
-    pub earlier: Vec<&'a Json>,
-    pub later: Vec<&'a Json>,
-}
-
-impl<'a> FieldHistory<'a> {
-    fn at(&self, key: &str) -> Self {
-        let inner = |values: &[&'a Json]| values.iter().map(|value| &value[key]).collect();
-        Self { base: &self.base[key], earlier: inner(&self.earlier), later: inner(&self.later) }
-    }
-}
 
 /// A field that no rule decides. The merged text has their value for it.
 pub struct FieldConflict {
@@ -123,6 +110,10 @@ impl FieldMerge<'_> {
             if our_pair["version"] != their_pair["version"] {
                 merged = MergedField::Conflict(FieldConflictKind::NeedsEarlier);
             }
+        }
+        let is_conflict = matches!(merged, MergedField::Conflict(_));
+        if is_conflict && !picks_sources_only && is_from_picks(&our_pair, &their_pair, &past) {
+            merged = MergedField::Theirs;
         }
         let shown = |pair: &Json| match pair["version"] == base["version"] {
             true => format!("{} with other sources", show(&pair["version"])),
@@ -306,6 +297,7 @@ impl FieldMerge<'_> {
                 empty.as_table_like_mut().into_iter().for_each(TableLike::clear);
                 ours.insert(&key, empty);
             }
+            let is_one_line = |table: &&mut InlineTable| !table.to_string().trim().contains('\n');
             if let Some(table) =
                 ours.get_mut(&key).and_then(Item::as_table_like_mut).filter(|_| is_mergeable)
             {
@@ -313,12 +305,26 @@ impl FieldMerge<'_> {
                 if table.is_empty() && (their_item.is_none() || lacks_section) {
                     ours.remove(&key);
                 }
+                // The space before the closing brace belongs to the value that was the last.
+                let changed = ours.get_mut(&key).filter(|item| meaning(Some(item)) != our_value);
+                changed
+                    .and_then(Item::as_inline_table_mut)
+                    .filter(is_one_line)
+                    .into_iter()
+                    .for_each(InlineTable::fmt);
                 continue;
             }
             match self.decide(&field, &our_value, &their_value, &past) {
                 MergedField::Theirs => assign(ours, &key, their_item),
                 MergedField::Spliced(items) => set_spliced(ours, &key, their_item, &items),
                 MergedField::Ours | MergedField::Conflict(_) => {}
+            }
+            if our_value.is_null() && ours.get(&key).is_some_and(Item::is_value) {
+                let their_keys = theirs.into_iter().flat_map(TableLike::iter).map(|(key, _)| key);
+                let mut followers = their_keys.skip_while(|other| *other != key).skip(1);
+                if let Some(follower) = followers.find(|other| ours.contains_key(other)) {
+                    edit::move_before(ours, &key, follower);
+                }
             }
         }
     }
@@ -395,134 +401,4 @@ impl FieldMerge<'_> {
 
 fn ids(list: Option<&Item>, path: &str) -> Vec<String> {
     list.into_iter().flat_map(|list| entries(list, path)).map(|(id, _)| id).collect()
-}
-
-/// Our `[[source]]`s with the change from the base to theirs, unless it meets a difference.
-fn picked_sources(ours: &Table, theirs: &Table, past: &FieldHistory<'_>) -> Option<Item> {
-    let items = [ours, theirs].map(|spec| spec.get("source"));
-    let [our_value, their_value] =
-        items.map(|item| item.map_or(Json::Null, |item| meaning::of(item, "source")));
-    let [mut tables, their_tables] =
-        items.map(|item| item.map(meaning::tables).unwrap_or_default());
-    if [tables.len(), their_tables.len()] == [past.base.as_array().map_or(0, Vec::len); 2] {
-        for (at, (table, their_table)) in tables.iter_mut().zip(&their_tables).enumerate() {
-            let [ours, base, theirs] = [&our_value, past.base, &their_value].map(|list| &list[at]);
-            for key in base.as_object()?.keys().chain(theirs.as_object()?.keys()) {
-                if ours[key] == base[key] {
-                    assign(table, key, their_table.get(key));
-                } else if ![&ours[key], &base[key]].contains(&&theirs[key]) {
-                    return None;
-                }
-            }
-        }
-    } else {
-        let sequence = SequenceField::of("source", &our_value, &their_value, past)?;
-        // As lines, so that no source is taken for the older form of another.
-        let sequence = SequenceField { kind: SequenceKind::Lines, ..sequence };
-        let table = |item| match item {
-            SplicedItem::Ours(at) => tables.get(at).cloned(),
-            SplicedItem::Theirs(at) => their_tables.get(at).cloned(),
-        };
-        tables = sequence.splice(&sequence.theirs)?.into_iter().filter_map(table).collect();
-    }
-    Some(if tables.is_empty() {
-        Item::None
-    } else {
-        Item::ArrayOfTables(tables.into_iter().collect())
-    })
-}
-
-/// The values of a field that is a list or a script, as items or lines.
-struct SequenceField {
-    kind: SequenceKind,
-    ours: Vec<String>,
-    base: Vec<String>,
-    theirs: Vec<String>,
-    earlier: Vec<Vec<String>>,
-    later: Vec<Vec<String>>,
-}
-
-impl SequenceField {
-    fn of(field: &str, ours: &Json, theirs: &Json, past: &FieldHistory<'_>) -> Option<Self> {
-        let is_script = [".script", ".post-install", ".run"].iter().any(|key| field.ends_with(key));
-        let kind = match theirs {
-            Json::Array(_) => SequenceKind::List,
-            Json::String(text) if is_script || text.contains('\n') => SequenceKind::Lines,
-            _ => return None,
-        };
-        let items = |value: &Json| match (value, kind) {
-            (Json::Null, _) => Some(Vec::new()),
-            (Json::Array(items), SequenceKind::List) => {
-                Some(items.iter().map(Json::to_string).collect())
-            }
-            (Json::String(text), SequenceKind::Lines) => {
-                Some(text.lines().map(String::from).collect())
-            }
-            _ => None,
-        };
-        let all = |values: &[&Json]| values.iter().filter_map(|value| items(value)).collect();
-        Some(Self {
-            kind,
-            ours: items(ours)?,
-            base: items(past.base)?,
-            theirs: items(theirs)?,
-            earlier: all(&past.earlier),
-            later: all(&past.later),
-        })
-    }
-
-    /// Ours, with the change from the base to `theirs`.
-    fn splice(&self, theirs: &[String]) -> Option<Vec<SplicedItem>> {
-        let [earlier, later] =
-            [&self.earlier, &self.later].map(|all| all.iter().flatten().collect());
-        Splice { kind: self.kind, ours: &self.ours, base: &self.base, theirs, earlier, later }
-            .apply()
-    }
-
-    /// Whether ours has all that changed from the base up to some value after theirs.
-    fn has_later_change(&self) -> bool {
-        let adds_something = |later: &&Vec<String>| later.iter().any(|it| !self.base.contains(it));
-        let mut results = self.later.iter().filter(adds_something).filter_map(|it| self.splice(it));
-        results.any(|items| items.into_iter().eq((0..self.ours.len()).map(SplicedItem::Ours)))
-    }
-}
-
-fn set_spliced(
-    parent: &mut dyn TableLike,
-    key: &str,
-    theirs: Option<&Item>,
-    items: &[SplicedItem],
-) {
-    let Some(theirs) = theirs.and_then(Item::as_value) else { return };
-    let ours = parent.get(key).and_then(Item::as_value);
-    let model = ours.unwrap_or(theirs);
-    let from = |item: &SplicedItem| match *item {
-        SplicedItem::Ours(at) => (model, at),
-        SplicedItem::Theirs(at) => (theirs, at),
-    };
-    let items = items.iter().map(from);
-    let mut value = match model {
-        Value::Array(model) => {
-            let items = items.filter_map(|(list, at)| Some((list.as_array()?, at)));
-            edit::compose_list(model, &items.collect::<Vec<_>>()).into()
-        }
-        _ => {
-            let lines = items.filter_map(|(text, at)| text.as_str()?.lines().nth(at));
-            let text = lines.collect::<Vec<_>>().join("\n");
-            let has_last_newline = model.as_str().is_some_and(|text| text.ends_with('\n'));
-            let end = if has_last_newline && !text.is_empty() { "\n" } else { "" };
-            edit::string_like(model, &(text + end))
-        }
-    };
-    let of = |value: &Value| meaning::of(&value.clone().into(), "entry");
-    if ours.map_or([json!([]), json!("")].contains(&of(&value)), |ours| of(ours) == of(&value)) {
-        return;
-    }
-    match parent.get_mut(key).and_then(Item::as_value_mut) {
-        Some(old) => {
-            *value.decor_mut() = old.decor().clone();
-            *old = value;
-        }
-        None => assign(parent, key, Some(&value.into())),
-    }
 }

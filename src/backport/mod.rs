@@ -9,6 +9,7 @@
 
 mod apply;
 mod conflicts;
+mod field;
 mod fixes;
 mod flags;
 mod history;
@@ -25,6 +26,7 @@ mod report;
 mod search;
 mod sequence;
 mod settings;
+mod sources;
 mod steps;
 mod timeline;
 mod trial;

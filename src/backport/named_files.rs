@@ -42,8 +42,12 @@ struct NamedFile {
     is_in_directory: bool,
 }
 
-/// One file's content on each side.
-struct FileVersions {
+/// One file, with its content on each side.
+struct FileVersions<'a> {
+    named: &'a NamedFile,
+    /// Where it is in the work tree, and where it will be.
+    our_path: &'a Path,
+    target: &'a Path,
     ours: Option<FileContent>,
     base: Option<FileContent>,
     theirs: Option<FileContent>,
@@ -143,6 +147,9 @@ impl PackageMerge<'_> {
             };
             let our_path = ours.get(target).map_or(target, |ours| &ours.path);
             let file = FileVersions {
+                named,
+                our_path,
+                target,
                 ours: named.read(self.files, our_path),
                 base: match self.is_pick && !is_picked {
                     true => read(&history.log.base, ours.get(target)),
@@ -174,9 +181,9 @@ impl PackageMerge<'_> {
             {
                 file.ours.clone()
             } else if is_picked {
-                self.pick_file(target, our_path, named, &file, &mut outcome.obstacles)
+                self.pick_file(&file, &mut outcome.obstacles)
             } else {
-                self.take_file(target, our_path, named, &file, &mut outcome.obstacles)
+                self.take_file(&file, &mut outcome.obstacles)
             };
             let is_renamed = our_path != target;
             if result != file.ours || is_renamed {
@@ -241,60 +248,56 @@ impl PackageMerge<'_> {
 
     fn take_file(
         &self,
-        target: &Path,
-        our_path: &Path,
-        named: &NamedFile,
         file: &FileVersions,
         obstacles: &mut Vec<Diagnostic>,
     ) -> Option<FileContent> {
         // A package that the branch deleted comes back whole.
-        let is_missing = file.ours.is_none() && (self.ours.is_none() || named.patch.is_some());
+        let is_missing = file.ours.is_none() && (self.ours.is_none() || file.named.patch.is_some());
         if file.ours == file.theirs || file.ours == file.base || is_missing {
             return file.theirs.clone();
         }
-        match self.last_held(our_path, named, file) {
+        match self.last_held(file) {
             LastHeld::Earlier => file.theirs.clone(),
             LastHeld::Later => file.ours.clone(),
             LastHeld::Never if file.theirs == file.base => file.ours.clone(),
-            LastHeld::Never => self.decide(target, file, LastHeld::Never, obstacles),
+            LastHeld::Never => self.decide(file, LastHeld::Never, obstacles),
         }
     }
 
     fn pick_file(
         &self,
-        target: &Path,
-        our_path: &Path,
-        named: &NamedFile,
         file: &FileVersions,
         obstacles: &mut Vec<Diagnostic>,
     ) -> Option<FileContent> {
-        if file.ours == file.theirs || (file.ours.is_none() && named.patch.is_some()) {
+        if file.ours == file.theirs || (file.ours.is_none() && file.named.patch.is_some()) {
             return file.theirs.clone();
         }
-        let is_kept = || self.inputs.decision(&self.files.show(target)) == Some(MergeSide::Ours);
+        let is_kept =
+            || self.inputs.decision(&self.files.show(file.target)) == Some(MergeSide::Ours);
         if file.theirs == file.base || is_kept() {
             return file.ours.clone();
         }
         if file.ours == file.base {
             return file.theirs.clone();
         }
-        let held = self.last_held(our_path, named, file);
+        let held = self.last_held(file);
         // A patch is one field, and fits the version that it was made for.
         let is_at_their_version =
             |spec: Option<&Spec>| spec.and_then(Spec::version) == self.theirs.0.version();
         let fits = is_at_their_version(self.ours) || !is_at_their_version(self.base.0);
         match held {
             LastHeld::Later => file.ours.clone(),
-            LastHeld::Earlier if file.theirs.is_none() || (named.patch.is_some() && fits) => {
+            LastHeld::Earlier if file.theirs.is_none() || (file.named.patch.is_some() && fits) => {
                 file.theirs.clone()
             }
             _ => spliced_text(file)
-                .filter(|_| named.patch.is_none())
-                .or_else(|| self.decide(target, file, held, obstacles)),
+                .filter(|_| file.named.patch.is_none())
+                .or_else(|| self.decide(file, held, obstacles)),
         }
     }
 
-    fn last_held(&self, our_path: &Path, named: &NamedFile, file: &FileVersions) -> LastHeld {
+    fn last_held(&self, file: &FileVersions) -> LastHeld {
+        let FileVersions { named, our_path, .. } = *file;
         let history = self.inputs.history;
         let position = match (&named.patch, &file.ours) {
             (Some(_), Some(ours)) => {
@@ -318,12 +321,11 @@ impl PackageMerge<'_> {
 
     fn decide(
         &self,
-        target: &Path,
         file: &FileVersions,
         held: LastHeld,
         obstacles: &mut Vec<Diagnostic>,
     ) -> Option<FileContent> {
-        let shown = self.files.show(target);
+        let shown = self.files.show(file.target);
         match self.inputs.decision(&shown) {
             Some(MergeSide::Ours) => return file.ours.clone(),
             Some(MergeSide::Theirs) => {}

@@ -3,9 +3,10 @@
 use serde_json::Value as Json;
 
 use super::{
+    field::FieldHistory,
     history::load_spec,
     inputs::{BackportInputs, MergeSide, with_choice},
-    merge::{DocumentMerge, FieldConflict, FieldConflictKind, FieldHistory},
+    merge::{DocumentMerge, FieldConflict, FieldConflictKind},
     named_files::{PackageMerge, renamed_patches},
     outcome::{ConflictWording, StepOutcome},
     steps::{PickKind, PickedChange, short_id},
@@ -127,7 +128,8 @@ fn merge_spec(package: &PackageMerge<'_>, obstacles: &mut Vec<Diagnostic>) -> St
         },
         decided: &|field| inputs.decision(&format!("{prefix}{field}")),
         is_inherited: &|comment| {
-            timeline.states.iter().any(|it| it.spec.file.text.contains(comment))
+            let mut earlier = timeline.states.iter().filter(|it| it.position < package.position);
+            earlier.any(|state| state.spec.file.text.contains(comment))
         },
     };
     let wording = ConflictWording {

@@ -6,9 +6,10 @@ use serde_json::Value as Json;
 use toml_edit::{DocumentMut, Item};
 
 use super::{
+    field::FieldHistory,
     history::RefHistory,
     inputs::{BackportInputs, MergeSide},
-    merge::{DocumentMerge, FieldHistory},
+    merge::DocumentMerge,
     outcome::{ConflictWording, StepOutcome},
     steps::{PickedChange, short_id},
 };

@@ -4,8 +4,18 @@ use std::{fmt::Write, time::Duration};
 
 /// Rows with their columns aligned.
 pub fn table<Row: AsRef<[String]>>(rows: impl IntoIterator<Item = Row>) -> String {
+    narrow_table(rows, usize::MAX)
+}
+
+/// As [`table`], but a cell wider than `limit` pushes only its own row out of line.
+pub fn narrow_table<Row: AsRef<[String]>>(
+    rows: impl IntoIterator<Item = Row>,
+    limit: usize,
+) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
-    let width = |column: usize| rows.iter().map(|row| row.as_ref()[column].chars().count()).max();
+    let width = |column: usize| {
+        rows.iter().map(|row| row.as_ref()[column].chars().count().min(limit)).max()
+    };
     let columns = rows.first().map_or(0, |row| row.as_ref().len());
     let widths: Vec<_> = (0..columns).filter_map(width).collect();
     let mut text = String::new();

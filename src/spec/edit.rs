@@ -88,13 +88,29 @@ pub fn assign(parent: &mut dyn TableLike, key: &str, new: Option<&Item>) {
     }
 }
 
+/// Moves `key`, which is the last of `table`, to just before `follower`.
+pub fn move_before(table: &mut dyn TableLike, key: &str, follower: &str) {
+    let from_follower = table.iter().map(|(name, _)| name).skip_while(|name| *name != follower);
+    let names = from_follower.filter(|name| *name != key).filter_map(|name| table.key(name));
+    for name in names.cloned().collect::<Vec<_>>() {
+        if let Some(item) = table.remove(name.get()) {
+            table.entry_format(&name).or_insert(item);
+        }
+    }
+}
+
 pub fn assign_all(old: &mut Table, new: &dyn TableLike) {
     old.retain(|key, _| new.contains_key(key));
     new.iter().for_each(|(key, item)| assign(old, key, Some(item)));
 }
 
 fn replace_value(old: &mut Value, new: &Item) {
+    let is_reformatted = !new.is_value();
     if let Ok(mut new) = new.clone().into_value() {
+        if let (Value::Array(old), Value::Array(items), true) = (&*old, &new, is_reformatted) {
+            let items = Vec::from_iter((0..items.len()).map(|at| (items, at)));
+            new = compose_list(old, &items).into();
+        }
         *new.decor_mut() = old.decor().clone();
         if let (Value::Array(old), Value::Array(new)) = (&*old, &mut new) {
             list_comments::carry(old, new);

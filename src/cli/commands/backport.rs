@@ -59,6 +59,8 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
 
 /// Of the fields and files that a later edit changes.
 const SHOWN_CHANGES: usize = 3;
+/// Of the packages that rebuild.
+const SHOWN_NAMES: usize = 30;
 
 fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or("-".into(), |value| value.to_string())
@@ -124,7 +126,11 @@ fn text(outcome: &BackportOutcome) -> String {
         let _ = writeln!(text, "copied the conflict of {rule}");
     }
     let listed = |names: &mut dyn Iterator<Item = &Name>| {
-        names.map(Name::as_str).collect::<Vec<_>>().join(", ")
+        let shown = Vec::from_iter(names.take(SHOWN_NAMES).map(Name::as_str)).join(", ");
+        match names.count() {
+            0 => shown,
+            more => format!("{shown} and {more} more, which --json lists"),
+        }
     };
     let _ = match report.rebuild.len() {
         0 => writeln!(text, "nothing rebuilds"),

@@ -3,7 +3,10 @@ use std::{collections::BTreeMap, iter::once, process::ExitCode};
 use anyhow::Result;
 
 use crate::{
-    cli::{Console, markdown, table::table},
+    cli::{
+        Console, markdown,
+        table::{narrow_table, table},
+    },
     model::Version,
     ops::{
         branches,
@@ -37,6 +40,8 @@ pub struct Args {
 
 const LEGEND: &str = "* older than on another branch; - absent, or not needed";
 const WIDTH: usize = 100;
+/// So that one long name, or a commit id as a version, does not widen 700 rows.
+const CELL_WIDTH: usize = 28;
 
 type Rows = Vec<Vec<String>>;
 
@@ -65,7 +70,7 @@ fn render(
     as_markdown: bool,
 ) -> String {
     if !as_markdown {
-        return if rows.len() > 1 { table(rows) + "\n" } else { String::new() }
+        return if rows.len() > 1 { narrow_table(rows, CELL_WIDTH) + "\n" } else { String::new() }
             + &sentence(subject);
     }
     let mut rows =
@@ -183,8 +188,10 @@ fn comparison(found: &BranchTable, args: &Args) -> String {
         let packages = found.packages.iter().flat_map(|package| grouped(package, &found.branches));
         rows = once(header(["package", "state", "branches"])).chain(packages).collect();
     }
-    let legend = if args.markdown { markdown::text(LEGEND) } else { LEGEND.into() };
-    render(rows, |_| legend.clone(), "", args.markdown)
+    match args.markdown {
+        true => render(rows, |_| markdown::text(LEGEND), "", true),
+        false => format!("{}\n{LEGEND}", table(rows)),
+    }
 }
 
 fn version_cell(package: &BranchRow, version: Option<&Version>) -> String {

@@ -324,3 +324,28 @@ fn a_patch_that_was_mended_after_its_version_is_named_in_the_refusal() {
     backport(w, &format!("a@2 --pick {mended} --commit"));
     assert_eq!(w.sh("git diff master"), "");
 }
+
+#[test]
+fn inline_tables_and_lists_keep_their_layout_and_a_key_comes_to_its_place() {
+    let w = &repository();
+    let entry = |digit: &str| {
+        format!("  {{ git = \"https://example.org/a\", commit = \"{}\" }},\n", digit.repeat(40))
+    };
+    let spec = |version: &str, sources: &str, keys: &str, defines: &str| {
+        let sources: String = sources.split(' ').map(entry).collect();
+        let build =
+            format!("[build]\nsystem = \"make\"\n{keys}# last\ndefines = {{ {defines} }}\n");
+        format!("source = [\n{sources}]\n\n[package]\nversion = \"{version}\"\n\n{build}")
+    };
+    let key = "# why\nargs = [\"X\"] # beside\n";
+    w.spec("a", &spec("1", "1", "", "A = 1"));
+    cut(w);
+    w.spec("a", &spec("2", "2", "", "A = 1, UP = 1"));
+    commit(w);
+    w.spec("a", &spec("2", "2 3", key, "A = 1, UP = 1, FIX = 1"));
+    switch(w, "release");
+    backport(w, "--pick master --commit");
+    assert_eq!(w.read("specs/a.toml"), spec("1", "1 3", key, "A = 1, FIX = 1"));
+    backport(w, "a");
+    assert_eq!(w.sh("git diff master"), "");
+}
