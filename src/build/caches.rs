@@ -12,7 +12,7 @@ use super::needs::BinarySource;
 use crate::{
     model::{PackageHash, Platform, Record},
     plan::Planned,
-    remote::{BinaryCaches, CacheHit, Repository},
+    remote::{BinaryCaches, CacheHit},
     store::RootWriter,
     sys::parallel,
     workspace::Context,
@@ -24,14 +24,9 @@ pub fn open(
     urls: &[String],
     trust: &[PathBuf],
 ) -> Result<Option<Box<dyn BinarySource>>> {
-    let urls = if urls.is_empty() { &context.site.remote.caches } else { urls };
-    let open = |url: &String| Repository::open(url, &context.site.remote);
-    let mut repositories = urls.iter().map(open).collect::<Result<Vec<_>>>()?;
-    repositories.retain(|repository| repository.is_local() || !context.options.offline);
-    if repositories.is_empty() {
+    let Some(caches) = context.binary_caches(urls, trust, "building instead")? else {
         return Ok(None);
-    }
-    let caches = BinaryCaches::new(repositories, context.trust(trust)?, context.events.clone());
+    };
     Ok(Some(Box::new(CachedBinaries {
         caches,
         transfers: context.transfers(),
@@ -83,6 +78,10 @@ impl BinarySource for CachedBinaries {
         let complete = lost.is_empty();
         self.hits().extend(lost);
         Ok(complete)
+    }
+
+    fn caches(&self) -> &BinaryCaches {
+        &self.caches
     }
 
     fn record(&self, package: &Planned) -> Result<Record> {

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::{executor::Executor, host_files, needs::BinarySource};
+use super::{executor::Executor, host_files, needs::BinarySource, packs::PackRequest};
 use crate::{
     exec::Task,
     model::{
@@ -19,7 +19,7 @@ use crate::{
 };
 
 pub(super) enum Method<'a> {
-    Make(Box<Task>, ActionKey),
+    Make(Box<Task>, ActionKey, Option<PackRequest<'a>>),
     Reuse(TreeDigest, ActionKey),
     Download(&'a dyn BinarySource),
 }
@@ -94,7 +94,10 @@ impl PackageJob<'_> {
                 (record, PackageOutcome::Downloaded)
             }
             Method::Reuse(tree, key) => (record(tree, key), PackageOutcome::Reused),
-            Method::Make(task, key) => {
+            Method::Make(mut task, key, pack) => {
+                if let Some(pack) = pack {
+                    task.from_pack = pack.fetch(&task, &platform, writer.root())?;
+                }
                 let made = executor.make(&task, steps_done);
                 *compiles = made.compiles;
                 let tree = made.tree?;

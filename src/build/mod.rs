@@ -4,12 +4,14 @@
 //! in `states`. For each one whose dependencies are there, `planner` chooses between downloading,
 //! reusing and building, and `job` does that on a thread, building through an `executor`.
 
+mod ancestry;
 pub mod caches;
 mod executor;
 pub mod host_files;
 mod job;
 pub mod needs;
 mod options;
+mod packs;
 mod planner;
 mod report;
 mod setup;

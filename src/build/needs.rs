@@ -10,6 +10,7 @@ use crate::{
     exec::host_tools,
     model::{Diagnostic, Host, Mark, Name, Platform, Record, Refused, Severity, UnmetNeed},
     plan::Planned,
+    remote::BinaryCaches,
     store::RootWriter,
     sys::host,
     workspace::Selection,
@@ -31,6 +32,8 @@ pub trait BinarySource: Sync {
     /// Puts the packages' trees in the root. False if it turned out not to have them all.
     fn download(&self, packages: &[&Planned], writer: &RootWriter) -> Result<bool>;
     fn record(&self, package: &Planned) -> Result<Record>;
+    /// Where packs are looked for.
+    fn caches(&self) -> &BinaryCaches;
 }
 
 pub struct ReusePolicy<'a> {

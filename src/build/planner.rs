@@ -1,13 +1,15 @@
 //! What a package waits for, and then whether it is downloaded, reused or built.
 
-use std::{cell::OnceCell, collections::BTreeSet};
+use std::{cell::OnceCell, collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
 
 use super::{
+    ancestry::Ancestry,
     host_files,
     job::{Method, PackageJob, earlier_result},
     options::BuildOptions,
+    packs::PackRequest,
     setup::compile_cache,
 };
 use crate::{
@@ -24,11 +26,18 @@ pub(super) struct JobPlanner<'a> {
     isolation: Isolation,
     options: BuildOptions<'a>,
     compile_cache: OnceCell<Option<CompileCache>>,
+    ancestry: OnceCell<Arc<Ancestry<'a>>>,
 }
 
 impl<'a> JobPlanner<'a> {
     pub fn new(context: &'a Context, isolation: Isolation, options: BuildOptions<'a>) -> Self {
-        Self { context, isolation, options, compile_cache: OnceCell::new() }
+        Self {
+            context,
+            isolation,
+            options,
+            compile_cache: OnceCell::new(),
+            ancestry: OnceCell::new(),
+        }
     }
 
     fn compile_cache_for(&self, recipe: &Recipe) -> Option<CompileCache> {
@@ -114,9 +123,26 @@ impl<'a> JobPlanner<'a> {
         *marks = if_built;
         let compile_cache = self.compile_cache_for(recipe);
         let log = root.log(&recipe.name, package.hash);
-        let task =
-            Task { action, log, compile_cache, work_tree, keep_build: self.options.keep_build };
-        Ok(Method::Make(task.into(), key))
+        let task = Task {
+            compile_cache,
+            work_tree,
+            keep_build: self.options.keep_build,
+            keep_compiled: marks.is_empty() && recipe.about.redistributable,
+            ..Task::new(action, log)
+        };
+        Ok(Method::Make(task.into(), key, self.pack_request(selection, recipe)))
+    }
+
+    /// `None` where a pack would be of no use.
+    fn pack_request(&self, selection: &Selection, recipe: &Recipe) -> Option<PackRequest<'a>> {
+        let (context, name) = (self.context, &recipe.name);
+        let was_built_on_dev =
+            selection.on_dev.contains(name) && selection.installed(name.as_str()).is_some();
+        // Without namespaces, each command names the root, and so is like no other root's.
+        let is_useful = self.isolation != Isolation::None && !was_built_on_dev;
+        let caches = self.options.binaries.filter(|_| is_useful)?.caches();
+        let ancestry = self.ancestry.get_or_init(|| Ancestry::new(context, selection).into());
+        Some(PackRequest { caches, ancestry: ancestry.clone(), events: &context.events })
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::io::Write;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::{build::PackageBuild, diagnose::STEP_MARK, isolation::Isolation};
 use crate::{
     launcher::{
-        cache::store::EntryStore,
+        cache::{loose, store::EntryStore},
         facts::digests::DigestMemo,
         gate,
         journal::{Journal, JournalNotes},
@@ -81,14 +81,35 @@ pub fn resume(build: &PackageBuild<'_>) -> Result<bool> {
 }
 
 /// Once the steps have ended: says in the log what was not cached, and keeps the cache to its size.
-pub fn conclude(build: &PackageBuild<'_>, log: &mut impl Write) -> Result<Journal> {
+pub fn conclude(
+    build: &PackageBuild<'_>,
+    succeeded: bool,
+    log: &mut impl Write,
+) -> Result<Journal> {
     let journal = Journal::read(&build.layout.dir)?;
     if !journal.not_cached.is_empty() {
         let reasons = build.shorten_paths(journal.not_cached.join("\n").as_bytes());
         writeln!(log, "{STEP_MARK}not cached\n{reasons}")?;
     }
+    if succeeded && let Err(error) = keep_compiled(build, &journal) {
+        build.shared.events.warn(&error);
+    }
     if let Some(cache) = build.task.compile_cache.as_ref().filter(|_| !journal.entries.is_empty()) {
         EntryStore::new(cache.dir.clone()).trim(cache.max_size);
     }
     Ok(journal)
+}
+
+/// Gives the root its own hold on the build's results, since the cache may lose them before a release.
+fn keep_compiled(build: &PackageBuild<'_>, journal: &Journal) -> Result<()> {
+    let (task, writer) = (build.task, build.shared.writer);
+    let Some(cache) = task.compile_cache.as_ref().filter(|_| task.keep_compiled) else {
+        return Ok(());
+    };
+    let keep = || {
+        let (store, dir) = (EntryStore::new(cache.dir.clone()), writer.staging()?);
+        loose::take_from(&store, journal.entries.iter().copied(), dir.path())?;
+        writer.keep_compiled(task.action.key(), dir.path())
+    };
+    keep().with_context(|| format!("{} will have no pack", build.recipe.name))
 }

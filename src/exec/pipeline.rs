@@ -63,7 +63,7 @@ pub fn make(
     if let Some(counted) = session.map(PackageSession::finish) {
         (compiles.run, compiles.retried) = (counted.run, counted.retried);
     }
-    let concluded = launchers::conclude(build, &mut log)
+    let concluded = launchers::conclude(build, tree.is_ok(), &mut log)
         .map(|journal| (compiles.cached, *host_files) = (journal.cached, journal.host_files));
     let tree = tree.and_then(|tree| concluded.map(|()| tree));
     match &tree {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    launcher::facts::files::FileFacts,
+    launcher::{cache::store::EntryId, facts::files::FileFacts},
     model::{Action, ByteSize, CompileCounts, TreeDigest},
 };
 
@@ -19,11 +19,25 @@ pub struct Task {
     pub work_tree: Option<PathBuf>,
     /// Whether the build directory stays after a success too.
     pub keep_build: bool,
+    /// Whether the root keeps the results of its compiles, for a pack.
+    #[serde(default)]
+    pub keep_compiled: bool,
+    /// What the compile cache has from a pack. A job takes these along, as its node's cache may be another.
+    #[serde(skip)]
+    pub from_pack: Vec<EntryId>,
 }
 
 impl Task {
     pub fn new(action: Action, log: PathBuf) -> Self {
-        Self { action, log, compile_cache: None, work_tree: None, keep_build: false }
+        Self {
+            action,
+            log,
+            compile_cache: None,
+            work_tree: None,
+            keep_build: false,
+            keep_compiled: false,
+            from_pack: Vec::new(),
+        }
     }
 }
 

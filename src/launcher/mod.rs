@@ -20,6 +20,7 @@ pub mod portable;
 pub mod protocol;
 pub mod settings;
 pub mod shim;
+mod stderr;
 mod wire;
 
 use std::{ffi::OsString, process::ExitCode};

@@ -8,13 +8,13 @@ use serde::Serialize;
 use super::install::PublishedRelease;
 use crate::{
     model::Diagnostic,
-    remote::ManifestStack,
+    remote::Manifest,
     store::{
         Root,
         tree::{self, ListedFile},
     },
     sys::archive,
-    workspace::Context,
+    workspace::{Context, checked_out::CheckedOutRelease},
 };
 
 #[derive(Serialize)]
@@ -30,7 +30,7 @@ pub struct Checkout {
 pub fn installed(context: &Context, release: &str, dir: &Path) -> Result<Checkout> {
     require_empty(dir)?;
     let root = context.root()?;
-    write(&root, context.installed_release(&root, release)?.stack()?, dir)
+    write(&root, &context.installed_release(&root, release)?, dir)
 }
 
 /// Downloads the specs alone, and leaves the root as it is.
@@ -44,7 +44,7 @@ pub fn published(
     let (stack, scratch) = (signed.manifest.stack()?, tempfile::tempdir()?);
     let writer = Root::open(scratch.path(), None)?.lock(&context.events)?;
     repository.download("the specs", (&stack.archive, stack.tree), &writer, &context.events)?;
-    write(writer.root(), stack, dir)
+    write(writer.root(), &signed.manifest, dir)
 }
 
 fn require_empty(dir: &Path) -> Result<()> {
@@ -56,7 +56,8 @@ fn require_empty(dir: &Path) -> Result<()> {
     Ok(())
 }
 
-fn write(root: &Root, stack: &ManifestStack, dir: &Path) -> Result<Checkout> {
+fn write(root: &Root, release: &Manifest, dir: &Path) -> Result<Checkout> {
+    let stack = release.stack()?;
     let specs = root.require_tree(stack.tree)?;
     let listed = tree::TreeListing::scan(&specs)?;
     ensure!(
@@ -76,6 +77,7 @@ fn write(root: &Root, stack: &ManifestStack, dir: &Path) -> Result<Checkout> {
             }
         }
     }
+    CheckedOutRelease::write(release, dir)?;
     Ok(Checkout {
         stack: dir.join(&stack.directory),
         commit: stack.commit.clone(),

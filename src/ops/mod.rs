@@ -15,6 +15,7 @@ pub mod install;
 pub mod keygen;
 pub mod log;
 pub mod new;
+pub mod packs;
 pub mod plan;
 pub mod push;
 pub mod release;

@@ -8,6 +8,7 @@ use std::{
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
+use super::packs::{PackOptions, PackOutcome, PackPublisher};
 use crate::{
     model::{ByteSize, Name, PackageHash, Platform, Record, TreeDigest, Version},
     plan::resolve_stack,
@@ -37,13 +38,25 @@ pub struct Published {
     pub result: UploadOutcome,
     /// Of its archive.
     pub size: Option<ByteSize>,
+    pub pack: Option<PackOutcome>,
 }
 
 impl Published {
     pub(super) fn new(record: &Record, result: UploadOutcome, archive: Option<Archive>) -> Self {
         let Record { hash, tree, ref recipe, .. } = *record;
         let (name, version) = (recipe.name.clone(), recipe.version.clone());
-        Self { name, version, hash, tree, result, size: archive.map(|archive| archive.size) }
+        let size = archive.map(|archive| archive.size);
+        Self { name, version, hash, tree, result, size, pack: None }
+    }
+
+    /// Publishes the pack of each package that has an archive.
+    pub(super) fn add_packs(packages: &mut [Self], packs: &PackPublisher) -> Result<()> {
+        for package in packages {
+            if let Some(archive) = package.size {
+                package.pack = packs.publish(&package.name, archive)?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -53,6 +66,7 @@ pub fn push(
     targets: Option<&[String]>,
     to: &str,
     key: &Path,
+    packs: PackOptions,
 ) -> Result<Vec<Published>> {
     let (repository, key) = (context.repository(to)?, context.signing_key(key)?);
     let selection = match targets {
@@ -66,6 +80,7 @@ pub fn push(
     let plan = &selection.plan;
     let mut required = plan.targets.iter().filter(|_| targets.is_some());
     required.try_for_each(|name| selection.require(name).map(drop))?;
+    let packs = PackPublisher::new(context, &selection, (&repository, &key), packs)?;
     repository.prepare_to_publish()?;
     let mut publisher = Publisher::new(context, &selection.root, &plan.platform, &repository, &key);
     let mut published = Vec::new();
@@ -79,6 +94,7 @@ pub fn push(
             false => Published::new(&record, UploadOutcome::Marked, None),
         });
     }
+    Published::add_packs(&mut published, &packs)?;
     Ok(published)
 }
 
@@ -115,7 +131,7 @@ impl<'a> Publisher<'a> {
                 let made = self.upload(what, dir, tree)?.archive;
                 ensure!(
                     made.sha256 == signed.sha256,
-                    "the archive of {what} is lost, and this gpudist packs it differently: release under a new name"
+                    "the archive of {what} is lost, and this gpudist compresses it differently: release under a new name"
                 );
                 self.context.events.note(format!("restored the archive of {what}"));
             }

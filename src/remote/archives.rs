@@ -1,14 +1,14 @@
 //! Trees into a repository, and out of one into a root.
 
-use std::{
-    fs::File,
-    io::{Read, Seek},
-    path::Path,
-};
+use std::{io::Seek, path::Path};
 
 use anyhow::{Context, Result, bail};
 
-use super::{Archive, Repository, pack::pack, transport::Existing};
+use super::{
+    Archive, Repository,
+    compress::{CompressedFile, write_tar},
+    transport::Existing,
+};
 use crate::{
     model::{ByteSize, ContentDigest, Diagnostic, Event, Events, TreeDigest},
     store::{RootPath, RootWriter, tree::TreeListing},
@@ -33,7 +33,7 @@ impl Repository {
         Ok(ContentDigest::of_reader(file)? == archive.sha256)
     }
 
-    /// Publishes the tree in `dir`, which messages call `what`. It is packed in `scratch`.
+    /// Publishes the tree in `dir`, which messages call `what`. It is compressed in `scratch`.
     pub fn upload(
         &self,
         what: &str,
@@ -46,18 +46,23 @@ impl Repository {
             let problem = Diagnostic::error(format!("{what} has changed since it was built"));
             bail!(problem.help("run `gpudist verify --repair`"));
         }
-        let file = tempfile::tempfile_in(scratch).or_else(|_| tempfile::tempfile())?;
-        let archive = pack(dir, &file).with_context(|| format!("cannot pack {what}"))?;
-        let sent = !self.holds(&archive)?;
-        if sent {
-            let total = Some(archive.size.0);
-            events.send(Event::Transferring { file: what.into(), done: 0, total });
-            let written = self.transport.write_file(&archive.path(), &file, Existing::Replace);
-            let size = written.is_ok().then_some(archive.size);
-            events.send(Event::Transferred { file: what.into(), size });
-            written?;
+        let file = CompressedFile::new(scratch, |tar| write_tar(dir, tar))
+            .with_context(|| format!("cannot make the archive of {what}"))?;
+        Ok(Upload { archive: file.archive, sent: self.send(what, &file, events)? })
+    }
+
+    /// False if the repository had it already.
+    pub fn send(&self, what: &str, compressed: &CompressedFile, events: &Events) -> Result<bool> {
+        let CompressedFile { file, archive } = compressed;
+        if self.holds(archive)? {
+            return Ok(false);
         }
-        Ok(Upload { archive, sent })
+        let total = Some(archive.size.0);
+        events.send(Event::Transferring { file: what.into(), done: 0, total });
+        let written = self.transport.write_file(&archive.path(), file, Existing::Replace);
+        let size = written.is_ok().then_some(archive.size);
+        events.send(Event::Transferred { file: what.into(), size });
+        written.map(|()| true)
     }
 
     /// Adds a tree to the root. A download that stops is kept there, and the next call resumes it.
@@ -74,7 +79,7 @@ impl Repository {
         let file = self.fetch(what, archive, &partial, events)?;
         let staging = writer.staging()?;
         files::drop_default_acl(staging.path());
-        let added = unpack(file, archive, staging.path())
+        let added = unpack(file, staging.path())
             .and_then(|()| writer.add_expected_tree(staging.path(), tree));
         let address = self.transport.address(&archive.path());
         added.with_context(|| format!("cannot unpack {what} from {address}"))?;
@@ -82,13 +87,13 @@ impl Repository {
     }
 
     /// The archive's file, once its digest is right.
-    fn fetch(
+    pub(super) fn fetch(
         &self,
         what: &str,
         archive: &Archive,
         partial: &Path,
         events: &Events,
-    ) -> Result<File> {
+    ) -> Result<CompressedFile> {
         let (path, size) = (archive.path(), archive.size.0);
         let resumed = partial.metadata().is_ok_and(|held| held.len() > 0);
         let progress =
@@ -109,7 +114,7 @@ impl Repository {
             "does not have the digest that was signed".into()
         } else {
             file.rewind()?;
-            return Ok(file);
+            return Ok(CompressedFile { file, archive: *archive });
         };
         files::remove(partial)?;
         if resumed {
@@ -121,10 +126,9 @@ impl Repository {
     }
 }
 
-fn unpack(file: File, archive: &Archive, dir: &Path) -> Result<()> {
+fn unpack(file: CompressedFile, dir: &Path) -> Result<()> {
     let mut limits = archive::UnpackLimits::default();
-    limits.size = ByteSize::min(limits.size, archive.unpacked);
-    // With zstd's own limit on the window, 128 MiB, which sources may need to pass.
-    let tar = zstd::Decoder::new(file)?.take(archive.unpacked.0);
+    limits.size = ByteSize::min(limits.size, file.archive.unpacked);
+    let tar = file.decompress()?;
     parallel::read_ahead(tar, |tar| archive::unpack_tar(tar, dir, limits))
 }

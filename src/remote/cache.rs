@@ -1,18 +1,24 @@
 //! Binary caches: one manifest for each package hash and signer.
 
-use std::sync::{
-    Once,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    path::Path,
+    sync::{
+        Once,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use anyhow::Result;
 
 use super::{
-    Archive, Manifest, ManifestPackage, Repository, SigningKey, Subject, Trust, Unreachable,
+    Archive, CompressedFile, Manifest, ManifestPackage, Repository, SigningKey, Subject, Trust,
+    Unreachable,
+    packs::{PackLabel, PackManifest, pack_of},
 };
 use crate::{
-    model::{Diagnostic, Events, PackageHash, Platform, Record, Severity},
+    model::{ContentDigest, Diagnostic, Events, Name, PackageHash, Platform, Record, Severity},
     store::RootWriter,
+    sys::files,
 };
 
 impl Repository {
@@ -76,6 +82,8 @@ pub struct BinaryCaches {
     repositories: Vec<CacheState>,
     trust: Trust,
     events: Events,
+    /// What the command does without a cache, for warnings.
+    fallback: &'static str,
 }
 
 struct CacheState {
@@ -92,29 +100,62 @@ pub struct CacheHit {
     cache: usize,
 }
 
+/// A signed pack, ready to download.
+pub struct PackHit {
+    pub manifest: PackManifest,
+    cache: usize,
+}
+
 impl BinaryCaches {
-    pub fn new(repositories: Vec<Repository>, trust: Trust, events: Events) -> Self {
+    pub fn new(
+        repositories: Vec<Repository>,
+        trust: Trust,
+        events: Events,
+        fallback: &'static str,
+    ) -> Self {
         let state = |repository| CacheState {
             repository,
             given_up: false.into(),
             denial_is_reported: Once::new(),
         };
-        Self { repositories: repositories.into_iter().map(state).collect(), trust, events }
+        Self {
+            repositories: repositories.into_iter().map(state).collect(),
+            trust,
+            events,
+            fallback,
+        }
     }
 
     pub fn find(&self, platform: &Platform, hash: PackageHash) -> Result<Option<CacheHit>> {
+        self.first(|repository, cache| {
+            let entry = repository.cached((platform, hash), &self.trust, true)?;
+            let entry = entry.filter(|entry| entry.record.marks.is_empty());
+            Ok(entry
+                .and_then(|it| Some(CacheHit { record: it.record, archive: it.archive?, cache })))
+        })
+    }
+
+    pub fn find_pack(
+        &self,
+        package: (&Platform, &Name),
+        label: PackLabel,
+    ) -> Result<Option<PackHit>> {
+        self.first(|repository, cache| {
+            let manifest = repository.pack(package, label, &self.trust)?;
+            Ok(manifest.map(|manifest| PackHit { manifest, cache }))
+        })
+    }
+
+    /// The first answer of a cache that can be reached. `ask` also gets the cache's number.
+    fn first<T>(&self, ask: impl Fn(&Repository, usize) -> Result<Option<T>>) -> Result<Option<T>> {
         for (cache, state) in self.repositories.iter().enumerate() {
             let CacheState { repository, given_up, denial_is_reported } = state;
             if given_up.load(Ordering::Relaxed) {
                 continue;
             }
-            match repository.cached((platform, hash), &self.trust, true) {
-                Ok(Some(ManifestPackage { archive: Some(archive), record, .. }))
-                    if record.marks.is_empty() =>
-                {
-                    return Ok(Some(CacheHit { record, archive, cache }));
-                }
-                Ok(_) => {
+            match ask(repository, cache) {
+                Ok(Some(found)) => return Ok(Some(found)),
+                Ok(None) => {
                     if let Some(denial) = repository.denial() {
                         let warning = Diagnostic { severity: Severity::Warning, ..denial };
                         denial_is_reported.call_once(|| self.events.report(warning));
@@ -146,8 +187,27 @@ impl BinaryCaches {
         }
     }
 
+    /// The hit's archive, or a warning that the cache no longer gives it. A download that stops is
+    /// kept in `downloads`, and the next call resumes it.
+    pub fn download_pack(&self, hit: &PackHit, downloads: &Path) -> Result<Option<CompressedFile>> {
+        let PackManifest { package, archive, .. } = &hit.manifest;
+        let what = pack_of(package);
+        fs_err::create_dir_all(downloads)?;
+        // Two packages may have the same pack, and download it at once.
+        let partial = ContentDigest::of(format!("{package} {}", archive.sha256));
+        let partial = downloads.join(partial.to_string());
+        match self.repositories[hit.cache].repository.fetch(&what, archive, &partial, &self.events)
+        {
+            Err(error) if error.is::<Unreachable>() => {
+                self.warn(format!("{what} cannot be downloaded"), &error);
+                Ok(None)
+            }
+            fetched => fetched.and_then(|file| files::remove(&partial).map(|()| Some(file))),
+        }
+    }
+
     fn warn(&self, message: String, error: &anyhow::Error) {
-        let warning = Diagnostic::warning(format!("{message}: building instead"));
+        let warning = Diagnostic::warning(format!("{message}: {}", self.fallback));
         self.events.report(warning.note("cause", format!("{error:#}")));
     }
 }

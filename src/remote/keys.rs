@@ -142,8 +142,12 @@ impl Trust {
         files.iter().map(load).collect::<Result<_>>().map(Self)
     }
 
+    pub(super) fn ids(&self) -> impl Iterator<Item = KeyId> {
+        self.0.iter().map(|key| KeyId::new(key.keynum()))
+    }
+
     pub fn holds(&self, id: KeyId) -> bool {
-        self.0.iter().any(|key| KeyId::new(key.keynum()) == id)
+        self.ids().any(|trusted| trusted == id)
     }
 
     /// The trusted key that signed `bytes`, which were read from `address`.
@@ -158,8 +162,7 @@ impl Trust {
         };
         let signer = KeyId::new(signature.keynum());
         let Some(key) = self.0.iter().find(|key| key.keynum() == signature.keynum()) else {
-            let trusted: Vec<_> =
-                self.0.iter().map(|key| KeyId::new(key.keynum()).to_string()).collect();
+            let trusted: Vec<_> = self.ids().map(|id| id.to_string()).collect();
             return Err(Diagnostic::error(format!(
                 "the signature {address}.minisig is by key {signer}, which is not trusted"
             ))

@@ -20,7 +20,10 @@ use crate::{
     config::{LimitSettings, SlurmSettings},
     exec::{BuiltTree, Isolation, Task},
     grants::{GrantServer, files as saved},
-    launcher::facts::{digests::DigestMemo, files::FileFacts},
+    launcher::{
+        cache::{loose, store::EntryStore},
+        facts::{digests::DigestMemo, files::FileFacts},
+    },
     model::{Diagnostic, Event, Events, LocalKind, Name, Recipe},
     schedule::cluster::{Allocation, Interruption},
     store::{RootPath, RootWriter, build_dir},
@@ -148,12 +151,15 @@ impl BuildSubmission<'_> {
         &self.task.action.recipe.name
     }
 
-    /// Takes the trace and the kept build directory, to where a local build leaves them.
+    /// Takes the trace, the compiles' results and the kept build directory, to where a local build leaves them.
     fn keep_records(&self, job: &JobDirectory) -> Result<()> {
         let SharedSetup { writer, scheduler, .. } = &self.builds.shared;
         self.salvage(job);
         if let Ok(trace) = saved::load_trace(&job.state_dir().join(saved::TRACE)) {
             scheduler.add_trace(trace);
+        }
+        if job.compiled().exists() {
+            writer.keep_compiled(self.task.action.key(), &job.compiled())?;
         }
         let kept = writer.root().path(RootPath::Work).join(self.package().as_str());
         build_dir::remove(&kept)?;
@@ -173,6 +179,10 @@ impl Submission for BuildSubmission<'_> {
         let SharedSetup { writer, scheduler, isolation, sources, .. } = &self.builds.shared;
         saved::save_history(&job.state_dir(), &scheduler.history_of(self.package()))?;
         let mut task = self.task.clone();
+        if let Some(cache) = task.compile_cache.as_ref().filter(|_| !task.from_pack.is_empty()) {
+            let store = EntryStore::new(cache.dir.clone());
+            loose::take_from(&store, task.from_pack.iter().copied(), &job.pack())?;
+        }
         enclose_files(Arc::make_mut(&mut task.action.recipe), &job.dir.join("files"))?;
         Ok(JobWork::Build(Box::new(BuildWork {
             task,

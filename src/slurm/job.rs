@@ -135,6 +135,16 @@ impl JobDirectory {
         self.dir.join("tree")
     }
 
+    /// Entries of the compile cache that came from a pack, for the worker.
+    pub fn pack(&self) -> PathBuf {
+        self.dir.join("pack")
+    }
+
+    /// The results of the worker's compiles.
+    pub fn compiled(&self) -> PathBuf {
+        self.dir.join("compiled")
+    }
+
     /// A build directory that is to be kept.
     pub fn work(&self) -> PathBuf {
         self.dir.join("work")

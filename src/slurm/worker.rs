@@ -15,6 +15,7 @@ use crate::{
     config::{LimitSettings, SourceSettings},
     exec::{BuiltTree, Isolation, PackageBuilder},
     grants::files as saved,
+    launcher::cache::{loose, store::EntryStore},
     model::{Action, CompileCounts, Diagnostic, Event, Events, Host, UnmetNeed},
     schedule::trace::AttemptOutcome,
     source::Fetcher,
@@ -79,7 +80,14 @@ fn build(job: &JobDirectory, order: BuildWork, scratch: &Path) -> Result<JobResu
         bail!(Diagnostic::error(message).help("set `dir` under [sources] to a shared directory"));
     }
     check_node(&task.action, sandboxed, scratch)?;
-    task.compile_cache.take_if(|cache| !cache.dir.is_dir());
+    if let Some(cache) = &mut task.compile_cache {
+        if !cache.dir.is_dir() {
+            cache.dir = scratch.join("compiles");
+            fs_err::create_dir_all(&cache.dir)?;
+        }
+        // Whatever is not added is compiled.
+        _ = loose::add_to(&EntryStore::new(cache.dir.clone()), &job.pack());
+    }
 
     let writer = Root::on_top_of(&own, layers)?.lock(&events)?;
     let isolation = if sandboxed { Isolation::Namespaces } else { Isolation::None };
@@ -102,6 +110,13 @@ fn build(job: &JobDirectory, order: BuildWork, scratch: &Path) -> Result<JobResu
     match tree {
         Ok(tree) => {
             copy_dir(&writer.root().require_tree(tree)?, &job.tree())?;
+            let compiled = RootPath::Compiled.under(&own).join(task.action.key().to_string());
+            if compiled.exists()
+                && let Err(error) = copy_dir(&compiled, &job.compiled())
+            {
+                events.warn(&error.context(format!("{} will have no pack", recipe.name)));
+                files::remove(&job.compiled())?;
+            }
             Ok(JobResult::Built { tree, compiles, host_files })
         }
         Err(error) => {

@@ -34,6 +34,7 @@ pub struct GcRoots {
 pub enum GarbageKind {
     Prefix,
     Tree,
+    CompileResults,
     BuildDirectory,
     Log,
     Download,
@@ -111,6 +112,11 @@ impl Root {
                     }
                     RootPath::HostFiles => {
                         is_unwanted_tree(&path.with_extension("")).then_some(GarbageKind::Index)
+                    }
+                    RootPath::Compiled => {
+                        let tree = self.path(RootPath::Actions).join(name_of(&path)).read_link();
+                        let is_wanted = tree.is_ok_and(|tree| !is_unwanted_tree(&tree));
+                        (!is_wanted).then_some(GarbageKind::CompileResults)
                     }
                     RootPath::Trees if !is_unwanted_tree(&path) => None,
                     RootPath::Trees if path.is_dir() => Some(GarbageKind::Tree),

@@ -48,6 +48,7 @@ root_paths! {
     Actions "actions" is_digest "For each action key, a link to the tree that it made."
     Trees "trees" is_tree "Each result as it was built, and the list of its files."
     HostFiles "host-files" is_host_file_list "For each result of an open build, the host's files that it was compiled and linked from."
+    Compiled "compiled" is_digest "The results of each build's compiles and links, from which its pack is made."
     Stacks "stacks" is_known_stack "What each stack last built, or began to build."
     Releases "releases" unlisted "The signed manifests of installed releases."
     Logs "logs" is_package_dir "The log of each build."

@@ -2,6 +2,7 @@
 
 pub mod build_dir;
 mod change_times;
+mod compiled;
 mod dev;
 pub mod environment;
 pub mod gc;

@@ -1,5 +1,6 @@
 //! What a command works on: its settings, its stack on disk or in git, and that stack in a root.
 
+pub mod checked_out;
 mod context;
 pub mod draft;
 pub mod files;

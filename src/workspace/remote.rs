@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Context;
 use crate::{
     model::Diagnostic,
-    remote::{PASSWORD_VARIABLE, Repository, SigningKey, Trust},
+    remote::{BinaryCaches, PASSWORD_VARIABLE, Repository, SigningKey, Trust},
 };
 
 pub fn key_password() -> Option<String> {
@@ -22,6 +22,24 @@ impl Context {
             Err(Diagnostic::error(message).help("leave out --offline").refuse())?;
         }
         Ok(repository)
+    }
+
+    /// The caches at `urls`, or else the site's. `None` if there are none. A warning that one cannot
+    /// be reached ends in `fallback`.
+    pub fn binary_caches(
+        &self,
+        urls: &[String],
+        trust: &[PathBuf],
+        fallback: &'static str,
+    ) -> Result<Option<BinaryCaches>> {
+        let urls = if urls.is_empty() { &self.site.remote.caches } else { urls };
+        let open = |url: &String| Repository::open(url, &self.site.remote);
+        let mut repositories = urls.iter().map(open).collect::<Result<Vec<_>>>()?;
+        repositories.retain(|repository| repository.is_local() || !self.options.offline);
+        if repositories.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(BinaryCaches::new(repositories, self.trust(trust)?, self.events.clone(), fallback)))
     }
 
     pub fn signing_key(&self, file: &Path) -> Result<SigningKey> {

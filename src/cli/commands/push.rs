@@ -4,9 +4,13 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::{
-    cli::{Console, table::table},
+    cli::{
+        Console,
+        table::{counted, table},
+    },
     model::ByteSize,
     ops::{
+        packs::{PackOptions, PackOutcome},
         push,
         push::{Published, UploadOutcome},
     },
@@ -34,6 +38,21 @@ pub struct Destination {
     /// The secret key to sign with
     #[arg(long, value_name = "FILE")]
     pub key: PathBuf,
+    /// Do not publish the results of each package's compiles
+    #[arg(long)]
+    no_packs: bool,
+    /// A cache to copy the packs of downloaded packages from; may be repeated [default: the site's]
+    #[arg(long, value_name = "URL", conflicts_with = "no_packs")]
+    cache: Vec<String>,
+    /// A public key that may sign those packs; may be repeated [default: the site's]
+    #[arg(long, value_name = "FILE.pub", conflicts_with = "no_packs")]
+    trust: Vec<PathBuf>,
+}
+
+impl Destination {
+    pub fn packs(&self) -> PackOptions<'_> {
+        PackOptions { is_off: self.no_packs, caches: &self.cache, trust: &self.trust }
+    }
 }
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
@@ -42,6 +61,7 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
         (!args.all).then_some(&args.packages[..]),
         &args.destination.to,
         &args.destination.key,
+        args.destination.packs(),
     )?;
     console.result(&json!({ "packages": packages }), || describe(&packages, "left out"))?;
     Ok(ExitCode::SUCCESS)
@@ -61,5 +81,31 @@ pub(super) fn describe(packages: &[Published], instead: &str) -> String {
     });
     let uploaded = packages.iter().filter(|package| package.result == UploadOutcome::Uploaded);
     let sent = ByteSize(uploaded.filter_map(|package| package.size).map(|size| size.0).sum());
-    format!("{}sent {sent} of packages\n", table(rows))
+    let (packs, lacking) = (describe_sent_packs(packages), describe_lacking_packs(packages));
+    format!("{}sent {sent} of packages\n{packs}{lacking}", table(rows))
+}
+
+/// A line, or nothing.
+pub(super) fn describe_sent_packs(packages: &[Published]) -> String {
+    let sent = packages.iter().filter_map(|package| match package.pack? {
+        PackOutcome::Uploaded { size } => Some(size.0),
+        _ => None,
+    });
+    match &sent.collect::<Vec<_>>()[..] {
+        [] => String::new(),
+        sizes => {
+            format!("sent {} in {}\n", ByteSize(sizes.iter().sum()), counted(sizes.len(), "pack"))
+        }
+    }
+}
+
+fn describe_lacking_packs(packages: &[Published]) -> String {
+    let lacking = packages.iter().filter(|package| package.pack == Some(PackOutcome::Unavailable));
+    match &lacking.map(|package| package.name.as_str()).collect::<Vec<_>>()[..] {
+        [] => String::new(),
+        names => format!(
+            "no pack for {}: not built in this root with the compile cache, and in no --cache\n",
+            names.join(", ")
+        ),
+    }
 }

@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::push::{Destination, describe};
+use super::push::{Destination, describe, describe_sent_packs};
 use crate::{
     cli::Console,
     model::{Mark, ReleaseName},
@@ -54,10 +54,13 @@ impl From<AllowArg> for Allow {
 }
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
-    let Args { name, packages, destination: Destination { to, key }, allow } = &args;
+    let Args { name, packages, destination, allow } = &args;
+    let (Destination { to, key, .. }, packs) = (destination, destination.packs());
     let allow = &Vec::from_iter(allow.iter().copied().map(Allow::from));
-    let released =
-        release::release(context, &ReleaseRequest { name, targets: packages, to, key, allow })?;
+    let released = release::release(
+        context,
+        &ReleaseRequest { name, targets: packages, to, key, allow, packs },
+    )?;
     console.result(&released, || {
         let (platform, key) = (&released.platform, released.key);
         match released.new {
@@ -65,7 +68,11 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
                 let packages = describe(&released.packages, "as its sources");
                 format!("{packages}released {name} for {platform}, signed by key {key}")
             }
-            false => format!("nothing new: {name} for {platform} already holds this very build"),
+            false => {
+                let packs = describe_sent_packs(&released.packages);
+                let start = if packs.is_empty() { "nothing new: " } else { &packs };
+                format!("{start}{name} for {platform} already holds this very build")
+            }
         }
     })?;
     Ok(ExitCode::SUCCESS)

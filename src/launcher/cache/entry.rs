@@ -26,6 +26,10 @@ pub struct EntryHeader {
     pub facts: Facts,
     pub messages: CompilerMessages,
     pub outputs: Vec<OutputFile>,
+    /// False for links, probes and preprocessing.
+    pub compiles_sources: bool,
+    /// Whether the command wrote to standard error, and a pack has left that out.
+    pub lacks_warnings: bool,
 }
 
 pub struct OutputFile {
@@ -41,24 +45,38 @@ impl OutputFile {
     }
 }
 
+/// Compresses an entry of `size` bytes into `file`.
+pub fn encoder<W: Write>(file: W, size: u64) -> io::Result<zstd::Encoder<'static, W>> {
+    let mut encoder = zstd::Encoder::new(file, 1)?;
+    encoder.include_checksum(true)?;
+    // This sizes the buffers, and fails the write if an output is cut short meanwhile.
+    encoder.set_pledged_src_size(Some(size))?;
+    Ok(encoder)
+}
+
 impl EntryHeader {
-    /// Writes the entry, with the outputs as they are on the disk.
-    pub fn write(&self, names: &ProbeNames, file: impl Write) -> io::Result<()> {
+    /// All of the entry that comes before its outputs.
+    pub fn encode(&self, names: &ProbeNames) -> Vec<u8> {
         let outputs = self.outputs.iter().map(|OutputFile { path, mode, size }| {
             wire::join([path.as_os_str().as_bytes(), &mode.to_le_bytes(), &size.to_le_bytes()])
         });
         let CompilerMessages { stdout, stderr } = &self.messages;
         let (facts, outputs) = (self.facts.encode(), wire::join(outputs));
+        let flags = [self.compiles_sources, self.lacks_warnings].map(u8::from);
         let header =
-            names.to_fixed(wire::join([&self.key.0[..], &facts, stdout, stderr, &outputs]));
+            names.to_fixed(wire::join([&self.key.0[..], &facts, stdout, stderr, &outputs, &flags]));
+        [&(header.len() as u64).to_le_bytes()[..], &header].concat()
+    }
 
-        let mut encoder = zstd::Encoder::new(file, 1)?;
-        encoder.include_checksum(true)?;
-        // This sizes the buffers, and fails the write if an output is cut short meanwhile.
-        let contents: u64 = self.outputs.iter().map(|output| output.size).sum();
-        encoder.set_pledged_src_size(Some(8 + header.len() as u64 + contents))?;
-        encoder.write_all(&(header.len() as u64).to_le_bytes())?;
-        encoder.write_all(&header)?;
+    pub fn size_of_outputs(&self) -> u64 {
+        self.outputs.iter().map(|output| output.size).sum()
+    }
+
+    /// Writes the entry, with the outputs as they are on the disk.
+    pub fn write(&self, names: &ProbeNames, file: impl Write) -> io::Result<()> {
+        let start = self.encode(names);
+        let mut encoder = encoder(file, start.len() as u64 + self.size_of_outputs())?;
+        encoder.write_all(&start)?;
         for output in &self.outputs {
             if names.is_empty() {
                 io::copy(&mut File::open(&output.path)?, &mut encoder)?;
@@ -70,7 +88,8 @@ impl EntryHeader {
     }
 
     fn decode(bytes: &[u8]) -> Option<Self> {
-        let [key, facts, stdout, stderr, outputs] = wire::exactly(bytes)?;
+        let [key, facts, stdout, stderr, outputs, flags] = wire::exactly(bytes)?;
+        let &[compiles_sources, lacks_warnings] = flags else { return None };
         let outputs = wire::fields(outputs).map(|output| {
             let [path, mode, size] = wire::exactly(output)?;
             Some(OutputFile {
@@ -84,6 +103,8 @@ impl EntryHeader {
             facts: Facts::decode(facts)?,
             messages: CompilerMessages { stdout: stdout.into(), stderr: stderr.into() },
             outputs: outputs.collect::<Option<_>>()?,
+            compiles_sources: compiles_sources != 0,
+            lacks_warnings: lacks_warnings != 0,
         })
     }
 }
@@ -103,6 +124,11 @@ impl<'a> EntryReader<'a> {
         let header = names.to_this_run(read_part(&mut rest, u64::from_le_bytes(length))?);
         let header = EntryHeader::decode(&header).ok_or(io::ErrorKind::InvalidData)?;
         Ok(Self { header, names, rest })
+    }
+
+    /// The header, and the outputs' bytes one after another.
+    pub fn into_parts(self) -> (EntryHeader, impl Read) {
+        (self.header, self.rest)
     }
 
     /// Puts the outputs in place, but none unless the whole entry is sound.

@@ -3,6 +3,8 @@
 //! A command's key finds its earlier results, and one is used only if all of its facts still hold.
 
 pub mod entry;
+pub mod loose;
+pub mod pack;
 pub mod probe_names;
 pub mod store;
 
@@ -24,8 +26,9 @@ use self::{
 use super::{
     compiler_call::{CompilerCall, CompilerMessages},
     facts::{Surroundings, state::FileState},
+    invocation::InvocationKind,
     observer::analysis::Observation,
-    settings,
+    settings, stderr,
 };
 use crate::model::{ByteSize, ContentDigest, Encoder};
 
@@ -38,6 +41,8 @@ pub struct CommandCache<'a> {
     store: EntryStore,
     limit: ByteSize,
     key: ContentDigest,
+    is_probe: bool,
+    compiles_sources: bool,
     names: &'a ProbeNames,
     now: &'a Surroundings<'a>,
 }
@@ -47,7 +52,12 @@ impl<'a> CommandCache<'a> {
     pub fn of(call: &CompilerCall, names: &'a ProbeNames, now: &'a Surroundings) -> Option<Self> {
         let limit = now.settings.cache_size?;
         let store = EntryStore::new(now.settings.dir.join(settings::CACHE));
-        Some(Self { store, limit, key: key_of(call, names, now), names, now })
+        let (key, invocation) = (key_of(call, names, now), &call.invocation);
+        let is_probe = invocation.is_probe(&call.dir);
+        let compiles =
+            matches!(invocation.kind, InvocationKind::Compile | InvocationKind::CompileAndLink);
+        let compiles_sources = compiles && !is_probe;
+        Some(Self { store, limit, key, is_probe, compiles_sources, names, now })
     }
 
     /// Puts the outputs of an earlier run in place, if there is one that this would repeat.
@@ -55,9 +65,12 @@ impl<'a> CommandCache<'a> {
         self.store.entries(self.key).into_iter().find_map(|id| {
             let file = File::open(self.store.path(id)).ok()?;
             let entry = EntryReader::new(&file, self.names).ok()?;
-            let applies = entry.header.key == self.key && entry.header.facts.hold(self.now);
+            let applies = entry.header.key == self.key
+                && entry.header.facts.hold(self.now)
+                && (!entry.header.lacks_warnings || !self.is_probe && stderr::is_only_shown());
             let header = applies.then(|| entry.restore().ok())??;
             EntryStore::mark_used(&file);
+            self.identify_precompiled_headers(&header);
             Some((id, header))
         })
     }
@@ -67,7 +80,7 @@ impl<'a> CommandCache<'a> {
         let Observation { facts, outputs, obstacle } = observation;
         obstacle.map_or(Ok(()), |obstacle| Err(anyhow::Error::msg(obstacle)))?;
         ensure!(
-            !outputs.iter().any(|path| is_clang_header(path)),
+            !outputs.iter().any(|path| starts_with(path, *b"CPCH")),
             "Clang's precompiled headers hold the times of their sources"
         );
         let outputs: Vec<_> = outputs.into_iter().map(OutputFile::at).collect::<Result<_, _>>()?;
@@ -77,16 +90,37 @@ impl<'a> CommandCache<'a> {
             key: self.key,
             facts: ContentDigest::of(self.names.to_fixed(facts.encode())),
         };
-        let header = EntryHeader { key: self.key, facts, messages, outputs };
+        let header = EntryHeader {
+            key: self.key,
+            facts,
+            messages,
+            outputs,
+            compiles_sources: self.compiles_sources,
+            lacks_warnings: false,
+        };
+        self.identify_precompiled_headers(&header);
         let stored = self.store.add(id, |file| header.write(self.names, file));
         stored.map_err(|error| anyhow::anyhow!("the cache cannot be written: {}", error.kind()))?;
         Ok(id)
     }
+
+    /// GCC writes other bytes into a `.gch` each time, and no pack holds one. So its users know it
+    /// by the command and the facts that made it, and are found again after it is compiled anew.
+    fn identify_precompiled_headers(&self, header: &EntryHeader) {
+        let is_gch = |path: &Path| path.extension().is_some_and(|extension| extension == "gch");
+        for OutputFile { path, .. } in &header.outputs {
+            if path.ancestors().take(2).any(is_gch) && starts_with(path, *b"gpch") {
+                let (path, mut identity) = (path.as_os_str().as_bytes(), Encoder::new("gch"));
+                header.facts.feed(identity.add(header.key.0).add(path));
+                self.now.digests.assign(path, identity.into());
+            }
+        }
+    }
 }
 
-fn is_clang_header(path: &Path) -> bool {
+fn starts_with(path: &Path, expected: [u8; 4]) -> bool {
     let mut magic = [0; 4];
-    File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"CPCH"
+    File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == expected
 }
 
 /// All that a command is given without looking for it.

@@ -5,6 +5,7 @@
 
 use std::{
     cmp::Reverse,
+    fmt,
     fs::{self, File, Permissions},
     io::{self, Write},
     os::unix::fs::{MetadataExt, PermissionsExt},
@@ -16,7 +17,7 @@ use walkdir::WalkDir;
 
 use crate::model::{ByteSize, ContentDigest};
 
-/// The number is the version of the entries' format.
+/// The number is the version of the entries' format. Raise that of packs with it.
 const TOP: &str = "results-1";
 /// Lines of sizes: what the last trim left, and each entry since. It saves most trims their walk.
 const LEDGER: &str = "sizes";
@@ -37,6 +38,20 @@ pub struct EntryId {
     pub facts: ContentDigest,
 }
 
+impl EntryId {
+    /// Reads what [`fmt::Display`] wrote.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (key, facts) = text.split_once('-')?;
+        Some(Self { key: key.parse().ok()?, facts: facts.parse().ok()? })
+    }
+}
+
+impl fmt::Display for EntryId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.key, self.facts)
+    }
+}
+
 impl EntryStore {
     pub fn new(dir: PathBuf) -> Self {
         Self { dir }
@@ -49,6 +64,10 @@ impl EntryStore {
 
     pub fn path(&self, id: EntryId) -> PathBuf {
         self.dir_of(id.key).join(id.facts.to_string())
+    }
+
+    pub fn holds(&self, id: EntryId) -> bool {
+        self.path(id).exists()
     }
 
     /// The entries of one command, the last used first.

@@ -12,7 +12,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use rustix::fs::{Dir, Mode, OFlags, fstat, openat};
+use rustix::fs::{CWD, Dir, Mode, OFlags, fstat, openat};
 
 use super::state::{FileStamp, FileState};
 use crate::model::{ContentDigest, EPOCH, Encoder};
@@ -60,9 +60,19 @@ impl DigestMemo {
             return Err(io::Error::other("it is being changed"));
         }
         if let Some(table) = self.0.as_ref().filter(|_| is_settled) {
-            _ = table.write_all_at(&[slot.check(digest).0, digest.0].concat(), slot.offset);
+            slot.write(table, digest);
         }
         Ok(Some(digest))
+    }
+
+    /// Makes `digest` stand for the bytes of a file that was just written, until it next changes.
+    pub fn assign(&self, path: &[u8], digest: ContentDigest) {
+        let stamp = FileState::at(CWD, path).ok().and_then(|state| state.stamp());
+        let (Some(table), Some(stamp)) = (&self.0, stamp) else { return };
+        std::thread::sleep(tick(stamp) + Duration::from_millis(1));
+        if is_settled(stamp) {
+            MemoSlot::of(path, stamp).write(table, digest);
+        }
     }
 }
 
@@ -84,6 +94,10 @@ impl MemoSlot {
         ContentDigest::of([self.key.0, digest.0].as_flattened())
     }
 
+    fn write(&self, table: &File, digest: ContentDigest) {
+        _ = table.write_all_at(&[self.check(digest).0, digest.0].concat(), self.offset);
+    }
+
     fn read(&self, table: &File) -> Option<ContentDigest> {
         let mut slot = [[0; 32]; 2];
         table.read_exact_at(slot.as_flattened_mut(), self.offset).ok()?;
@@ -94,9 +108,12 @@ impl MemoSlot {
 
 /// Whether another change to the file would show in its stamp: file systems' clocks tick coarsely.
 fn is_settled(stamp: FileStamp) -> bool {
+    SystemTime::UNIX_EPOCH + Duration::from_nanos(stamp.changed) + tick(stamp) < SystemTime::now()
+}
+
+fn tick(stamp: FileStamp) -> Duration {
     let keeps_seconds_only = stamp.changed.is_multiple_of(1_000_000_000);
-    let tick = Duration::from_millis(if keeps_seconds_only { 2500 } else { 50 });
-    SystemTime::UNIX_EPOCH + Duration::from_nanos(stamp.changed) + tick < SystemTime::now()
+    Duration::from_millis(if keeps_seconds_only { 2500 } else { 50 })
 }
 
 fn digest_of_bytes(mut file: &File, stamp: FileStamp) -> io::Result<ContentDigest> {

@@ -59,6 +59,12 @@ impl Facts {
             && self.groups.iter().all(group_holds)
     }
 
+    /// Adds what was found, leaving out which trees it was found in.
+    pub fn feed(&self, encoder: &mut Encoder) {
+        encoder.add(self.digest.0);
+        self.groups.iter().for_each(|group| _ = encoder.add(&group.files.0));
+    }
+
     pub fn of_host(&self) -> impl Iterator<Item = &FileFacts> {
         let groups = self.groups.iter().filter(|group| group.origin == FileOrigin::Host);
         groups.map(|group| &group.files)

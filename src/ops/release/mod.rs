@@ -12,7 +12,10 @@ use serde::Serialize;
 
 pub use self::fitness::Allow;
 use self::{remakes::RemakePublisher, specs::ReleasedSpecs};
-use super::push::{Published, Publisher, UploadOutcome};
+use super::{
+    packs::{PackOptions, PackPublisher},
+    push::{Published, Publisher, UploadOutcome},
+};
 use crate::{
     model::{Diagnostic, Platform, Record, ReleaseName, TreeDigest},
     plan::Planned,
@@ -27,6 +30,7 @@ pub struct ReleaseRequest<'a> {
     pub to: &'a str,
     pub key: &'a Path,
     pub allow: &'a [Allow],
+    pub packs: PackOptions<'a>,
 }
 
 #[derive(Serialize)]
@@ -65,6 +69,7 @@ pub fn release(context: &Context, request: &ReleaseRequest<'_>) -> Result<Releas
     let sets = secrets::check_copy(context, &stack, plan, &specs, copy.path())?;
     let tree = tree::TreeListing::scan(copy.path())?.digest();
 
+    let packs = PackPublisher::new(context, &selection, (&repository, &key), request.packs)?;
     repository.prepare_to_publish()?;
     let content =
         ReleaseContent { name: request.name, platform: &plan.platform, tree, records: &records };
@@ -72,27 +77,29 @@ pub fn release(context: &Context, request: &ReleaseRequest<'_>) -> Result<Releas
         let (name, platform) = (request.name.clone(), plan.platform.clone());
         Released { name, platform, key: key.id(), commit, new, packages }
     };
-    let as_before = |manifest: Manifest| {
+    let as_before = |manifest: Manifest| -> Result<Released> {
         let found = |package: &remote::ManifestPackage| {
             let sent = package
                 .archive
                 .map_or(UploadOutcome::NotRedistributable, |_| UploadOutcome::Present);
             Published::new(&package.record, sent, package.archive)
         };
-        let packages = manifest.packages.iter().map(found).collect();
-        released(false, manifest.stack.and_then(|stack| stack.commit), packages)
+        let mut packages: Vec<_> = manifest.packages.iter().map(found).collect();
+        Published::add_packs(&mut packages, &packs)?;
+        Ok(released(false, manifest.stack.and_then(|stack| stack.commit), packages))
     };
     let mut publisher = Publisher::new(context, &selection.root, &plan.platform, &repository, &key);
     if let Some(manifest) = content.published(&repository, &key)? {
         publisher.restore(&manifest, copy.path())?;
         RemakePublisher { context, selection: &selection, publisher: &publisher }
             .restore(&manifest, &repository)?;
-        return Ok(as_before(manifest));
+        return as_before(manifest);
     }
 
     let added = records.iter().map(|record| publisher.add(record.clone()));
-    let (mut packages, published): (Vec<remote::ManifestPackage>, _) =
+    let (mut packages, mut published): (Vec<remote::ManifestPackage>, Vec<_>) =
         added.collect::<Result<_>>()?;
+    Published::add_packs(&mut published, &packs)?;
     let remakes = RemakePublisher { context, selection: &selection, publisher: &publisher };
     for package in packages.iter_mut().filter(|package| package.archive.is_none()) {
         package.remake = Some(remakes.publish(&package.record)?);
@@ -125,7 +132,7 @@ pub fn release(context: &Context, request: &ReleaseRequest<'_>) -> Result<Releas
     if !repository.publish(&manifest, &key)?
         && let Some(winner) = content.published(&repository, &key)?
     {
-        return Ok(as_before(winner));
+        return as_before(winner);
     }
     Ok(released(true, revision.commit, published))
 }

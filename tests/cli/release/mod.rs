@@ -4,6 +4,7 @@ mod cache;
 mod export;
 mod gc;
 mod install;
+pub mod packs;
 mod publish;
 mod remake;
 mod servers;

@@ -116,3 +116,42 @@ fn a_signature_does_not_excuse_a_wrong_tree_or_an_unsafe_archive() {
     });
     assert_rejected(&world, "climbing", "has `..` in its path");
 }
+
+#[test]
+fn a_changed_byte_or_a_lost_end_of_a_pack_fails_the_build_and_is_named() {
+    let world = packs::released_sum();
+    let user = packs::patcher(&world);
+    let fails = |why: &str| {
+        user.run(&format!("build {}", packs::CACHE)).failed().says(why);
+        assert!(!user.path("home/.cache/gpudist/compiles/results-1").exists());
+    };
+    let mut files = files_under(&world.path("repo/packs"));
+    let name = |file: &PathBuf| file.file_name().unwrap().to_str().unwrap().to_owned();
+    // No history leads this user to the build's label.
+    files.retain(|file| !name(file).starts_with("build-"));
+    files.push(packs::pack_file(&world));
+    assert_eq!(files.len(), 5);
+    for file in files {
+        let whole = fs::read(&file).unwrap();
+        for at in [0, whole.len() / 2, whole.len() - 1] {
+            let mut changed = whole.clone();
+            changed[at] ^= 0x80;
+            fs::write(&file, changed).unwrap();
+            fails(&name(&file));
+        }
+        fs::write(&file, &whole[..whole.len() - 2]).unwrap();
+        fails(&name(&file));
+        fs::write(&file, whole).unwrap();
+    }
+
+    // A valid pack of another package, and one that another key signed.
+    world.sh("cp -r repo/packs/1/*/sum/ $(echo repo/packs/1/*)/other");
+    user.sh("cp specs/sum.toml specs/other.toml");
+    user.run(&format!("build other {}", packs::CACHE)).failed().says("offers another pack");
+    user.sh("rm specs/other.toml");
+    world.sh("mv repo/packs whole; $GPUDIST keygen second; $GPUDIST push --to repo --key second");
+    world.sh("cd repo/packs/1/*/sum; mv * $(ls $OLDPWD/whole/1/*/sum)");
+    fails("which is not trusted");
+    world.sh("rm -r repo/packs; mv whole repo/packs");
+    assert_eq!(user.build(packs::CACHE).compiles(), (1, 2));
+}

@@ -6,7 +6,10 @@ mod limits;
 use rustix::process::Signal;
 
 use self::cluster::Cluster;
-use crate::support::{World, wait_until};
+use crate::{
+    release::packs,
+    support::{World, wait_until},
+};
 
 const ALL_GET_JOBS: &str = "local-seconds = 0\nfirst-cores = 1\n";
 
@@ -290,4 +293,16 @@ fn no_memory_is_asked_of_nodes_that_declare_none() {
     world.replace("specs/a.toml", "int a;", "int b;");
     world.build("--executor slurm").says("a: submitted with 1 core, 11 min");
     assert_eq!(cluster.jobs("%m"), ["0", "0"]);
+}
+
+#[test]
+fn a_job_gives_a_pack_and_uses_one() {
+    let cluster = Cluster::start(World::new(), ALL_GET_JOBS);
+    let world = &cluster.world;
+    packs::add_sum(world);
+    world.build("--executor slurm").says("sum: started as job");
+    world.sh("$GPUDIST push --to repo --key key; rm -r home/.cache/gpudist/compiles");
+    world.replace("specs/sum/a.c", "1", "10");
+    let built = world.build(&format!("--executor slurm {}", packs::CACHE));
+    assert_eq!(built.says("sum: started as job").compiles(), (1, 2));
 }

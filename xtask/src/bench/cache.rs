@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{Bench, Target, ample, measure::once, shipped::Overlay};
+use super::{Bench, Target, ample, measure::once, pack, shipped::Overlay};
 use crate::{
     command::output,
     tools::{Registry, Tool},
@@ -101,5 +101,5 @@ pub fn abseil(bench: &mut Bench) -> Result<()> {
     );
     bench.judge("cold over plain ninja", cold / plain, Target::AtMost(1.03));
     bench.judge("nothing to compile, in % of cold", warm / cold * 100.0, Target::AtMost(4.0));
-    Ok(())
+    pack::abseil(bench, &overlay, &source, cold)
 }

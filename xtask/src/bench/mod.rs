@@ -13,6 +13,7 @@ mod measure;
 mod memory;
 mod nodes;
 mod nvcc;
+mod pack;
 mod peers;
 mod plan;
 mod pytorch;
