@@ -48,7 +48,14 @@ fn generators_wait_for_a_core_whatever_starts_them() {
     script(&world, "by-xargs", &[], "seq 6 | xargs -n 1 -P 6 ./generate");
     let starts_all = "for n in 1 2 3 4 5 6; do ./generate $n | cat & done; wait";
     script(&world, "in-background", &[("all.sh", starts_all)], "sh all.sh");
-    for name in ["by-make", "by-ninja", "nested", "by-xargs", "in-background"] {
+    // It drops the gate, so only the wait before its own start can hold the generator back.
+    let source = "#include <stdlib.h>\n#include <unistd.h>\nint main(int count, char **words) {\n\
+        unsetenv(\"LD_PRELOAD\");\n return execv(\"./generate\", words);\n}\n";
+    let files = [("static.c", source), ("Makefile", &MAKEFILE.replace("generate", "static"))];
+    let commands = "$CC -static static.c -o static\nmake -j 1.n 2.n 3.n\nrm \"$TMPDIR/met\"\n\
+        seq 3 | PATH=.:$PATH xargs -n 1 -P 3 static";
+    script(&world, "static", &files, commands);
+    for name in ["by-make", "by-ninja", "nested", "by-xargs", "in-background", "static"] {
         assert_two_at_once(&world, name);
     }
 }

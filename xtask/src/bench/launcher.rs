@@ -16,7 +16,7 @@ script = '''
 echo 'int x;' > x.c
 for round in {1..400}; do
   start=${EPOCHREALTIME/.}
-  /usr/bin/cc -S x.c
+  LD_PRELOAD= /usr/bin/cc -S x.c
   middle=${EPOCHREALTIME/.}
   $CC -S x.c
   echo $((middle - start)) $((${EPOCHREALTIME/.} - middle)) >> "$PREFIX/times"
