@@ -111,7 +111,7 @@ impl<'a> Charts<'a> {
                 body += &self.bar((attempt.start, attempt.end), (y, row * 0.85), &class, &tip);
             }
         }
-        self.frame("Compiles and links on each core", slots.len() as f64 * row, &body)
+        self.frame("Jobs on each core", slots.len() as f64 * row, &body)
     }
 
     pub fn memory(&self) -> String {

@@ -28,7 +28,7 @@ pub struct Summary<'a> {
     /// The share of the cores' time that was granted to jobs.
     pub busy: f64,
     pub packages: usize,
-    /// Compiles and links, once each, probes left out.
+    /// Compiles, links and large commands, once each, probes left out.
     pub jobs: usize,
     pub critical_path: Vec<&'a Name>,
     pub heaviest: Vec<ReportRow<'a>>,

@@ -28,7 +28,11 @@ pub fn page(trace: &Trace) -> String {
             "The critical path is outlined. Pale is outside the build step.",
             &charts.packages(),
         ),
-        section("Cores", "One bar a compile or link. Red was killed, or failed.", &charts.slots()),
+        section(
+            "Cores",
+            "One bar a compile, link or large command. Red was killed, or failed.",
+            &charts.slots(),
+        ),
         section("Memory", "Dark is resident, and pale is reserved.", &charts.memory()),
         section(
             "Critical path",
@@ -65,7 +69,7 @@ fn figures(summary: &Summary) -> String {
     let figures = [
         ("time", time(summary.time_ms)),
         ("packages", summary.packages.to_string()),
-        ("compiles and links", summary.jobs.to_string()),
+        ("jobs", summary.jobs.to_string()),
         ("cores busy", format!("{:.0}%", summary.busy * 100.0)),
         ("peak memory", format!("{} of {}", summary.peak_memory, summary.memory)),
         ("retries", retried.to_string()),
