@@ -67,6 +67,8 @@ struct CopiedFile {
     tracked: bool,
     /// The configure step has changed the copy, and later steps count on that.
     configured: bool,
+    /// The configure step has read it, as many read a version from a header.
+    read_by_configure: bool,
     /// The original changed within [`CLOCK_TICK`] of the copying, so only its bytes can tell.
     racy: bool,
 }
@@ -156,6 +158,12 @@ fn set_time(path: &Path, nanoseconds: i64) -> Result<()> {
         .with_context(|| format!("cannot set the time of {}", path.display()))
 }
 
+/// Whether a plain file has been read since its times were set.
+fn was_read(path: &Path) -> bool {
+    let has_moved = |it: Metadata| (it.atime(), it.atime_nsec()) > (it.mtime(), it.mtime_nsec());
+    path.symlink_metadata().is_ok_and(|it| it.is_file() && has_moved(it))
+}
+
 fn have_same_content(first: &Path, second: &Path) -> Result<bool> {
     let content = |path: &Path| -> Result<_> {
         let file = fs_err::File::open(path)?;
@@ -203,6 +211,16 @@ impl DevSources<'_> {
         Ok(())
     }
 
+    /// Under `relatime`, a read moves the atime only while that is no later than the mtime.
+    fn mark_unread(&self, relative: &Path, file: &mut CopiedFile) -> Result<()> {
+        let copy = self.copy_of(relative);
+        if was_read(&copy) && !file.configured && FileState::at(&copy) == file.copy {
+            set_time(&copy, file.time)?;
+            file.copy = FileState::at(&copy);
+        }
+        Ok(())
+    }
+
     fn load(&self) -> Result<Option<SourceIndex>> {
         files::read_json(&self.build_dir.join(INDEX), SourceIndex::FORMAT)
     }
@@ -228,8 +246,15 @@ impl DevSources<'_> {
                 _ => 2,
             };
             let time = (EPOCH as i64 - age) * NANOSECONDS;
-            let (configured, racy) = (false, false);
-            let mut file = CopiedFile { original, copy: None, time, tracked, configured, racy };
+            let mut file = CopiedFile {
+                original,
+                copy: None,
+                time,
+                tracked,
+                configured: false,
+                read_by_configure: false,
+                racy: false,
+            };
             self.put(&path, &mut file, Some(time))?;
             index.files.insert(key_of(&path), file);
         }
@@ -255,6 +280,7 @@ impl DevSources<'_> {
         // Each of these is a path, and the time to give its new copy.
         let mut to_copy = Vec::new();
         let (mut edited_roles, mut index_changed) = (Vec::new(), false);
+        let mut is_described_anew = false;
         for (path, original) in &listed {
             let Some(file) = index.files.get_mut(&key_of(path)) else {
                 return Ok(Reusable::Nothing);
@@ -276,6 +302,7 @@ impl DevSources<'_> {
             if is_edited || is_touched {
                 to_copy.push((path, None));
                 edited_roles.extend(is_edited.then(|| FileRole::of(path)));
+                is_described_anew |= is_edited && file.read_by_configure;
             } else if !is_intact && !file.configured {
                 // A step changed or removed it, and will expect the original again.
                 to_copy.push((path, Some(file.time)));
@@ -283,8 +310,9 @@ impl DevSources<'_> {
             index_changed |= *file != before;
         }
 
-        let is_described_anew = edited_roles.contains(&FileRole::BuildDescription);
-        if is_described_anew && !self.tool_is_exact {
+        is_described_anew |= edited_roles.contains(&FileRole::BuildDescription);
+        // Rules often leave out a generator's script or data, under any build tool.
+        if edited_roles.contains(&FileRole::Other) || (is_described_anew && !self.tool_is_exact) {
             return Ok(Reusable::Nothing);
         }
         // Many Makefiles do not list headers. The compile cache finds the units that have changed.
@@ -298,6 +326,11 @@ impl DevSources<'_> {
         }
         if index_changed || !to_copy.is_empty() {
             files::remove(&self.build_dir.join(INDEX))?;
+            for (path, _) in listed.iter().filter(|_| is_described_anew) {
+                if let Some(file) = index.files.get_mut(&key_of(path)) {
+                    self.mark_unread(path, file)?;
+                }
+            }
             for (path, time) in to_copy {
                 if let Some(file) = index.files.get_mut(&key_of(path)) {
                     self.put(path, file, time)?;
@@ -308,7 +341,8 @@ impl DevSources<'_> {
         Ok(if is_described_anew { Reusable::Objects } else { Reusable::All })
     }
 
-    /// Takes the configure step's changes to the copy as lasting, since that step runs only once.
+    /// Notes what the configure step read, and takes its changes to the copy as lasting, since
+    /// that step runs only once.
     pub fn note_configured(&self) -> Result<()> {
         let Some(mut index) = self.load()? else { return Ok(()) };
         let is_tracked = |path: &Path| index.files.get(&key_of(path)).is_some_and(|it| it.tracked);
@@ -317,7 +351,12 @@ impl DevSources<'_> {
                 let copy = FileState::at(&self.copy_of(&path));
                 file.configured |= copy != file.copy;
                 file.copy = copy;
+                file.read_by_configure |= was_read(&self.copy_of(&path));
             }
+        }
+        // It must have read something. If no file shows that, the file system keeps no atimes.
+        if !index.files.values().any(|file| file.read_by_configure) {
+            index.files.values_mut().for_each(|file| file.read_by_configure = true);
         }
         self.save(&index)
     }

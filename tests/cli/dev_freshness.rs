@@ -104,15 +104,15 @@ fn a_script_finds_its_sources_as_they_are_in_the_work_tree_each_time() {
 #[test]
 fn what_configure_changed_lasts_until_it_runs_again() {
     let world = World::new();
-    let makefile = "all:\ninstall:\n\tcat value data > @PREFIX@/out\n";
-    let files = [("Makefile", "broken"), ("Makefile.in", makefile), ("value", ""), ("data", "a")];
+    let makefile = "all:\ninstall:\n\tcat value data.c > @PREFIX@/out\n";
+    let files = [("Makefile", "broken"), ("Makefile.in", makefile), ("value", ""), ("data.c", "a")];
     world.project("p", "autotools", &[], &files);
     let configure = "#!/bin/sh\nsed \"s|@PREFIX@|$PREFIX|\" Makefile.in > Makefile; echo 1 > value";
     world.write_program("specs/p/configure", configure);
     world.run("dev start p tree").ok();
     let out = || world.sh("$GPUDIST build >&2; cat $($GPUDIST path p)/out");
     assert_eq!(out(), "1\na");
-    world.write("tree/data", "b");
+    world.write("tree/data.c", "b");
     assert_eq!(out(), "1\nb");
     world.run("log p").ok().omits("./configure");
     world.replace("tree/configure", "echo 1", "echo 2");
@@ -122,15 +122,15 @@ fn what_configure_changed_lasts_until_it_runs_again() {
 #[test]
 fn half_a_file_from_a_killed_make_is_not_installed() {
     let world = World::new();
-    let makefile = "out:\n\techo half > $@; sleep `cat pause`; echo whole > $@\n\
+    let makefile = "out:\n\techo half > $@; sleep `cat pause.c`; echo whole > $@\n\
                     install:\n\tcp out $(PREFIX)\n";
-    world.project("p", "make", &[], &[("Makefile", makefile), ("pause", "600")]);
+    world.project("p", "make", &[], &[("Makefile", makefile), ("pause.c", "600")]);
     world.run("dev start p tree").ok();
     let mut build = world.command("build").stderr(Stdio::null()).spawn().unwrap();
     wait_until("make runs", || world.root.join("dev/p/src/out").exists());
     build.kill().unwrap();
     build.wait().unwrap();
-    world.write("tree/pause", "0");
+    world.write("tree/pause.c", "0");
     world.build("");
     assert_eq!(world.read(world.prefix("p").join("out")), "whole\n");
 }
@@ -154,6 +154,25 @@ fn cmake_sees_an_older_file_and_a_new_default_and_keeps_its_objects() {
     assert_eq!(world.build("calc").compiles(), (0, 0));
     assert_eq!(world.read(world.prefix("calc").join("note")), "two");
     assert_eq!(world.read(mine), "mine");
+}
+
+#[test]
+fn a_header_that_configure_reads_and_data_that_no_rule_lists_are_seen() {
+    let world = World::with_cmake();
+    let lists = "cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\nfile(READ v.h V)\n\
+        add_custom_command(OUTPUT out COMMAND echo ${V} > out\n\
+          COMMAND cat ${CMAKE_SOURCE_DIR}/table.txt ${CMAKE_SOURCE_DIR}/a.c >> out DEPENDS a.c)\n\
+        add_custom_target(made ALL DEPENDS out)\ninstall(FILES ${CMAKE_BINARY_DIR}/out DESTINATION .)\n";
+    let files = [("CMakeLists.txt", lists), ("v.h", "1"), ("table.txt", "1"), ("a.c", "1")];
+    world.project("p", "cmake", &[], &files);
+    world.run("dev start p tree").ok();
+    world.build("");
+    for (file, expected) in [("v.h", "2\n11"), ("a.c", "2\n12"), ("table.txt", "2\n22")] {
+        world.write(format!("tree/{file}"), "2");
+        assert_eq!(world.sh("$GPUDIST build >&2; cat $($GPUDIST path p)/out"), expected);
+        let was_configured = world.run("log p").ok().stdout.contains("Configuring done");
+        assert_eq!(was_configured, file != "a.c", "{file}");
+    }
 }
 
 #[test]
