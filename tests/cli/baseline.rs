@@ -129,7 +129,7 @@ fn a_bad_baseline_is_refused_before_any_build() {
     world.replace("specs/p.toml", "version", "verison");
     world.sh("git commit -qam typo; git checkout -q HEAD~ specs");
     world
-        .run("test --baseline HEAD")
+        .run("test p --baseline HEAD")
         .refused()
         .says("the baseline HEAD cannot be built")
         .says("verison");

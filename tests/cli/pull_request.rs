@@ -123,6 +123,9 @@ error: tool 1.0 needs lib >=2, and the stack has 1.0
     world.sh("git add .; git commit -qm faulty");
     world.replace("specs/app.toml", "touch", "echo >");
     assert_eq!(tested(&world.run("test --baseline HEAD --json").ok()), json!(["app"]));
+    world.spec("typo", "[package]\nversion = \"1\"\n");
+    let mended = world.run("test --baseline HEAD --json").ok().says("typo has a fault at HEAD");
+    assert_eq!(tested(&mended), json!(["app", "typo"]));
 }
 
 #[test]

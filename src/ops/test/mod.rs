@@ -20,7 +20,7 @@ pub use self::{options::TestOptions, report::TestReport, scope::LeftOut};
 use crate::{
     model::{Diagnostic, Name, Refused},
     plan,
-    plan::{PlanRequest, Planned},
+    plan::{Plan, PlanRequest, Planned},
     slurm::GpuTests,
     spec::Stack,
     sys::gpu,
@@ -69,7 +69,11 @@ pub fn test(
     }
     // Both are planned before either is built, so that a refusal comes first.
     let scratch = tempfile::tempdir()?;
-    let earlier = baseline_stack(context, &revision, &current.tested, scratch.path())?;
+    let compared = match targets {
+        [] => sound_in_baseline(context, &revision, &current.tested)?,
+        _ => current.tested.clone(),
+    };
+    let earlier = baseline_stack(context, &revision, &compared, scratch.path())?;
     let comparison = BaselineComparison::new(name, change, &current.tested);
     let (results, comparison) = run(context, options, current, Some((comparison, earlier)))?;
     Ok(TestReport::new(results, left_out, comparison))
@@ -251,6 +255,40 @@ fn gpu_for<'a>(
     }
 }
 
+/// Plans those of `names` that the baseline's `stack` has, if it has any.
+fn plan_baseline(
+    context: &Context,
+    stack: &Stack,
+    names: &[Name],
+) -> Result<Option<Plan>, Refused> {
+    let names = names.iter().filter(|name| stack.spec(name.as_str()).is_some());
+    let targets: Vec<_> = names.map(Name::to_string).collect();
+    let sets = sets_for(context, stack);
+    let request = PlanRequest { sets: &sets, ..context.request(&targets, false) };
+    (!targets.is_empty()).then(|| plan::plan(stack, &request)).transpose()
+}
+
+/// Leaves out the packages that the baseline refuses, so that a change which mends one can pass.
+fn sound_in_baseline(
+    context: &Context,
+    revision: &Revision<'_>,
+    tested: &[Name],
+) -> Result<Vec<Name>> {
+    let Some(stack) = revision.stack()? else { return Ok(Vec::new()) };
+    let (mut sound, mut groups) = (Vec::new(), vec![tested]);
+    while let Some(group) = groups.pop() {
+        match (plan_baseline(context, &stack, group), group) {
+            (Ok(_), _) => sound.extend_from_slice(group),
+            (Err(_), [name]) => context.events.report(Diagnostic::warning(format!(
+                "{name} has a fault at {}, so its tests count as new",
+                revision.name
+            ))),
+            (Err(_), _) => groups.extend(group.chunks(group.len().div_ceil(2)).rev()),
+        }
+    }
+    Ok(sound)
+}
+
 /// Those of `tested` that `revision` has, with its stack written out under `dir`.
 fn baseline_stack(
     context: &Context,
@@ -258,13 +296,7 @@ fn baseline_stack(
     tested: &[Name],
     dir: &Path,
 ) -> Result<Option<TestedStack>> {
-    let plan = |stack: &Stack| {
-        let names = tested.iter().filter(|name| stack.spec(name.as_str()).is_some());
-        let targets: Vec<_> = names.map(Name::to_string).collect();
-        let sets = sets_for(context, stack);
-        let request = PlanRequest { sets: &sets, ..context.request(&targets, false) };
-        (!targets.is_empty()).then(|| plan::plan(stack, &request)).transpose()
-    };
+    let plan = |stack: &Stack| plan_baseline(context, stack, tested);
     // Planned from git first, so that an error names the revision, and no temporary file.
     match revision.stack()?.as_ref().map(plan) {
         None | Some(Ok(None)) => return Ok(None),
