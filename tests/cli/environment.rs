@@ -103,7 +103,8 @@ fn init_writes_the_shipped_stack_and_overwrites_nothing() {
     world.run("init --empty mine").refused().says("already there");
     assert_eq!(world.read("mine/specs/stack.toml"), "edited");
     world.run("init --empty bare").ok();
-    world.run("build --stack bare").ok();
+    let tools = |stack: &str| hashes(&format!("{stack} gcc cmake ninja"));
+    assert_eq!(tools("bare"), tools(&format!("{CHECKOUT}/specs")));
 }
 
 #[test]

@@ -10,11 +10,16 @@ fn wrap_gcc(world: &World, version: &str, flags: &str) {
         r#"printf '#!/bin/sh\nexec %s "$@"\n' "$GCC_ROOT/bin/$name {flags}" > $PREFIX/$name; chmod +x $PREFIX/$name"#
     );
     let header = "echo 'extern \"C\" double rsqrt(double) noexcept;' > $PREFIX/new-glibc.h";
-    world.script("wrapped", &["gcc"], &format!("{header}\nfor name in gcc g++; do {wrap}; done"));
+    let sysroot = "ln -s $GCC_ROOT/x86_64-conda-linux-gnu/sysroot $PREFIX";
+    world.script(
+        "wrapped",
+        &["gcc"],
+        &format!("{header}\n{sysroot}\nfor name in gcc g++; do {wrap}; done"),
+    );
     world.replace("specs/wrapped.toml", "1.0", version);
     world.append(
         "specs/wrapped.toml",
-        "[toolchain]\ncc = \"gcc\"\ncxx = \"g++\"\nglibc = \"2.28\"\n",
+        "[toolchain]\ncc = \"gcc\"\ncxx = \"g++\"\nsysroot = \"sysroot\"\nglibc = \"2.28\"\n",
     );
     world.replace("specs/stack.toml", "[gpu]", "toolchain = \"wrapped\"\n[gpu]");
 }
