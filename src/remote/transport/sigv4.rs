@@ -14,6 +14,7 @@ pub const RESERVED: &AsciiSet =
 /// A slow download must still be able to resume from the same address.
 const VALID_SECONDS: u32 = 24 * 60 * 60;
 
+#[derive(Clone)]
 pub struct Credentials {
     pub id: String,
     pub secret: String,

@@ -18,7 +18,7 @@ use ureq::{
 };
 
 use super::{
-    aws::{self, variable},
+    aws::{Profile, variable},
     existing::Existing,
     sigv4::{Credentials, RESERVED},
 };
@@ -39,6 +39,8 @@ const RESERVED_IN_PATH: &AsciiSet = &RESERVED.remove(b'/');
 /// An empty file that publishers leave in a bucket. To one who may not list a bucket, S3 answers 403
 /// for a missing file just as for a forbidden one, and only a file that is there tells them apart.
 const PROBE: &str = "readable";
+/// A file that no repository has.
+const ABSENT: &str = "never-written";
 
 pub struct HttpTransport {
     client: HttpClient,
@@ -48,6 +50,12 @@ pub struct HttpTransport {
     was_denied: AtomicBool,
     has_read: AtomicBool,
     probed: OnceLock<()>,
+    /// Whether the store answers 404 for a missing file, so that its 403 is a denial and nothing else.
+    admits_absence: OnceLock<bool>,
+    /// `BUCKET/PREFIX`, if the endpoint is Amazon's, which depends on the region.
+    at_amazon: Option<String>,
+    /// What the store has named in the place of the region that was given.
+    bucket_region: OnceLock<String>,
 }
 
 impl HttpTransport {
@@ -61,26 +69,38 @@ impl HttpTransport {
             was_denied: false.into(),
             has_read: false.into(),
             probed: OnceLock::new(),
+            admits_absence: OnceLock::new(),
+            at_amazon: None,
+            bucket_region: OnceLock::new(),
         })
     }
 
     /// `location` is `BUCKET/PREFIX`.
     pub fn s3(location: &str, settings: &RemoteSettings) -> Result<Self> {
+        let profile = Profile::load();
         let region = (variable("AWS_REGION").or_else(|| variable("AWS_DEFAULT_REGION")))
             .or_else(|| settings.s3_region.clone())
+            .or_else(|| profile.get("region"))
             .unwrap_or_else(|| "us-east-1".into());
         let endpoint = (variable("AWS_ENDPOINT_URL_S3").or_else(|| variable("AWS_ENDPOINT_URL")))
             .map(Address::from)
             .or_else(|| settings.s3_endpoint.clone())
-            .unwrap_or_else(|| format!("https://s3.{region}.amazonaws.com").into());
-        let credentials = aws::credentials(&region);
-        let plain = Self::plain(endpoint.join(&escape(location)))?;
-        Ok(Self { is_s3: true, credentials, client: plain.client.without_netrc(), ..plain })
+            .or_else(|| profile.get("endpoint_url").map(Address::from));
+        let at_amazon = endpoint.is_none().then(|| escape(location));
+        let plain =
+            Self::plain(endpoint.unwrap_or_else(|| amazon(&region)).join(&escape(location)))?;
+        let (credentials, client) = (profile.credentials(&region), plain.client.without_netrc());
+        Ok(Self { is_s3: true, credentials, client, at_amazon, ..plain })
     }
 
     fn address(&self, method: &Method, path: &str) -> Result<Address, HttpError> {
-        let address = self.base.join(&escape(path));
-        let Some(credentials) = &self.credentials else { return Ok(address) };
+        let region = self.bucket_region.get();
+        let address = match region.zip(self.at_amazon.as_ref()) {
+            Some((region, location)) => amazon(region).join(location).join(&escape(path)),
+            None => self.base.join(&escape(path)),
+        };
+        let Some(mut credentials) = self.credentials.clone() else { return Ok(address) };
+        credentials.region = region.cloned().unwrap_or(credentials.region);
         let (uri, _) = http::parse(&address)?;
         let authority = uri.authority().map_or("", |authority| authority.as_str());
         let default_port = if uri.scheme_str() == Some("https") { ":443" } else { ":80" };
@@ -89,8 +109,30 @@ impl HttpTransport {
         Ok(format!("{uri}?{query}").into())
     }
 
-    /// Tries again where that may help. Any other status is a response.
+    /// A bucket in another region answers with that region's name, and is then asked there.
     fn send(
+        &self,
+        method: Method,
+        path: &str,
+        headers: &[(&str, &str)],
+        upload: Option<&File>,
+    ) -> Result<Response<Body>, HttpError> {
+        let may_move = self.is_s3 && self.bucket_region.get().is_none();
+        let response = self.send_here(method.clone(), path, headers, upload)?;
+        let named = response.headers().get("x-amz-bucket-region").and_then(|it| it.to_str().ok());
+        // It becomes part of a host's name.
+        let is_plain = |it: &&str| it.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        match (response.status().as_u16(), named.filter(is_plain)) {
+            (301 | 400, Some(region)) if may_move => {
+                self.bucket_region.get_or_init(|| region.into());
+                self.send_here(method, path, headers, upload)
+            }
+            _ => Ok(response),
+        }
+    }
+
+    /// Tries again where that may help. Any other status is a response.
+    fn send_here(
         &self,
         method: Method,
         path: &str,
@@ -121,12 +163,18 @@ impl HttpTransport {
         match (error.status, error.code.as_deref()) {
             (_, Some("NoSuchBucket")) => return Err(error.into()),
             (Some(404 | 410), _) => {}
-            (Some(403), None | Some("AccessDenied")) if is_s3 => {
+            (Some(403), None | Some("AccessDenied")) if is_s3 && !self.admits_absence() => {
                 self.was_denied.store(true, Ordering::Relaxed)
             }
             _ => return Err(error.into()),
         }
         Ok(None)
+    }
+
+    fn admits_absence(&self) -> bool {
+        // Only a second denial makes the first one doubtful.
+        let ask = || !self.send(Method::HEAD, ABSENT, &[], None).is_ok_and(|it| it.status() == 403);
+        *self.admits_absence.get_or_init(ask)
     }
 
     /// Whether files were taken for missing because the store forbade them, and it has given none.
@@ -179,6 +227,10 @@ impl HttpTransport {
             _ => Err(HttpError::of_response(response).into()),
         }
     }
+}
+
+fn amazon(region: &str) -> Address {
+    format!("https://s3.{region}.amazonaws.com").into()
 }
 
 fn escape(path: &str) -> String {

@@ -189,8 +189,13 @@ fn a_bucket_that_forbids_everything_is_not_taken_for_an_empty_one() {
     run("install r1 --from", &[denied; 9]).failed().says(said);
     // One that may be read but not listed gives the file that its publisher left.
     world.write("www/bucket/readable", "");
-    run("build --cache", &[denied]).ok().omits("403");
-    run("install r1 --from", &[denied]).failed().says("has no release r1");
+    run("build --cache", &[denied; 2]).ok().omits("403");
+    run("install r1 --from", &[denied; 2]).failed().says("has no release r1");
+    // One that answers 404 for a missing file means what it says with 403.
+    run("install r1 --from", &[denied])
+        .failed()
+        .says("releases/r1/1: the server answered HTTP 403");
+    run("build --cache", &[denied]).ok().says("HTTP 403");
     let server = serve(&world, &[]);
     let with_profile = || {
         let mut command = world.command("install r1 --from s3://bucket --trust key.pub");
@@ -202,7 +207,19 @@ fn a_bucket_that_forbids_everything_is_not_taken_for_an_empty_one() {
     with_profile().failed().says("has no release r1");
     let signed = server.requests().into_iter().map(|path| path.contains("X-Amz-Credential=b%2F"));
     assert_eq!(signed.collect::<Vec<_>>(), [false, true]);
-    run("install r1 --from", &[Fault::Answer(301, "x-amz-bucket-region: eu-north-1")])
-        .failed()
-        .says("set AWS_REGION=eu-north-1");
+    let elsewhere = Fault::Answer(301, "x-amz-bucket-region: eu-north-1");
+    run("install r1 --from", &[elsewhere; 2]).failed().says("set AWS_REGION=eu-north-1");
+
+    // The default profile gives the keys, the region and the endpoint, and the bucket another region.
+    let server = serve(&world, &[elsewhere]);
+    let config = format!("[default]\nregion = us-west-2\nendpoint_url = {}\n", server.url);
+    world.write("home/.aws/config", config);
+    let mut command = world.command("install r1 --from s3://bucket --trust key.pub");
+    // Should the endpoint be missed, the request still stays on this machine.
+    Ran::of(command.env("https_proxy", &server.url)).failed().says("has no release r1");
+    let requests = server.requests();
+    assert_eq!(requests.len(), 2);
+    for (request, region) in requests.iter().zip(["us-west-2", "eu-north-1"]) {
+        assert!(request.contains("X-Amz-Credential=a%2F") && request.contains(region), "{request}");
+    }
 }
