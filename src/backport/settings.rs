@@ -21,9 +21,10 @@ use crate::{
 /// The keys of `[stack]` that say which branch this is, and where its files are. No pick brings them.
 const OWN_KEYS: [&str; 4] = ["name", "frozen", "extends", "patches"];
 /// These change every package, so a pick brings them only with `--take`.
-const GUARDED: [(&str, &str, &str); 5] = [
+const GUARDED: [(&str, &str, &str); 6] = [
     ("stack", "base", "the base"),
     ("stack", "cpu-level", "the CPU level"),
+    ("stack", "debug", "the debug setting"),
     ("gpu", "archs", "the archs"),
     ("stack", "toolchain", "the toolchain"),
     ("stack", "platform", "the platform"),

@@ -65,7 +65,7 @@ pub fn build_selection(
     let tolerates = |mark| match mark {
         Mark::Unsandboxed => matches!(detected.get_or_init(detect), Ok(Isolation::None)),
         Mark::Kept => options.keep_dependents,
-        Mark::Dev => false,
+        Mark::Dev | Mark::Trimmed => false,
     };
     let policy = ReusePolicy { tolerates: &tolerates, binaries: options.binaries };
     let is_done = |states: &[Option<PackageState>]| {

@@ -7,7 +7,7 @@ use walkdir::WalkDir;
 
 use super::{
     build::{BASE_DIR, PackageBuild},
-    diagnose,
+    debug_info, diagnose,
     isolation::Isolation,
 };
 use crate::{
@@ -44,6 +44,13 @@ pub fn store_tree(build: &PackageBuild<'_>) -> Result<TreeDigest> {
         *last = diagnose::with_next_steps(last.clone(), &build.failed());
     }
     build.report(findings)?;
+    let debug_files = debug_info::waiting_dir(build);
+    if debug_files.exists() {
+        if build.layout.isolation == Isolation::None {
+            make_canonical(build, &debug_files)?;
+        }
+        debug_info::add_to(&tree, &debug_files)?;
+    }
     build.shared.writer.add_tree(&tree)
 }
 

@@ -7,6 +7,7 @@ mod build;
 mod builder;
 mod compile_commands;
 mod configured;
+mod debug_info;
 mod dev_sources;
 pub mod diagnose;
 mod directory;

@@ -96,6 +96,7 @@ fn unpack_and_run(
         for step in &build.recipe.steps {
             run_step(&runner, step, session, log)?;
         }
+        super::debug_info::split(&runner, log)?;
     }
     Ok(())
 }

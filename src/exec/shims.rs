@@ -40,6 +40,7 @@ pub fn write(build: &PackageBuild<'_>) -> Result<()> {
         debug_arguments: Vec::new(),
         link_arguments,
         run_path_arguments: run_path_arguments(build),
+        debug: super::debug_info::flags(build),
         portable: Portability {
             package: recipe.name.to_string(),
             cpu_level: recipe.cpu_level,

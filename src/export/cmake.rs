@@ -12,6 +12,7 @@ pub fn toolchain_file(selection: &Selection) -> Result<String> {
     let toolchain =
         plan.packages().iter().rfind(|it| it.recipe.toolchain.is_some() && !plan.host_toolchain);
     let packages = plan.run_closure(plan.targets.iter().chain(toolchain.map(|it| &it.recipe.name)));
+    selection.require_whole(packages.iter().map(|package| &package.recipe.name))?;
     let path = |package: &Planned, inner: &str| {
         selection.prefix(package).join(inner).display().to_string()
     };

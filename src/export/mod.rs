@@ -1,7 +1,9 @@
 //! A stack or a recorded build, in the formats of other tools.
 
 mod cmake;
+pub mod image;
 mod modulefile;
+mod purl;
 mod quote;
 pub mod report;
 mod sbom;

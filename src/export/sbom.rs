@@ -2,22 +2,28 @@
 //!
 //! It holds no time and no random serial number, so the same stack gives the same file.
 
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::{Value, json};
+use spdx::{Expression, ParseMode};
 
+use super::purl::{RegistryPackage, purl};
 use crate::{
-    model::{Download, Patch, PatchText, Source, SourceOrigin},
+    model::{ContentDigest, Download, Patch, PatchText, Recipe, Source, SourceOrigin},
     plan::{Plan, Planned},
 };
 
 pub fn cyclonedx(plan: &Plan, release: Option<&str>) -> Value {
-    let running = plan.run_closure(&plan.targets);
-    let runs = |package: &Planned| running.iter().any(|other| other.hash == package.hash);
-    let components: Vec<_> =
+    let running: HashSet<_> = plan.run_closure(&plan.targets).iter().map(|it| it.hash).collect();
+    let runs = |package: &Planned| running.contains(&package.hash);
+    let mut components: Vec<_> =
         plan.packages().iter().map(|package| component(package, runs(package))).collect();
+    components.extend(bundled_components(plan, runs));
     let mut dependencies = vec![json!({ "ref": STACK_REFERENCE, "dependsOn": plan.targets })];
     dependencies.extend(plan.packages().iter().map(|Planned { recipe, .. }| {
-        let needs = &recipe.dependencies | &recipe.build_dependencies;
+        let mut needs: BTreeSet<_> = recipe.all_dependencies().map(|it| it.to_string()).collect();
+        needs.extend(bundled(recipe).map(|(part, _)| part.purl));
         json!({ "ref": recipe.name, "dependsOn": needs })
     }));
     let mut properties = vec![property("platform", &plan.platform)];
@@ -48,14 +54,14 @@ pub fn cyclonedx(plan: &Plan, release: Option<&str>) -> Value {
 const STACK_REFERENCE: &str = "gpudist:stack";
 
 fn component(Planned { recipe, hash }: &Planned, at_run_time: bool) -> Value {
-    let purl = format!("pkg:generic/{}@{}", recipe.name, recipe.version).replace('+', "%2B");
+    let purl = purl("generic", recipe.name.as_str(), recipe.version.as_str(), &[]);
     json!({
         "type": "library",
         "bom-ref": recipe.name,
         "name": recipe.name,
         "version": recipe.version,
         "description": recipe.about.description,
-        "scope": if at_run_time { "required" } else { "excluded" },
+        "scope": scope(at_run_time),
         "licenses": recipe.about.license.as_deref().map(|license| [self::license(license)]),
         "purl": purl,
         "externalReferences": recipe.sources.iter().flat_map(references).collect::<Vec<_>>(),
@@ -67,25 +73,50 @@ fn component(Planned { recipe, hash }: &Planned, at_run_time: bool) -> Value {
     })
 }
 
-/// The usual SPDX identifiers that have no hyphen. Any other such word is likelier to be prose.
-const PLAIN_IDS: [&str; 10] =
-    ["0BSD", "curl", "ISC", "Libpng", "MIT", "NCSA", "OpenSSL", "Unlicense", "X11", "Zlib"];
-
-/// What has the form of an SPDX expression is given as one, and other text as a licence's name.
+/// What is an SPDX expression is given as one, and other text as a licence's name.
 fn license(text: &str) -> Value {
-    let words: Vec<_> = text.split([' ', '(', ')']).filter(|word| !word.is_empty()).collect();
-    let fits = |(index, word): (usize, &&str)| match index % 2 {
-        0 => {
-            word.chars().all(|c| c.is_ascii_alphanumeric() || "-.+".contains(c))
-                && (word.contains('-') || PLAIN_IDS.contains(word))
-        }
-        _ => ["AND", "OR", "WITH"].contains(word),
-    };
-    if words.len() % 2 == 1 && words.iter().enumerate().all(fits) {
-        json!({ "expression": text })
-    } else {
-        json!({ "license": { "name": text } })
+    let mode =
+        ParseMode { allow_deprecated: true, allow_postfix_plus_on_gpl: true, ..ParseMode::STRICT };
+    match Expression::parse_mode(text, mode) {
+        Ok(_) => json!({ "expression": text }),
+        Err(_) => json!({ "license": { "name": text } }),
     }
+}
+
+/// The registries' packages that a package is made from, each with the checksum of its file.
+fn bundled(recipe: &Recipe) -> impl Iterator<Item = (RegistryPackage, ContentDigest)> {
+    let downloads = recipe.sources.iter().filter_map(|source| match &source.origin {
+        SourceOrigin::Download(download) => Some(download),
+        _ => None,
+    });
+    downloads.flat_map(|file| RegistryPackage::all_of(file).map(|package| (package, file.sha256)))
+}
+
+/// One component for each of those, however many packages hold it. They are not nested, since not
+/// every scanner looks inside a component.
+fn bundled_components(plan: &Plan, runs: impl Fn(&Planned) -> bool) -> impl Iterator<Item = Value> {
+    let mut found = BTreeMap::new();
+    for package in plan.packages() {
+        for (part, sha256) in bundled(&package.recipe) {
+            let entry = found.entry(part.purl.clone()).or_insert((part, sha256, false));
+            entry.2 |= runs(package);
+        }
+    }
+    found.into_values().map(|(RegistryPackage { name, version, purl }, sha256, at_run_time)| {
+        json!({
+            "type": "library",
+            "bom-ref": purl,
+            "name": name,
+            "version": version,
+            "scope": scope(at_run_time),
+            "hashes": [{ "alg": "SHA-256", "content": sha256 }],
+            "purl": purl,
+        })
+    })
+}
+
+fn scope(at_run_time: bool) -> &'static str {
+    if at_run_time { "required" } else { "excluded" }
 }
 
 fn references(source: &Source) -> Vec<Value> {

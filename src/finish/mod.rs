@@ -2,6 +2,7 @@
 //! libraries, and the audit.
 
 pub mod audit;
+pub mod debug_files;
 pub mod runpath;
 pub mod shebang;
 pub mod static_library;

@@ -8,6 +8,7 @@
 mod arguments;
 pub mod cache;
 mod compiler_call;
+pub mod debug_flags;
 pub mod facts;
 pub mod gate;
 mod granted;

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     arguments,
     compiler_call::CompilerCall,
+    debug_flags::DebugFlags,
     gate,
     invocation::{Invocation, InvocationKind},
     launch,
@@ -49,6 +50,8 @@ pub struct Shim {
     /// Appended to every link whose result loads libraries.
     pub run_path_arguments: Vec<String>,
     pub portable: Portability,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub debug: Option<DebugFlags>,
 }
 
 impl Shim {
@@ -100,6 +103,9 @@ pub fn main(arguments: &[OsString]) -> Result<ExitCode> {
     let mut command = [&[OsString::from(&shim.compiler)], arguments].concat();
     let invocation = Invocation::parse(&command);
     shim.portable.apply(&mut command, &invocation)?;
+    if let Some(debug) = &shim.debug {
+        debug.apply(&mut command, &invocation, &shim.dir)?;
+    }
     shim.complete(&mut command, &invocation);
     let program = shim.program.as_ref().unwrap_or(&shim.compiler);
     let has_grant = std::env::var_os(protocol::GRANTED_VARIABLE).is_some();

@@ -59,6 +59,7 @@ impl Recipe {
             runpath,
             expect: _,
             compiler,
+            debug,
             archs,
             host_tools,
             host_tool_digests,
@@ -128,6 +129,9 @@ impl Recipe {
             Some(Compiler::Host) => visit("compiler", "host"),
             Some(Compiler::Package(name)) => visit("compiler", name.as_str()),
             None => {}
+        }
+        if *debug {
+            visit("build.debug", "true");
         }
         if let Some(archs) = archs {
             visit("archs", &archs.cmake());

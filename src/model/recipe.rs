@@ -45,6 +45,9 @@ pub struct Recipe {
     /// What CMake's cache must hold after configuring.
     pub expect: BTreeMap<String, String>,
     pub compiler: Option<Compiler>,
+    /// Whether what it compiles gets debug information.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub debug: bool,
     /// For a direct dependent of `cuda` that compiles: the device code that it must hold.
     pub archs: Option<Archs>,
     /// Host programs that the steps may run beyond the POSIX basics.
@@ -213,6 +216,16 @@ pub struct About {
     pub description: Option<String>,
     pub license: Option<String>,
     pub redistributable: bool,
+    /// Patterns for the files that it needs to run, if that is not all of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<Vec<String>>,
+}
+
+impl About {
+    /// Whether a trimmed install or an image takes all its files. Who names a compiler wants it.
+    pub fn stays_whole(&self, is_named: bool) -> bool {
+        is_named && self.runtime.is_some()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -36,6 +36,8 @@ pub enum Mark {
     Dev,
     /// Carried over from an earlier build, although a dependency changed.
     Kept,
+    /// Only the files that it needs to run. It serves installed releases, and never a build.
+    Trimmed,
 }
 
 impl fmt::Display for Mark {
@@ -44,6 +46,7 @@ impl fmt::Display for Mark {
             Self::Unsandboxed => "unsandboxed",
             Self::Dev => "dev",
             Self::Kept => "kept",
+            Self::Trimmed => "trimmed",
         })
     }
 }

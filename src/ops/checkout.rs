@@ -8,12 +8,12 @@ use serde::Serialize;
 use super::install::PublishedRelease;
 use crate::{
     model::Diagnostic,
-    remote::Manifest,
+    remote::{Manifest, ManifestStack, PackedCommit, PublishedSource, Repository},
     store::{
         Root,
         tree::{self, ListedFile},
     },
-    sys::archive,
+    sys::{archive, parallel},
     workspace::{Context, checked_out::CheckedOutRelease},
 };
 
@@ -33,18 +33,42 @@ pub fn installed(context: &Context, release: &str, dir: &Path) -> Result<Checkou
     write(&root, &context.installed_release(&root, release)?, dir)
 }
 
-/// Downloads the specs alone, and leaves the root as it is.
+/// Downloads the specs, and with `sources` fills the source cache. The root stays as it is.
 pub fn published(
     context: &Context,
     release: &PublishedRelease<'_>,
     dir: &Path,
+    sources: bool,
 ) -> Result<Checkout> {
     require_empty(dir)?;
     let (repository, signed) = release.verified(context)?;
     let (stack, scratch) = (signed.manifest.stack()?, tempfile::tempdir()?);
     let writer = Root::open(scratch.path(), None)?.lock(&context.events)?;
     repository.download("the specs", (&stack.archive, stack.tree), &writer, &context.events)?;
+    if sources {
+        fetch_sources(context, &repository, stack)?;
+    }
     write(writer.root(), &signed.manifest, dir)
+}
+
+fn fetch_sources(context: &Context, repository: &Repository, stack: &ManifestStack) -> Result<()> {
+    if stack.sources.is_empty() {
+        let problem = Diagnostic::error("the release was published without its sources");
+        bail!(
+            problem
+                .help("leave out --sources, and `build` fetches them from their makers")
+                .refuse()
+        );
+    }
+    let fetcher = context.fetcher();
+    let fetch = |source: &PublishedSource| {
+        let download =
+            |partial: &Path| repository.download_source(source, partial, &context.events);
+        fetcher.add_file(&source.name, &source.sha256, download)?;
+        let note = |it: &PackedCommit| fetcher.add_commit(&it.id, it.submodules, &source.sha256);
+        source.commit.as_ref().map_or(Ok(()), note)
+    };
+    parallel::try_map(&stack.sources, context.transfers(), fetch).map(drop)
 }
 
 fn require_empty(dir: &Path) -> Result<()> {

@@ -46,6 +46,9 @@ impl Renderer<'_> {
             runpath: Vec::new(),
             expect: BTreeMap::new(),
             compiler: node.compiler.clone(),
+            debug: node.compiler.is_some()
+                && (written.build.as_ref().and_then(|build| build.debug))
+                    .unwrap_or(graph.stack.settings.debug),
             archs: None,
             host_tools: node.host_tools.iter().map(|&tool| tool.into()).collect(),
             host_tool_digests: node.host_tools.iter().filter_map(with_content).collect(),
@@ -64,6 +67,9 @@ impl Renderer<'_> {
                 license: package.and_then(|package| package.license.clone()),
                 redistributable: !node.is_site()
                     && package.and_then(|package| package.redistributable).unwrap_or(true),
+                runtime: package.and_then(|package| package.runtime.as_ref()).map(|patterns| {
+                    patterns.iter().map(|pattern| self.inner_path(Some(pattern))).collect()
+                }),
             },
             options: super::options::public(node.spec, &node.options),
             resources: written

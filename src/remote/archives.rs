@@ -1,11 +1,11 @@
-//! Trees into a repository, and out of one into a root.
+//! Trees and sources into a repository, and out of one.
 
-use std::{io::Seek, path::Path};
+use std::{fs::File, io::Seek, path::Path};
 
 use anyhow::{Context, Result, bail};
 
 use super::{
-    Archive, Repository,
+    Archive, PublishedSource, Repository,
     compress::{CompressedFile, write_tar},
     transport::Existing,
 };
@@ -21,16 +21,79 @@ pub struct Upload {
     pub sent: bool,
 }
 
+/// A file of a repository, as a manifest describes it.
+struct SignedFile {
+    path: String,
+    sha256: ContentDigest,
+    size: ByteSize,
+}
+
+impl From<&Archive> for SignedFile {
+    fn from(&Archive { sha256, size, .. }: &Archive) -> Self {
+        Self { path: format!("archives/{sha256}.tar.zst"), sha256, size }
+    }
+}
+
+impl From<&PublishedSource> for SignedFile {
+    fn from(&PublishedSource { sha256, size, .. }: &PublishedSource) -> Self {
+        Self { path: format!("sha256/{sha256}"), sha256, size }
+    }
+}
+
 impl Repository {
-    /// On a server only the size is checked, since the digest would take a download.
     pub fn holds(&self, archive: &Archive) -> Result<bool> {
-        let (path, size) = (archive.path(), archive.size.0);
-        let has_size = self.transport.size(&path)? == Some(size);
+        self.holds_file(&archive.into())
+    }
+
+    pub fn holds_source(&self, source: &PublishedSource) -> Result<bool> {
+        self.holds_file(&source.into())
+    }
+
+    /// On a server only the size is checked, since the digest would take a download.
+    fn holds_file(&self, SignedFile { path, sha256, size }: &SignedFile) -> Result<bool> {
+        let has_size = self.transport.size(path)? == Some(size.0);
         if !has_size || !self.is_local() {
             return Ok(has_size);
         }
-        let file = self.transport.fetch(&path, size, Path::new(""), drop)?;
-        Ok(ContentDigest::of_reader(file)? == archive.sha256)
+        let file = self.transport.fetch(path, size.0, Path::new(""), drop)?;
+        Ok(ContentDigest::of_reader(file)? == *sha256)
+    }
+
+    /// False if the repository had it already.
+    fn send_file(
+        &self,
+        what: &str,
+        signed: &SignedFile,
+        file: &File,
+        events: &Events,
+    ) -> Result<bool> {
+        if self.holds_file(signed)? {
+            return Ok(false);
+        }
+        events.send(Event::Transferring { file: what.into(), done: 0, total: Some(signed.size.0) });
+        let written = self.transport.write_file(&signed.path, file, Existing::Replace);
+        let size = written.is_ok().then_some(signed.size);
+        events.send(Event::Transferred { file: what.into(), size });
+        written.map(|()| true)
+    }
+
+    pub fn upload_source(
+        &self,
+        source: &PublishedSource,
+        file: &File,
+        events: &Events,
+    ) -> Result<()> {
+        self.send_file(&source.name, &source.into(), file, events).map(drop)
+    }
+
+    /// The source's file, once its digest is right. From a server, it is completed in `partial`.
+    pub fn download_source(
+        &self,
+        source: &PublishedSource,
+        partial: &Path,
+        events: &Events,
+    ) -> Result<File> {
+        self.fetch_file(&source.name, &source.into(), partial, events)
     }
 
     /// Publishes the tree in `dir`, which messages call `what`. It is compressed in `scratch`.
@@ -54,15 +117,7 @@ impl Repository {
     /// False if the repository had it already.
     pub fn send(&self, what: &str, compressed: &CompressedFile, events: &Events) -> Result<bool> {
         let CompressedFile { file, archive } = compressed;
-        if self.holds(archive)? {
-            return Ok(false);
-        }
-        let total = Some(archive.size.0);
-        events.send(Event::Transferring { file: what.into(), done: 0, total });
-        let written = self.transport.write_file(&archive.path(), file, Existing::Replace);
-        let size = written.is_ok().then_some(archive.size);
-        events.send(Event::Transferred { file: what.into(), size });
-        written.map(|()| true)
+        self.send_file(what, &archive.into(), file, events)
     }
 
     /// Adds a tree to the root. A download that stops is kept there, and the next call resumes it.
@@ -81,7 +136,7 @@ impl Repository {
         files::drop_default_acl(staging.path());
         let added = unpack(file, staging.path())
             .and_then(|()| writer.add_expected_tree(staging.path(), tree));
-        let address = self.transport.address(&archive.path());
+        let address = self.transport.address(&SignedFile::from(archive).path);
         added.with_context(|| format!("cannot unpack {what} from {address}"))?;
         files::remove(&partial)
     }
@@ -94,7 +149,18 @@ impl Repository {
         partial: &Path,
         events: &Events,
     ) -> Result<CompressedFile> {
-        let (path, size) = (archive.path(), archive.size.0);
+        let file = self.fetch_file(what, &archive.into(), partial, events)?;
+        Ok(CompressedFile { file, archive: *archive })
+    }
+
+    fn fetch_file(
+        &self,
+        what: &str,
+        archive: &SignedFile,
+        partial: &Path,
+        events: &Events,
+    ) -> Result<File> {
+        let (path, size) = (archive.path.clone(), archive.size.0);
         let resumed = partial.metadata().is_ok_and(|held| held.len() > 0);
         let progress =
             |done| events.send(Event::Transferring { file: what.into(), done, total: Some(size) });
@@ -114,12 +180,12 @@ impl Repository {
             "does not have the digest that was signed".into()
         } else {
             file.rewind()?;
-            return Ok(CompressedFile { file, archive: *archive });
+            return Ok(file);
         };
         files::remove(partial)?;
         if resumed {
             // The fault may lie in the part that an earlier run kept.
-            return self.fetch(what, archive, partial, events);
+            return self.fetch_file(what, archive, partial, events);
         }
         let message = format!("the archive of {what}, {}, {fault}", self.transport.address(&path));
         bail!(Diagnostic::error(message).help("try another mirror, or tell its publisher"))

@@ -4,15 +4,16 @@ use std::{
     fs::File,
     io::{self, BufWriter, Read, Seek, Write},
     num::NonZero,
-    os::unix::fs::PermissionsExt,
     path::Path,
 };
 
-use anyhow::{Result, bail};
-use tar::{EntryType, Header};
+use anyhow::Result;
 
 use super::Archive;
-use crate::model::{ByteSize, ContentDigest};
+use crate::{
+    model::{ByteSize, ContentDigest},
+    sys::archive::TarWriter,
+};
 
 /// Past this level zstd gets much slower and little smaller.
 const LEVEL: i32 = 9;
@@ -52,51 +53,9 @@ impl CompressedFile {
 }
 
 pub fn write_tar(tree: &Path, output: impl Write) -> Result<()> {
-    let mut tar = tar::Builder::new(output);
-    for entry in walkdir::WalkDir::new(tree).min_depth(1).sort_by_file_name() {
-        let entry = entry?;
-        let path = entry.path();
-        let metadata = fs_err::symlink_metadata(path)?;
-        let name = path.strip_prefix(tree)?;
-        let mut header = Header::new_gnu();
-        header.set_mode(if metadata.permissions().mode() & 0o100 == 0 { 0o644 } else { 0o755 });
-        header.set_uid(0);
-        header.set_gid(0);
-        header.set_mtime(0);
-        header.set_size(0);
-        if metadata.is_dir() {
-            header.set_entry_type(EntryType::Directory);
-            tar.append_data(&mut header, name, io::empty())?;
-        } else if metadata.is_symlink() {
-            header.set_entry_type(EntryType::Symlink);
-            append_link(&mut tar, header, name, &fs_err::read_link(path)?)?;
-        } else if metadata.is_file() {
-            header.set_entry_type(EntryType::Regular);
-            header.set_size(metadata.len());
-            tar.append_data(&mut header, name, fs_err::File::open(path)?)?;
-        } else {
-            bail!("{} is not a file, a directory or a link", path.display());
-        }
-    }
-    Ok(tar.into_inner()?.flush()?)
-}
-
-/// `Builder::append_link` would tidy a target such as `./a//b`, and so change the tree's digest.
-fn append_link(
-    tar: &mut tar::Builder<impl Write>,
-    mut header: Header,
-    name: &Path,
-    target: &Path,
-) -> io::Result<()> {
-    let target = target.as_os_str().as_encoded_bytes();
-    if header.set_link_name_literal(target).is_err() {
-        let mut long = Header::new_gnu();
-        long.set_entry_type(EntryType::GNULongLink);
-        long.set_mode(0o644);
-        long.set_size(target.len() as u64 + 1);
-        tar.append_data(&mut long, "@LongLink", &[target, b"\0"].concat()[..])?;
-    }
-    tar.append_data(&mut header, name, io::empty())
+    let mut tar = TarWriter::new(output, 0);
+    tar.add_contents(tree, Path::new(""))?;
+    Ok(tar.finish()?)
 }
 
 struct Counted<W> {

@@ -3,16 +3,34 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::{Manifest, ManifestStack, Signed};
 use crate::{
-    model::{Platform, ReleaseName},
+    model::{Name, Platform, ReleaseName},
     store::{RootPath, RootWriter},
     sys::files,
 };
 
 pub struct InstalledRelease {
     pub manifest: Manifest,
+    /// The packages that were asked for, unless it is installed whole.
+    pub chosen: Option<Vec<Name>>,
+}
+
+/// `PLATFORM.packages`, which lies beside the manifest of a release that is installed in part.
+#[derive(Serialize, Deserialize)]
+struct ChosenPackages {
+    format: u32,
+    packages: Vec<Name>,
+}
+
+impl ChosenPackages {
+    const FORMAT: u32 = 1;
+
+    fn file(manifest: &Path) -> PathBuf {
+        manifest.with_extension("packages")
+    }
 }
 
 fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
@@ -55,9 +73,19 @@ impl InstalledRelease {
         let files = Self::manifest_files(dir, name)?;
         let read = |file: PathBuf| {
             let manifest = Manifest::parse(&file.display().to_string(), &fs_err::read(&file)?)?;
-            Ok(Self { manifest })
+            let chosen: Option<ChosenPackages> =
+                files::read_json(&ChosenPackages::file(&file), ChosenPackages::FORMAT)?;
+            Ok(Self { manifest, chosen: chosen.map(|it| it.packages) })
         };
         files.into_iter().map(read).collect()
+    }
+
+    /// Its manifest, with any chosen packages as the targets.
+    pub fn into_manifest(mut self) -> Manifest {
+        if let (Some(stack), Some(chosen)) = (&mut self.manifest.stack, self.chosen) {
+            stack.targets = chosen;
+        }
+        self.manifest
     }
 
     fn directory(root: &Path, name: &ReleaseName) -> PathBuf {
@@ -69,8 +97,20 @@ impl InstalledRelease {
     }
 
     /// The last step of installing: the release now counts as installed.
-    pub fn write(writer: &RootWriter, name: &ReleaseName, signed: &Signed) -> Result<()> {
+    pub fn write(
+        writer: &RootWriter,
+        name: &ReleaseName,
+        signed: &Signed,
+        chosen: Option<Vec<Name>>,
+    ) -> Result<()> {
         let file = Self::file(writer.root().dir(), name, &signed.manifest.platform);
+        match chosen {
+            Some(packages) => {
+                let chosen = ChosenPackages { format: ChosenPackages::FORMAT, packages };
+                files::write_json(&ChosenPackages::file(&file), &chosen)?
+            }
+            None => files::remove(&ChosenPackages::file(&file))?,
+        }
         files::write_whole(&signature_of(&file), &signed.signature)?;
         files::write_whole(&file, &signed.bytes)
     }
@@ -81,6 +121,7 @@ impl InstalledRelease {
         for file in Self::manifest_files(root, name)? {
             files::remove(&file)?;
             files::remove(&signature_of(&file))?;
+            files::remove(&ChosenPackages::file(&file))?;
         }
         // It fails, as it should, if someone has put other files there.
         let _ = std::fs::remove_dir(Self::directory(root, name));

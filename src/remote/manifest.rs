@@ -83,6 +83,36 @@ pub struct ManifestStack {
     pub archive: Archive,
     /// Where `stack.toml` is in that tree.
     pub directory: String,
+    /// For each package of which a trimmed install takes only a part.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub runtimes: BTreeMap<Name, RuntimePart>,
+    /// What `release --sources` published.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<PublishedSource>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RuntimePart {
+    pub tree: TreeDigest,
+    /// `None` where it is not redistributable: whoever installs it cuts it out of the whole tree.
+    pub archive: Option<Archive>,
+}
+
+/// One file of the source cache.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PublishedSource {
+    /// For messages.
+    pub name: String,
+    pub sha256: ContentDigest,
+    pub size: ByteSize,
+    pub commit: Option<PackedCommit>,
+}
+
+/// The commit whose files a source holds.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct PackedCommit {
+    pub id: String,
+    pub submodules: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -118,12 +148,6 @@ pub struct Archive {
     pub size: ByteSize,
     /// The size of the tar file. Unpacking stops there.
     pub unpacked: ByteSize,
-}
-
-impl Archive {
-    pub(super) fn path(&self) -> String {
-        format!("archives/{}.tar.zst", self.sha256)
-    }
 }
 
 impl Manifest {

@@ -5,6 +5,7 @@
 //! | `releases/NAME/`, `cache/HASH/` | pointers `1`, `2`…, and `DIGEST.json` with its `.minisig` |
 //! | `packs/FORMAT/PLATFORM/NAME/KEY/` | labels, and `DIGEST.json` with its `.minisig` |
 //! | `archives/DIGEST.tar.zst` | one tree or pack, shared by all that name it |
+//! | `sha256/DIGEST` | one source, where a mirror of the source cache has it |
 //!
 //! A reader checks, in this order: the signature, the name and platform, the archive's digest, the
 //! rules of the unpacker, and the tree's digest. Only then does a tree enter a root.
@@ -24,7 +25,10 @@ pub use cache::{BinaryCaches, CacheHit, PackHit};
 pub use compress::CompressedFile;
 pub use installed::InstalledRelease;
 pub use keys::{KeyId, PASSWORD_VARIABLE, SigningKey, Trust, public_path};
-pub use manifest::{Archive, FORMAT, Manifest, ManifestPackage, ManifestStack, Remake, Subject};
+pub use manifest::{
+    Archive, FORMAT, Manifest, ManifestPackage, ManifestStack, PackedCommit, PublishedSource,
+    Remake, RuntimePart, Subject,
+};
 pub use packs::{PackLabel, pack_of};
 pub use repository::{Repository, Signed};
 pub use transport::Unreachable;

@@ -4,6 +4,7 @@ mod availability;
 mod cache;
 mod conda_prefix;
 mod download;
+mod exchange;
 mod git;
 mod merge;
 mod patch;

@@ -103,6 +103,8 @@ build_table! {
     Build {
         #[serde(default)]
         pub extra: Vec<Extra>,
+        /// Whether to compile with debug information. By default as the stack says.
+        pub debug: Option<bool>,
     }
 }
 

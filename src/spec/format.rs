@@ -64,6 +64,8 @@ pub struct Package {
     pub license: Option<String>,
     /// Whether a release may hold the built files. True by default.
     pub redistributable: Option<bool>,
+    /// The files that a trimmed install or an image takes, such as "lib/*.so*". By default all.
+    pub runtime: Option<Vec<At<String>>>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

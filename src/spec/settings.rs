@@ -53,6 +53,7 @@ pub struct Settings {
     /// As written; see [`Self::base_name`].
     pub base: Option<Placed<Name>>,
     pub cpu_level: Option<Placed<CpuLevel>>,
+    pub debug: bool,
     pub platform: Option<Placed<Platform>>,
     pub default: Option<Vec<Placed<Name>>>,
     pub host_tools: Vec<Placed<String>>,
@@ -164,6 +165,7 @@ impl Settings {
         if let Some(base) = stack.base {
             self.base = Some(placed(file, base));
         }
+        self.debug = stack.debug.unwrap_or(self.debug);
         if let Some(level) = stack.cpu_level {
             self.cpu_level = Some(placed(file, level));
         }

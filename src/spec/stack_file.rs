@@ -32,6 +32,8 @@ pub struct StackTable {
     pub base: Option<At<Name>>,
     /// The oldest CPU that must run what is compiled. By default the compiler's own baseline.
     pub cpu_level: Option<At<CpuLevel>>,
+    /// Whether packages are compiled with debug information, unless they say. False by default.
+    pub debug: Option<bool>,
     /// Such as "el8_amd64_gcc12". Derived from the toolchain when absent.
     pub platform: Option<At<Platform>>,
     /// What a bare command works on. Every spec when absent.

@@ -19,6 +19,7 @@ use super::{
     tree::{self, ListedFile, TreeListing},
 };
 use crate::{
+    finish::debug_files,
     model::{ContentDigest, Mark, Name, Platform, Record, TreeDigest, placeholder},
     sys::files,
 };
@@ -180,6 +181,7 @@ fn link_tree(
             &ListedFile::File { executable, has_placeholder: true, .. } => {
                 let rewrite = || -> std::io::Result<ListedFile> {
                     let file = relocation.file(&from, &to)?;
+                    debug_files::reseal(&from, &to)?;
                     file.set_permissions(tree::sealed_mode(executable))?;
                     tree::set_constant_time(&file)?;
                     let sha256 = ContentDigest::of_reader(std::fs::File::open(&to)?)?;

@@ -10,6 +10,7 @@ mod install;
 mod layout;
 pub mod relocate;
 mod root;
+mod runtime;
 mod stacks;
 pub mod tree;
 pub mod verify;

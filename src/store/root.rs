@@ -72,6 +72,14 @@ impl Installed {
         None
     }
 
+    /// Leaves only the package's own files. The record has paths of this machine.
+    pub fn remove_records(&self) -> Result<()> {
+        [RECORD, layout::RELOCATED].iter().try_for_each(|it| files::remove(&self.dir.join(it)))?;
+        // It fails, as it should, if something else is kept there.
+        let _ = std::fs::remove_dir(self.dir.join(layout::METADATA));
+        Ok(())
+    }
+
     pub fn record(&self) -> Result<Record> {
         let record = files::read_json(&self.dir.join(RECORD), Record::FORMAT)?;
         record.with_context(|| format!("{} has just been removed", self.dir.display()))
@@ -111,6 +119,11 @@ impl Root {
             Err(problem.help("stage each final path in a root of its own").refuse())?;
         }
         Ok(Self { final_dir, ..self })
+    }
+
+    /// This new root, for an image that has it at `final_dir`, whatever this machine has there.
+    pub fn destined_for_image(self, final_dir: &str) -> Self {
+        Self { final_dir: final_dir.into(), ..self }
     }
 
     /// A warning for each layer that is staged, moved or copied.
@@ -232,7 +245,7 @@ impl Root {
         }
     }
 
-    /// Every prefix of `name`, the most recently installed first, and upstream's last.
+    /// Every whole prefix of `name`, the most recently installed first, and upstream's last.
     pub fn installs_of(&self, platform: &Platform, name: &Name) -> Vec<Installed> {
         let mut installs = Vec::new();
         for layer in self.layers() {
@@ -244,6 +257,7 @@ impl Root {
             installs
                 .extend(dirs.into_iter().filter_map(|dir| Installed::read(dir.clone(), dir).ok()?));
         }
+        installs.retain(|install| !install.marks.contains(&Mark::Trimmed));
         installs
     }
 

@@ -22,13 +22,13 @@ impl Context {
         for layer in root.layers() {
             let mut found = InstalledRelease::read(layer, &name)?;
             if found.len() == 1 && platform.is_none() {
-                return Ok(found.remove(0).manifest);
+                return Ok(found.remove(0).into_manifest());
             }
             if !found.is_empty() {
                 let held: Vec<_> = found.iter().map(|it| &it.manifest.platform).collect();
                 let how = format!("write the release as {name}/PLATFORM");
                 let chosen = choose_platform(&self.machine, &name, &held, platform.as_ref(), &how)?;
-                return Ok(found.remove(chosen).manifest);
+                return Ok(found.remove(chosen).into_manifest());
             }
             known.extend(InstalledRelease::names(layer)?);
         }
@@ -41,10 +41,15 @@ impl Context {
     pub fn select_release(&self, written: &str, targets: &[String]) -> Result<Selection> {
         let root = self.root()?;
         let manifest = self.installed_release(&root, written)?;
-        let mut selection = Selection::new(plan_of(&manifest, &root, targets)?, root)?;
+        let mut selection = Selection::of_release(plan_of(&manifest, &root, targets)?, root)?;
         let records = manifest.packages.iter().map(|package| &package.record);
         selection.signed =
             records.map(|record| (record.recipe.name.clone(), record.tree)).collect();
+        for (name, part) in &manifest.stack()?.runtimes {
+            if selection.installed(name.as_str()).is_some_and(|it| it.tree == part.tree) {
+                selection.signed.insert(name.clone(), part.tree);
+            }
+        }
         Ok(selection)
     }
 }

@@ -10,7 +10,7 @@ use anyhow::Result;
 
 use super::{Context, work_tree::drift};
 use crate::{
-    model::{Action, Diagnostic, Encoder, Input, Name, Recipe, TreeDigest},
+    model::{Action, Diagnostic, Encoder, Input, Mark, Name, Recipe, TreeDigest},
     plan::{Plan, Planned},
     spec::Stack,
     store::{
@@ -35,6 +35,7 @@ pub struct Selection {
     installed: Vec<Option<Installed>>,
     /// For each package that has a prefix which cannot work: the prefix that it names and is gone.
     lost: BTreeMap<Name, PathBuf>,
+    takes_trimmed: bool,
 }
 
 impl Context {
@@ -50,10 +51,28 @@ impl Context {
 }
 
 impl Selection {
+    /// A trimmed prefix counts as absent, since nothing can be built with it.
     pub fn new(plan: Plan, root: Root) -> Result<Self> {
+        Self::look_up(plan, root, false)
+    }
+
+    pub fn of_release(plan: Plan, root: Root) -> Result<Self> {
+        Self::look_up(plan, root, true)
+    }
+
+    fn look_up(plan: Plan, root: Root, takes_trimmed: bool) -> Result<Self> {
         let (dev_trees, on_dev, signed, installed, lost) = Default::default();
-        let mut selection =
-            Self { plan, root, stack_dir: None, dev_trees, on_dev, signed, installed, lost };
+        let mut selection = Self {
+            plan,
+            root,
+            stack_dir: None,
+            dev_trees,
+            on_dev,
+            signed,
+            installed,
+            lost,
+            takes_trimmed,
+        };
         selection.refresh()?;
         Ok(selection)
     }
@@ -81,7 +100,10 @@ impl Selection {
             true => Ok(None),
             false => self.root.find(platform, &package.recipe, package.hash),
         };
-        let find = |package| Ok(find(package)?.map(|installed| at_site(package, installed)));
+        let counts = |it: &Installed| self.takes_trimmed || !it.marks.contains(&Mark::Trimmed);
+        let find = |package| {
+            Ok(find(package)?.filter(counts).map(|installed| at_site(package, installed)))
+        };
         self.installed = self.plan.packages().iter().map(find).collect::<Result<_>>()?;
         self.drop_stranded();
         Ok(())
@@ -145,6 +167,19 @@ impl Selection {
             problem.into()
         };
         self.installed(name.as_str()).ok_or_else(missing)
+    }
+
+    /// Refuses if one of `names` lacks the files that are needed only to build with it.
+    pub fn require_whole<'a>(&self, names: impl IntoIterator<Item = &'a Name>) -> Result<()> {
+        let is_trimmed = |name: &&Name| {
+            let name = name.as_str();
+            self.plan.get(name).is_some_and(|it| it.recipe.about.runtime.is_some())
+                && self.installed(name).is_some_and(|it| it.marks.contains(&Mark::Trimmed))
+        };
+        let Some(name) = names.into_iter().find(is_trimmed) else { return Ok(()) };
+        let problem = Diagnostic::error(format!("only the runtime of {name} is installed"));
+        let help = "install the release again without naming packages, to get all its files";
+        Err(problem.help(help).refuse().into())
     }
 
     /// Where the package is, or else where it will be.
@@ -213,6 +248,7 @@ impl Selection {
                 let Some(Planned { recipe, .. }) = self.plan.get(name.as_str()) else { continue };
                 if is_expanded {
                     let Recipe { env, toolchain, site, .. } = &**recipe;
+                    self.require_whole([name])?;
                     let (name, tree) = (name.clone(), self.require(name)?.tree);
                     inputs.push(Input {
                         name,

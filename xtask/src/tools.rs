@@ -31,6 +31,14 @@ pub const MICROMAMBA: Tool = Tool { name: "micromamba", from: Registry::Conda(&[
 pub const ZSTD: Tool =
     Tool { name: "zstd", from: Registry::Debian { packages: &["zstd"], file: "/usr/bin/zstd" } };
 
+pub const UMOCI: Tool =
+    Tool { name: "umoci", from: Registry::Debian { packages: &["umoci"], file: "/usr/bin/umoci" } };
+
+pub const BUBBLEWRAP: Tool = Tool {
+    name: "bubblewrap",
+    from: Registry::Debian { packages: &["bubblewrap"], file: "/usr/bin/bwrap" },
+};
+
 /// What `cargo xtask test` installs. Benchmarks install their own.
 pub const FOR_TESTS: &[Tool] = &[
     CMAKE,
@@ -93,6 +101,9 @@ pub const FOR_TESTS: &[Tool] = &[
     },
     Tool { name: "cyclonedx", from: Registry::Conda(&["cyclonedx-python-lib", "jsonschema"]) },
     ZSTD,
+    Tool { name: "gdb", from: Registry::Debian { packages: &["gdb"], file: "/usr/bin/gdb" } },
+    UMOCI,
+    BUBBLEWRAP,
 ];
 
 /// tests/cli/support looks in the same place.

@@ -28,14 +28,20 @@ pub struct Args {
     /// [default: the newest that this machine can run]
     #[arg(long)]
     platform: Option<Platform>,
+    /// Also put the sources that the release holds in the source cache
+    #[arg(long, requires = "from")]
+    sources: bool,
 }
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
-    let Args { name, dir, from, trust, platform } = &args;
+    let Args { name, dir, from, trust, platform, sources } = &args;
     let written = match (from, platform.as_ref()) {
-        (Some(from), platform) => {
-            checkout::published(context, &PublishedRelease { name, from, trust, platform }, dir)
-        }
+        (Some(from), platform) => checkout::published(
+            context,
+            &PublishedRelease { name, from, trust, platform },
+            dir,
+            *sources,
+        ),
         (None, Some(platform)) => checkout::installed(context, &format!("{name}/{platform}"), dir),
         (None, None) => checkout::installed(context, name.as_str(), dir),
     }?;

@@ -14,6 +14,9 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     name: ReleaseName,
+    /// Install only these, and the files that they need to run [default: the whole release]
+    #[arg(value_name = "PKG")]
+    packages: Vec<String>,
     /// A directory, a web address, or s3://BUCKET/PREFIX
     #[arg(long, value_name = "URL")]
     from: String,
@@ -29,11 +32,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
-    let Args { name, from, trust, platform, final_root } = &args;
-    let offer = PublishedRelease { name, from, trust, platform: platform.as_ref() };
-    let report = install::install(context, &offer, final_root.as_deref()).inspect_err(|_| {
-        let _ = console.result(&json!({ "packages": [] }), String::new);
-    })?;
+    let Args { name, packages, from, trust, platform, final_root } = &args;
+    let release = PublishedRelease { name, from, trust, platform: platform.as_ref() };
+    let report =
+        install::install(context, &release, packages, final_root.as_deref()).inspect_err(|_| {
+            let _ = console.result(&json!({ "packages": [] }), String::new);
+        })?;
     console.result(&report, || {
         let new =
             report.packages.iter().filter(|package| package.result != PackageOutcome::Installed);

@@ -25,6 +25,9 @@ pub struct Args {
     /// Release what would be refused
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
     allow: Vec<AllowArg>,
+    /// Also publish the pinned sources that may be redistributed
+    #[arg(long)]
+    sources: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -54,12 +57,12 @@ impl From<AllowArg> for Allow {
 }
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
-    let Args { name, packages, destination, allow } = &args;
+    let Args { name, packages, destination, allow, sources } = &args;
     let (Destination { to, key, .. }, packs) = (destination, destination.packs());
     let allow = &Vec::from_iter(allow.iter().copied().map(Allow::from));
     let released = release::release(
         context,
-        &ReleaseRequest { name, targets: packages, to, key, allow, packs },
+        &ReleaseRequest { name, targets: packages, to, key, allow, packs, sources: *sources },
     )?;
     console.result(&released, || {
         let (platform, key) = (&released.platform, released.key);

@@ -4,6 +4,7 @@
 //! installed only after the last. So a fault installs nothing, and a second run finishes a first.
 
 mod remake;
+mod wanted;
 
 use std::{
     cmp::Reverse,
@@ -15,22 +16,20 @@ use std::{
 use anyhow::{Result, bail};
 use serde::Serialize;
 
+use self::wanted::Wanted;
 use crate::{
     build::PackageResult,
     model::{
-        Diagnostic, Event, Host, Name, PackageOutcome, Platform, Record, Refused, ReleaseName,
-        Severity, TreeDigest, UnmetNeed,
+        Diagnostic, Event, Events, Host, Name, PackageOutcome, Platform, Record, Refused,
+        ReleaseName, Severity, TreeDigest, UnmetNeed,
     },
     plan::Plan,
     remote::{
         InstalledRelease, KeyId, Manifest, ManifestPackage, Remake, Repository, Signed, Subject,
     },
-    store::{Installed, Root, RootWriter},
+    store::{Root, RootWriter},
     sys::parallel,
-    workspace::{
-        Context, Selection,
-        release::{choose_platform, plan_of},
-    },
+    workspace::{Context, Selection, release::choose_platform},
 };
 
 /// How long each new tree took.
@@ -79,9 +78,11 @@ impl PublishedRelease<'_> {
     }
 }
 
+/// With `packages`, it installs only those and what they need to run.
 pub fn install(
     context: &Context,
     release: &PublishedRelease<'_>,
+    packages: &[String],
     final_root: Option<&Path>,
 ) -> Result<InstallReport> {
     let mut root = context.root()?;
@@ -91,26 +92,26 @@ pub fn install(
     let (repository, signed) = release.verified(context)?;
     let manifest = &signed.manifest;
     let stack = manifest.stack()?;
-    check_ahead(context, release, &root, manifest)?;
+    check_ahead(
+        context,
+        release,
+        &root,
+        manifest,
+        &Wanted::of(&root, release.name, manifest, packages)?,
+    )?;
 
     let writer = root.lock(&context.events)?;
     check_other_releases(&root, release.name, manifest)?;
     if root.tree(stack.tree).is_none() {
         repository.download("the specs", (&stack.archive, stack.tree), &writer, &context.events)?;
     }
-    let new = absent(&root, manifest)?;
+    let wanted = Wanted::of(&root, release.name, manifest, packages)?;
+    let new: Vec<_> = wanted.new.iter().collect();
     let outcomes: Vec<_> = new.iter().map(|package| outcome(&root, package)).collect();
-    let mut selection = Selection::new(plan_of(manifest, &root, &[])?, root.clone())?;
-    for ManifestPackage { record, .. } in &new {
-        if let Some(position) = selection.plan.position(record.recipe.name.as_str()) {
-            selection.set_installed(position, root.as_installed(&manifest.platform, record));
-        }
-    }
+    let mut selection = Selection::of_release(wanted.plan.clone(), root.clone())?;
+    expect_installed(&mut selection, &wanted.new);
     context.events.send(Event::Planned { packages: new.len() });
-    // First, since these come from elsewhere and are the likeliest to be out of reach.
-    let fetcher = remake::fetch_sources(context, &root, &new)?;
-    let mut times = download(context, &repository, &new, &writer)?;
-    times.extend(remake::remake(context, &selection, &new, &fetcher, &writer)?);
+    let times = add_trees(context, &repository, manifest, &wanted, &writer)?;
 
     let add_prefix = |&ManifestPackage { record, .. }: &&ManifestPackage| {
         if record.marks.is_empty() {
@@ -119,7 +120,7 @@ pub fn install(
         writer.install(record, &manifest.platform, &|name| selection.prefix_of(name.as_str()))
     };
     parallel::try_map(&new, context.transfers(), add_prefix)?;
-    InstalledRelease::write(&writer, release.name, &signed)?;
+    InstalledRelease::write(&writer, release.name, &signed, wanted.chosen.clone())?;
 
     let result = |ManifestPackage { record, .. }: &ManifestPackage| {
         let (name, version) = (record.recipe.name.clone(), record.recipe.version.clone());
@@ -149,7 +150,7 @@ pub fn install(
         key: manifest.key,
         commit: stack.commit.clone(),
         root: root.dir().into(),
-        packages: manifest.packages.iter().map(result).collect(),
+        packages: wanted.packages.iter().map(result).collect(),
     })
 }
 
@@ -159,6 +160,7 @@ fn check_ahead(
     release: &PublishedRelease<'_>,
     root: &Root,
     manifest: &Manifest,
+    wanted: &Wanted,
 ) -> Result<()> {
     let (name, platform, stack) = (release.name, &manifest.platform, manifest.stack()?);
     if let (None, Some(needed), Some(present)) =
@@ -170,7 +172,7 @@ fn check_ahead(
         let help = format!("to install it for other machines, give `--platform {platform}`");
         bail!(Diagnostic::error(message).help(help).refuse());
     }
-    check_machine(context, release, &plan_of(manifest, root, &[])?)?;
+    check_machine(context, release, &wanted.plan)?;
     let earlier = InstalledRelease::read(root.dir(), name)?;
     if let Some(earlier) = earlier.iter().find(|earlier| earlier.manifest.platform == *platform) {
         let results = |manifest: &Manifest| -> Vec<_> {
@@ -183,13 +185,12 @@ fn check_ahead(
             bail!(Diagnostic::error(message).help(help).refuse());
         }
     }
-    let new = absent(root, manifest)?;
-    let prefix = |package: &&ManifestPackage| {
+    let prefix = |package: &ManifestPackage| {
         root.prefix(platform, &package.record.recipe, package.record.hash)
     };
-    let prefixes: Vec<_> = new.iter().map(prefix).collect();
+    let prefixes: Vec<_> = wanted.new.iter().map(prefix).collect();
     root.check_room(prefixes.iter().map(PathBuf::as_path))?;
-    remake::check_ahead(root, &new)?;
+    remake::check_ahead(root, &Vec::from_iter(&wanted.trees))?;
 
     let marked = manifest.packages.iter().filter(|package| !package.record.marks.is_empty());
     let marked: Vec<_> = marked.map(|package| Name::as_str(&package.record.recipe.name)).collect();
@@ -242,20 +243,45 @@ fn check_other_releases(root: &Root, name: &ReleaseName, manifest: &Manifest) ->
     Ok(())
 }
 
-/// The packages without a prefix. One that was built here, with other bytes, gives way.
-fn absent<'a>(root: &Root, manifest: &'a Manifest) -> Result<Vec<&'a ManifestPackage>> {
-    let selection = Selection::new(plan_of(manifest, root, &[])?, root.clone())?;
-    let mut absent = Vec::new();
-    for package @ ManifestPackage { record, .. } in &manifest.packages {
-        let found = root.find(&manifest.platform, &record.recipe, record.hash)?;
-        let serves =
-            |found: Installed| found.tree == record.tree && found.marks.is_subset(&record.marks);
-        let is_stranded = selection.lost_prefix(&record.recipe.name).is_some();
-        if is_stranded || !found.is_some_and(serves) || root.tree(record.tree).is_none() {
-            absent.push(package);
+fn expect_installed(selection: &mut Selection, packages: &[ManifestPackage]) {
+    for ManifestPackage { record, .. } in packages {
+        if let Some(position) = selection.plan.position(record.recipe.name.as_str()) {
+            let installed = selection.root.as_installed(&selection.plan.platform, record);
+            selection.set_installed(position, installed);
         }
     }
-    Ok(absent)
+}
+
+/// Puts the trees of the new prefixes in the root. Any other that this takes goes again.
+fn add_trees(
+    context: &Context,
+    repository: &Repository,
+    manifest: &Manifest,
+    wanted: &Wanted,
+    writer: &RootWriter,
+) -> Result<InstallTimes> {
+    let (root, trees) = (writer.root(), &Vec::from_iter(&wanted.trees));
+    // First, since these come from elsewhere and are the likeliest to be out of reach.
+    let fetcher = remake::fetch_sources(context, root, trees)?;
+    let mut times = download(context, repository, trees, writer)?;
+    let mut whole = Selection::new(wanted.plan.clone(), root.clone())?;
+    expect_installed(&mut whole, &manifest.packages);
+    times.extend(remake::remake(context, &whole, trees, &fetcher, writer)?);
+    for (whole, trimmed) in &wanted.to_trim {
+        let part = root.runtime_of(&whole.recipe, whole.tree, &Events::ignored())?;
+        let Some(part) = part.filter(|part| part.digest() == trimmed.tree) else {
+            bail!("the runtime of {} differs from the one that was released", whole.recipe.name);
+        };
+        writer.add_part(root, whole.tree, &part)?;
+        times.extend(times.get(&whole.tree).map(|&time| (trimmed.tree, time)));
+    }
+    let in_use: HashSet<_> = root.prefixes()?.iter().map(|(_, record)| record.tree).collect();
+    let digests = |packages: &[ManifestPackage]| -> HashSet<_> {
+        packages.iter().map(|package| package.record.tree).collect()
+    };
+    let unused = &(&digests(&wanted.trees) - &digests(&wanted.packages)) - &in_use;
+    unused.into_iter().try_for_each(|tree| writer.remove_tree(tree))?;
+    Ok(times)
 }
 
 fn outcome(root: &Root, package: &ManifestPackage) -> PackageOutcome {

@@ -142,8 +142,11 @@ impl TreeMaker<'_> {
         let built = |name: &Name| {
             Ok((planned(selection, name)?.recipe.clone(), selection.require(name)?.tree))
         };
-        let (package, scratch) =
-            (Package::new(own.recipe.clone(), root, built)?, writer.staging()?);
+        let package = match &assembly {
+            Some(assembly) if !assembly.runs_steps => Package::alone(own.recipe.clone()),
+            _ => Package::new(own.recipe.clone(), root, built)?,
+        };
+        let scratch = writer.staging()?;
         let has_namespaces = isolation != Isolation::None;
         let remaker = Remaker { root, fetcher, has_namespaces, cores: capacity.cores };
         let dir = match &assembly {

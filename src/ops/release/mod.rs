@@ -1,5 +1,6 @@
 //! `release`: publishes a built stack under a name that never changes its meaning.
 
+mod extras;
 mod fitness;
 mod remakes;
 mod secrets;
@@ -11,7 +12,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 pub use self::fitness::Allow;
-use self::{remakes::RemakePublisher, specs::ReleasedSpecs};
+use self::{extras::ExtrasPublisher, remakes::RemakePublisher, specs::ReleasedSpecs};
 use super::{
     packs::{PackOptions, PackPublisher},
     push::{Published, Publisher, UploadOutcome},
@@ -31,6 +32,7 @@ pub struct ReleaseRequest<'a> {
     pub key: &'a Path,
     pub allow: &'a [Allow],
     pub packs: PackOptions<'a>,
+    pub sources: bool,
 }
 
 #[derive(Serialize)]
@@ -93,6 +95,13 @@ pub fn release(context: &Context, request: &ReleaseRequest<'_>) -> Result<Releas
         publisher.restore(&manifest, copy.path())?;
         RemakePublisher { context, selection: &selection, publisher: &publisher }
             .restore(&manifest, &repository)?;
+        ExtrasPublisher {
+            context,
+            selection: &selection,
+            publisher: &publisher,
+            repository: &repository,
+        }
+        .restore(manifest.stack()?, &records, request.sources)?;
         return as_before(manifest);
     }
 
@@ -104,6 +113,12 @@ pub fn release(context: &Context, request: &ReleaseRequest<'_>) -> Result<Releas
     for package in packages.iter_mut().filter(|package| package.archive.is_none()) {
         package.remake = Some(remakes.publish(&package.record)?);
     }
+    let extras = ExtrasPublisher {
+        context,
+        selection: &selection,
+        publisher: &publisher,
+        repository: &repository,
+    };
     let sets = sets.iter().map(|set| format!("--set={set}"));
     let archs = context.options.archs.iter().map(|archs| format!("--archs={archs}"));
 
@@ -126,6 +141,8 @@ pub fn release(context: &Context, request: &ReleaseRequest<'_>) -> Result<Releas
             tree,
             archive: publisher.upload("the specs", copy.path(), tree)?.archive,
             directory: specs.directory()?,
+            runtimes: extras.runtimes(&records)?,
+            sources: if request.sources { extras.sources()? } else { Vec::new() },
         }),
         packages,
     };

@@ -44,7 +44,8 @@ impl TestedStack {
     /// Builds the tested packages, and the build tools that their tests may use.
     pub fn build(&mut self, context: &Context, options: &TestOptions<'_>) -> Result<()> {
         if context.options.release.is_some() || self.tested.is_empty() {
-            return Ok(());
+            let needed = self.selection.plan.run_closure(&self.tested);
+            return self.selection.require_whole(needed.iter().map(|it| &it.recipe.name));
         }
         let with_tests = self.recipes().filter(|recipe| !recipe.tests.is_empty());
         let tools = with_tests.flat_map(|recipe| &recipe.build_dependencies);

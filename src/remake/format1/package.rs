@@ -62,6 +62,11 @@ impl Package {
         Ok(Self { recipe, inputs, base })
     }
 
+    /// For an assembly that runs no step, and so sees no other package.
+    pub fn alone(recipe: Arc<Recipe>) -> Self {
+        Self { recipe, inputs: Vec::new(), base: None }
+    }
+
     pub(super) fn input(&self, name: &str) -> Option<&Dependency> {
         self.inputs.iter().find(|input| input.name() == name)
     }

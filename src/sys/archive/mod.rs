@@ -8,6 +8,7 @@
 mod deb;
 mod limits;
 mod tar;
+mod tar_writer;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -20,6 +21,7 @@ use std::{
 
 use anyhow::Result;
 
+pub use self::tar_writer::TarWriter;
 pub use limits::UnpackLimits;
 pub use tar::is_tar;
 use writer::EntryWriter;

@@ -102,6 +102,65 @@ fn the_sbom_is_valid_and_names_licences_sources_and_patches() {
     assert!(!is_valid_bom(&world, &bom));
 }
 
+#[test]
+fn the_sbom_has_a_package_url_for_each_file_of_a_registry() {
+    let world = World::new();
+    let sources = [
+        (
+            "conda",
+            "linux-64/lib-ssl-3.6.5-h78_0.conda",
+            "conda/lib-ssl@3.6.5?build=h78_0&channel=conda-forge&subdir=linux-64&type=conda",
+        ),
+        (
+            "conda",
+            "noarch/pip-26.2-py_0.tar.bz2",
+            "conda/pip@26.2?build=py_0&channel=conda-forge&subdir=noarch&type=tar.bz2",
+        ),
+        (
+            "debian",
+            "trixie/abseil_2024.0-2.debian.tar.xz",
+            "deb/debian/abseil@2024.0-2?arch=source&distro=trixie",
+        ),
+        (
+            "debian",
+            "trixie/libz1_1.3-1+b1_amd64.deb",
+            "deb/debian/libz1@1.3-1%2Bb1?arch=amd64&distro=trixie",
+        ),
+        (
+            "debian",
+            "trixie/zlib_1.3.dfsg.orig.tar.gz",
+            "deb/debian/zlib@1.3.dfsg?arch=source&distro=trixie",
+        ),
+        (
+            "pypi",
+            "python-dateutil-2.9.0.tar.gz",
+            "pypi/python-dateutil@2.9.0?file_name=python-dateutil-2.9.0.tar.gz",
+        ),
+        (
+            "pypi",
+            "Typing_Ext-4.1-py3-none-any.whl",
+            "pypi/typing-ext@4.1?file_name=Typing_Ext-4.1-py3-none-any.whl",
+        ),
+    ];
+    let sum = "ab".repeat(32);
+    let entries =
+        sources.map(|(key, file, _)| format!("[[source]]\n{key} = '{file}'\nsha256 = '{sum}'\n"));
+    for (name, license) in [("bundle", "Unicode-3.0 AND Vim"), ("twin", "BSD-like")] {
+        let start = format!(
+            "[package]\nversion = '1'\nlicense = '{license}'\n[build]\nsystem = 'unpack'\n"
+        );
+        world.spec(name, &(start + &entries.concat()));
+    }
+    let bom = world.run("export sbom").ok().json();
+    let (packages, bundled) = bom["components"].as_array().unwrap().split_at(2);
+    let purls = json!(sources.map(|(.., purl)| format!("pkg:{purl}")));
+    assert_eq!(json!(Vec::from_iter(bundled.iter().map(|it| &it["purl"]))), purls);
+    assert_eq!((&bundled[0]["name"], &bundled[0]["version"]), (&json!("lib-ssl"), &json!("3.6.5")));
+    assert_eq!(bom["dependencies"][1]["dependsOn"], purls);
+    assert_eq!(packages[0]["licenses"], json!([{ "expression": "Unicode-3.0 AND Vim" }]));
+    assert_eq!(packages[1]["licenses"], json!([{ "license": { "name": "BSD-like" } }]));
+}
+
 fn build_outside(world: &World, export: &str, project: &str) {
     world.run(&format!("export cmake {export} -o stack.cmake")).ok();
     world.write(

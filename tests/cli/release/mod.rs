@@ -1,14 +1,18 @@
 //! Releases and caches: publishing, installing, exporting and collecting.
 
 mod cache;
+mod debugging;
 mod export;
 mod gc;
+mod image;
 mod install;
 pub mod packs;
 mod publish;
 mod remake;
 mod servers;
+mod sources;
 mod tampering;
+mod trimmed;
 
 use std::{
     fs,

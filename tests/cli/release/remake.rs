@@ -13,7 +13,7 @@ const MAKERS_BYTES: &str = "NOT FOR REDISTRIBUTION";
 
 /// The stack has `vendor`, which is a pinned tar file and a patch, and `build` as its `[build]`.
 /// Its program needs a run path, and its script another first line.
-fn with_vendor(build: &str) -> World {
+pub fn with_vendor(build: &str) -> World {
     let world = publisher();
     world.write("v/greeting", "hello\n");
     world.write("v/notice", MAKERS_BYTES);

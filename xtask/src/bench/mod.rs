@@ -8,6 +8,7 @@ mod footprint;
 mod graph;
 mod handover;
 mod idle;
+mod image;
 mod launcher;
 mod measure;
 mod memory;
@@ -38,6 +39,8 @@ const BENCHMARKS: &[Benchmark] = &[
     // One line each.
     ("plan", plan::run),
     ("release", release::run),
+    ("image", image::run),
+    ("trimmed", image::trimmed_install),
     ("handover", handover::run),
     ("rebuild", rebuild::run),
     ("backport", backport::run),
