@@ -17,7 +17,8 @@ use object::{
 use walkdir::WalkDir;
 
 use super::{
-    build::PackageBuild, diagnose::STEP_MARK, runner::CommandRunner, step_output::RunningStep,
+    build::PackageBuild, diagnose::STEP_MARK, runner::CommandRunner, shims,
+    step_output::RunningStep,
 };
 use crate::{
     finish::{debug_files, runpath::elf::map_file},
@@ -41,12 +42,6 @@ while IFS= read -r -d '' file; do
   chmod 644 "$debug"
   mv -f "$0/stripped" "$file"
 done < "$0/list""#;
-
-pub fn flags(build: &PackageBuild<'_>) -> Option<DebugFlags> {
-    let prefix = build.layout.prefix(build.recipe.name.as_str());
-    let copies = build.task.work_tree.is_none().then(|| format!("{prefix}/{}", debug_files::DIR));
-    build.recipe.debug.then_some(DebugFlags { copies })
-}
 
 /// Where the debug files and sources wait, in the places that they will have in the tree.
 pub fn waiting_dir(build: &PackageBuild<'_>) -> PathBuf {
@@ -113,7 +108,9 @@ fn ends_with_its_headers(elf: &ElfFile64<'_, Endianness>) -> bool {
 
 pub fn split(runner: &CommandRunner<'_>, log: &mut impl Write) -> Result<()> {
     let build = runner.build;
-    let Some(DebugFlags { copies: Some(copies) }) = flags(build) else { return Ok(()) };
+    let Some(DebugFlags { copies: Some(copies) }) = shims::debug_flags(build) else {
+        return Ok(());
+    };
     let (tree, work) = (build.output(), build.layout.dir.join(WORK));
     files::remove(&work)?;
     files::open_directories(&tree);

@@ -12,7 +12,8 @@ use super::{
     shared::REAL_NVCC_ENDING,
 };
 use crate::{
-    launcher::{portable::Portability, shim::Shim},
+    finish::debug_files,
+    launcher::{debug_flags::DebugFlags, portable::Portability, shim::Shim},
     model::placeholder,
     sys::files,
     systems,
@@ -40,7 +41,7 @@ pub fn write(build: &PackageBuild<'_>) -> Result<()> {
         debug_arguments: Vec::new(),
         link_arguments,
         run_path_arguments: run_path_arguments(build),
-        debug: super::debug_info::flags(build),
+        debug: debug_flags(build),
         portable: Portability {
             package: recipe.name.to_string(),
             cpu_level: recipe.cpu_level,
@@ -77,6 +78,12 @@ pub fn write(build: &PackageBuild<'_>) -> Result<()> {
         write_program(&bin.join("nvcc"), &shim.script()?)?;
     }
     link_binutils(build, &bin)
+}
+
+pub fn debug_flags(build: &PackageBuild<'_>) -> Option<DebugFlags> {
+    let prefix = build.layout.prefix(build.recipe.name.as_str());
+    let copies = build.task.work_tree.is_none().then(|| format!("{prefix}/{}", debug_files::DIR));
+    build.recipe.debug.then_some(DebugFlags { copies })
 }
 
 fn link_binutils(build: &PackageBuild<'_>, bin: &Path) -> Result<()> {
