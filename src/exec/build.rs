@@ -17,7 +17,9 @@ use super::{
     task::Task,
 };
 use crate::{
-    model::{Compiler, Diagnostic, Input, Name, Recipe, Step, Toolchain, WorkDir, placeholder},
+    model::{
+        Compiler, Diagnostic, FORTRAN, Input, Name, Recipe, Step, Toolchain, WorkDir, placeholder,
+    },
     store::environment::PrefixContents,
     systems,
 };
@@ -114,7 +116,7 @@ impl<'a> PackageBuild<'a> {
     }
 
     pub fn compilers(&self) -> Vec<(&'static [&'static str], String)> {
-        let found = match self.toolchain() {
+        let mut found = match self.toolchain() {
             Some((input, toolchain)) => {
                 [Some(&toolchain.cc), Some(&toolchain.cxx), toolchain.fc.as_ref()].map(|path| {
                     Some(format!("{}/{}", self.layout.prefix(input.name.as_str()), path?))
@@ -123,7 +125,12 @@ impl<'a> PackageBuild<'a> {
             None => ["cc", "c++", "gfortran"]
                 .map(|name| Some(self.tools.found.get(name)?.to_string_lossy().into_owned())),
         };
-        let names: [&[&str]; 3] = [&["cc", "gcc"], &["c++", "g++"], &["gfortran"]];
+        if let Some(input) = self.task.action.input(FORTRAN)
+            && self.input_dir(&input.name).join("bin").join(FORTRAN).symlink_metadata().is_ok()
+        {
+            found[2] = Some(format!("{}/bin/{FORTRAN}", self.layout.prefix(FORTRAN)));
+        }
+        let names: [&[&str]; 3] = [&["cc", "gcc"], &["c++", "g++"], &[FORTRAN, "f95", "f77"]];
         names.into_iter().zip(found).filter_map(|(names, path)| Some((names, path?))).collect()
     }
 

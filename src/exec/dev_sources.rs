@@ -19,6 +19,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::{
     model::{ContentDigest, EPOCH},
+    source,
     sys::{files, git::Git},
 };
 
@@ -230,18 +231,39 @@ impl DevSources<'_> {
         Ok(fs_err::write(self.build_dir.join(INDEX), serde_json::to_vec(index)?)?)
     }
 
+    /// The files of each commit after the unpatched sources, and then those edited since.
+    fn changes(&self) -> Result<Vec<Vec<PathBuf>>> {
+        let git = Git::at(self.work_tree);
+        let log = git.bytes([
+            "log",
+            "--reverse",
+            "--min-parents=1",
+            "--format=%x01",
+            "--name-only",
+            "-z",
+        ])?;
+        let edited = git.bytes(["diff", "--name-only", "-z", "HEAD", "--"])?;
+        let paths = |listed: &[u8]| {
+            let names = listed.split(|&byte| byte == 0).map(<[u8]>::trim_ascii_start);
+            names.map(|name| std::ffi::OsStr::from_bytes(name).into()).collect()
+        };
+        Ok(log.split(|&byte| byte == 1).skip(1).chain([&edited[..]]).map(paths).collect())
+    }
+
     /// Fills the empty `src` of a new build directory.
     pub fn copy(&self) -> Result<()> {
         let listed = Git::at(self.work_tree).bytes(["ls-files", "-z"])?;
         let paths = listed.split(|&byte| byte == 0).map(std::ffi::OsStr::from_bytes);
         let tracked: BTreeSet<_> = paths.flat_map(|path| Path::new(path).ancestors()).collect();
+        let changes = self.changes()?;
+        let delays = source::patched_file_delays(&changes);
         let mut index = SourceIndex { format: SourceIndex::FORMAT, files: BTreeMap::new() };
         for (path, original) in self.list(|path| tracked.contains(path))? {
             let tracked = tracked.contains(&*path);
             // Tracked files have a clean build's time. The rest may be left from a build by hand,
             // so each is older than whatever it could have been made from.
             let age = match FileRole::of(&path) {
-                _ if tracked => 0,
+                _ if tracked => delays.get(&*path).map_or(0, |&delay| -(delay as i64)),
                 FileRole::TranslationUnit | FileRole::Header => 1,
                 _ => 2,
             };

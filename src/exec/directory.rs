@@ -6,7 +6,12 @@ use super::{
     build::{BASE_DIR, PackageBuild},
     dev_sources::Reusable,
 };
-use crate::{model::System, source, sys::files, systems};
+use crate::{
+    model::{BuildStepKind, System},
+    source,
+    sys::files,
+    systems,
+};
 
 /// Says which action a kept directory was unpacked for.
 const UNPACKED: &str = "unpacked";
@@ -33,6 +38,9 @@ pub fn resume(build: &PackageBuild<'_>) -> Result<bool> {
     let reusable = sources.update()?;
     if was_configured && reusable == Reusable::All {
         fs_err::write(build.layout.dir.join(CONFIGURED), "")?;
+    } else if build.recipe.steps.iter().any(|step| step.kind == BuildStepKind::PreConfigure) {
+        // Such a script expects the sources as they unpack.
+        return Ok(false);
     } else if let Some(cache) = systems::of_recipe(build.recipe).configuration_cache() {
         files::remove(&build.layout.dir.join("build").join(cache))?;
     }

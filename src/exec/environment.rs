@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{build::PackageBuild, diagnose, isolation::Isolation, shared::NVCC_SHIM_VARIABLE};
 use crate::{
-    model::{EPOCH, Name},
+    model::{EPOCH, FORTRAN, Name},
     store::environment::Environment,
     sys::files,
 };
@@ -77,8 +77,8 @@ pub fn variables(
         set("CXX", &layout.inside("bin/c++"));
         BINUTILS.iter().for_each(|(variable, program)| set(variable, program));
     }
-    if build.toolchain().is_some_and(|(_, toolchain)| toolchain.fc.is_some()) {
-        set("FC", &layout.inside("bin/gfortran"));
+    if recipe.compiler.is_some() && build.compilers().iter().any(|(names, _)| names[0] == FORTRAN) {
+        ["FC", "F77"].iter().for_each(|variable| set(variable, &layout.inside("bin/gfortran")));
     }
     if build.cuda().is_some() {
         // CMake finds the toolkit from this path. The shim stands in for nvcc there too.

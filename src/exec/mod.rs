@@ -3,6 +3,7 @@
 //! `builder` is the way in. It gathers what one build needs in a `PackageBuild`, and `pipeline`
 //! takes that through `directory` (unpack), `runner` (the steps) and `finish`.
 
+mod autoreconf;
 mod build;
 mod builder;
 mod compile_commands;

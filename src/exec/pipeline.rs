@@ -5,6 +5,7 @@ use std::{io::Write, time::SystemTime};
 use anyhow::Result;
 
 use super::{
+    autoreconf,
     build::PackageBuild,
     compile_commands, configured,
     diagnose::{self, FailedStep, ParallelFailure, STEP_MARK},
@@ -93,12 +94,41 @@ fn unpack_and_run(
             diagnose::empty_submodules(build.recipe, &build.source_dir()).into_iter().collect(),
         )?;
         probe::check_nvcc(&runner, log)?;
-        for step in &build.recipe.steps {
-            run_step(&runner, step, session, log)?;
-        }
+        let outcome = run_steps(&runner, session, log);
+        let in_source = |inside: &str| {
+            build.source_dir().join(inside.trim_start_matches(&build.layout.inside("src/")))
+        };
+        let build_dir = build.layout.dir.join("build");
+        let downloads =
+            diagnose::tried_downloads(build.recipe, &build.task.log, &build_dir, in_source);
+        build.report(downloads.into_iter().collect()).and(outcome)?;
         super::debug_info::split(&runner, log)?;
     }
     Ok(())
+}
+
+fn run_steps(
+    runner: &CommandRunner<'_>,
+    session: Option<&PackageSession>,
+    log: &mut fs_err::File,
+) -> Result<()> {
+    let build = runner.build;
+    let (configuring, rest) =
+        build.recipe.steps.split_at(build.recipe.steps.partition_point(|step| step.kind.configures()));
+    if !configuring.is_empty() && !directory::is_configured(build) {
+        for step in configuring {
+            if step.kind == BuildStepKind::Configure
+                && let Some(first) = autoreconf::step(build)?
+            {
+                run_step(runner, &first, session, log)?;
+            }
+            run_step(runner, step, session, log)?;
+        }
+        build.report(configured::check(build)?)?;
+        directory::note_configured(build)?;
+    }
+    rest.iter().try_for_each(|step| run_step(runner, step, session, log))?;
+    autoreconf::check_up_to_date(build)
 }
 
 fn run_step(
@@ -108,12 +138,7 @@ fn run_step(
     log: &mut fs_err::File,
 ) -> Result<()> {
     let build = runner.build;
-    let PackageBuild { recipe, layout, .. } = build;
-    let (name, tool) = (step.kind.name(), systems::tool_of(recipe, step));
-    let configures = step.kind == BuildStepKind::Configure;
-    if configures && directory::is_configured(build) {
-        return Ok(());
-    }
+    let (name, tool) = (step.kind.name(), systems::tool_of(build.recipe, step));
     phase(build, name, session);
     let mut job = runner.command(build.command_of(step), step.dir);
     let quoted = shlex::try_join(job.command.iter().map(String::as_str))?;
@@ -133,7 +158,7 @@ fn run_step(
             StepTool::Make | StepTool::Ninja => CommandRole::ToolCommand,
             StepTool::Other => CommandRole::Step,
         };
-        gate::add_to(&mut job.env, role, &layout.support);
+        gate::add_to(&mut job.env, role, &build.layout.support);
     }
     let started = SystemTime::now();
     let stops_at_errors =
@@ -143,27 +168,15 @@ fn run_step(
     if let Some(verdict) = session.and_then(PackageSession::verdict) {
         return Err(verdict.into());
     }
-    let build_dir = layout.dir.join("build");
-    if configures {
-        let in_source = |inside: &str| {
-            build.source_dir().join(inside.trim_start_matches(&layout.inside("src/")))
-        };
-        build.report(
-            diagnose::silent_download(recipe, &build_dir, in_source).into_iter().collect(),
-        )?;
-    }
     if code != 0 {
-        let in_parallel = session.filter(|_| layout.queue > 1 && !configures).map(|session| {
+        let is_parallel = build.layout.queue > 1 && !step.kind.configures();
+        let in_parallel = session.filter(|_| is_parallel).map(|session| {
             let compile = session.first_failed_compile().map(ParallelFailure::Compile);
             compile.unwrap_or(ParallelFailure::OtherCommand(started))
         });
         let failure = diagnose::failure(&FailedStep { in_parallel, ..build.failed() }, name, code);
         writeln!(log, "exit status {code}")?;
         return Err(failure.into());
-    }
-    if configures {
-        build.report(configured::check(build)?)?;
-        directory::note_configured(build)?;
     }
     Ok(())
 }

@@ -29,7 +29,8 @@ use super::{
 pub const ENTRY: &str = "__shim";
 /// They say how a build tool was run, which differs between equal builds, so no compiler sees them.
 const BUILD_TOOL_VARIABLES: &str = "JOBS CMAKE_BUILD_PARALLEL_LEVEL MAKEFLAGS GNUMAKEFLAGS MFLAGS \
-    MAKELEVEL MAKEOVERRIDES MAKE_TERMOUT MAKE_TERMERR SHLVL OLDPWD _";
+    MAKELEVEL MAKEOVERRIDES MAKE_TERMOUT MAKE_TERMERR SHLVL OLDPWD _ all_proxy http_proxy https_proxy \
+    no_proxy";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Shim {

@@ -42,8 +42,8 @@ pub use host::{DirectoryContent, Host, HostProgram};
 pub use name::{Name, ReleaseName};
 pub use platform::Platform;
 pub use recipe::{
-    About, Advice, Better, BuildStepKind, Compiler, Env, Metric, OptionValue, Recipe, Resources,
-    SiteDirectory, Step, System, Test, Toolchain, WorkDir,
+    About, Advice, Better, BuildStepKind, Compiler, Env, FORTRAN, Metric, OptionValue, Recipe,
+    Resources, SiteDirectory, Step, System, Test, Toolchain, WorkDir,
 };
 pub use record::{Mark, Record};
 pub use requirements::UnmetNeed;

@@ -14,6 +14,9 @@ use super::{
     SourceOrigin, Text, Version, Waiver,
 };
 
+/// The dependency that gives a package a Fortran compiler.
+pub const FORTRAN: &str = "gfortran";
+
 /// Stored in records and releases: a new field needs `#[serde(default)]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
@@ -97,6 +100,7 @@ impl Recipe {
 #[serde(rename_all = "kebab-case")]
 pub enum System {
     Cmake,
+    Meson,
     Autotools,
     Make,
     Python,
@@ -108,6 +112,7 @@ impl fmt::Display for System {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Cmake => "cmake",
+            Self::Meson => "meson",
             Self::Autotools => "autotools",
             Self::Make => "make",
             Self::Python => "python",
@@ -124,29 +129,43 @@ pub struct Step {
     pub kind: BuildStepKind,
     pub dir: WorkDir,
     pub command: Vec<Text>,
-    /// Appended to the command as `KEY=VALUE`, behind `-D` for CMake.
+    /// Appended to the command as `KEY=VALUE`, behind `-D` for CMake and Meson.
     pub defines: BTreeMap<String, Text>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum BuildStepKind {
+    PreConfigure,
+    /// In no recipe: it runs where the patched sources call for it.
+    Autoreconf,
     Configure,
     Build,
     Install,
     Script,
     PostInstall,
+    Drop,
+    Strip,
 }
 
 impl BuildStepKind {
+    /// Such steps come first, and a `dev` build does not repeat them.
+    pub fn configures(self) -> bool {
+        matches!(self, Self::PreConfigure | Self::Autoreconf | Self::Configure)
+    }
+
     /// The step's name in hashes, logs and messages.
     pub fn name(self) -> &'static str {
         match self {
+            Self::PreConfigure => "pre-configure",
+            Self::Autoreconf => "autoreconf",
             Self::Configure => "configure",
             Self::Build => "build",
             Self::Install => "install",
             Self::Script => "script",
             Self::PostInstall => "post-install",
+            Self::Drop => "drop",
+            Self::Strip => "strip",
         }
     }
 }

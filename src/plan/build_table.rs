@@ -56,6 +56,12 @@ impl Renderer<'_> {
         }
         table.runpath.extend(self.list(part.runpath, UsedAt::Run));
         table.post_install.extend(part.post_install.map(|script| self.script(script)));
+        table.pre_configure.extend(part.pre_configure.map(|script| self.script(script)));
+        table.drop.extend(part.drop.iter().map(|pattern| self.dropped(pattern)));
+        table.strip.extend(part.strip.iter().map(|pattern| match self.inner_path(Some(pattern)) {
+            top if top.is_empty() => ".".into(),
+            path => path,
+        }));
         for tool in part.host_tools {
             self.findings.problems.extend(host_tool_problem(tool, &self.place(tool)));
         }
@@ -79,6 +85,14 @@ impl Renderer<'_> {
         }
     }
 
+    fn dropped(&mut self, pattern: &At<String>) -> String {
+        let path = self.inner_path(Some(pattern));
+        if pattern.trim_matches(['.', '/']).is_empty() {
+            self.refuse(pattern, "`drop` cannot remove the whole prefix", "name what to remove");
+        }
+        path
+    }
+
     /// A key that the system would ignore is a mistake.
     fn refuse_unused(&mut self, part: &BuildPart<'_>, system: System) {
         let flag = part.flags.iter().find_map(|flags| flags.first());
@@ -95,6 +109,7 @@ impl Renderer<'_> {
             ("`args`", part.args.first(), BuildKey::Args, "write them into the script"),
             ("`targets`", part.targets.first(), BuildKey::Targets, "remove them"),
             ("`install-targets`", install_target, BuildKey::Targets, "remove them"),
+            ("`pre-configure`", part.pre_configure, BuildKey::Flags, "move it to `post-install`"),
             ("compiler flags", flag, BuildKey::Flags, "remove them: it compiles nothing"),
         ];
         for (what, written, key, help) in uses {
@@ -171,7 +186,7 @@ pub fn host_tool_problem(tool: &str, place: &Place) -> Option<Diagnostic> {
 
 fn define(key: &str, value: Rendered, system: System) -> Text {
     match (value, systems::of(system).list_separator(key)) {
-        (Rendered::Bool(value), _) => if value { "ON" } else { "OFF" }.into(),
+        (Rendered::Bool(value), _) => systems::of(system).booleans()[usize::from(value)].into(),
         (Rendered::List(items), Some(separator)) => Text::join(&items, separator),
         (other, _) => other.text(),
     }

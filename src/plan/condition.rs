@@ -8,17 +8,20 @@ use super::{
     options,
 };
 use crate::{
-    model::{Diagnostic, Name, Place, Range, SourceFile, Version, suggest},
+    model::{Diagnostic, Name, Place, Range, SourceFile, Version},
     spec::{At, Spec, When},
 };
 
-/// What a condition calls the programs that the host may give.
-const HOST_NAMES: [&str; 4] = ["gcc", "clang", "cmake", "ninja"];
+const GLIBC: &str = "glibc";
+/// What a condition may name that needs no spec.
+const HOST_NAMES: [&str; 7] = ["gcc", "clang", "gfortran", "cmake", "meson", "ninja", GLIBC];
 
 impl Graph<'_> {
     /// For a dependency's condition, which cannot look at a graph that it helps to make.
     pub fn holds_before_linking(&self, id: NodeId, when: &When) -> bool {
+        let mut on_glibc = when.packages.iter().filter(|(name, _)| name.as_str() == GLIBC);
         when.cpu.as_ref().is_none_or(|cpu| cpu == self.cpu)
+            && on_glibc.all(|(_, range)| self.glibc().is_some_and(|glibc| range.contains(glibc)))
             && when
                 .options
                 .iter()
@@ -65,6 +68,9 @@ impl Graph<'_> {
     pub fn version_seen(&self, owner: Option<NodeId>, name: &str) -> Option<&Version> {
         if let Some(id) = self.visible(owner, name) {
             return self.nodes[id].spec.version();
+        }
+        if name == GLIBC {
+            return self.glibc();
         }
         let is_compiler = ["gcc", "clang"].contains(&name);
         let program = if is_compiler { "cc" } else { name };
@@ -124,11 +130,13 @@ impl Graph<'_> {
                     .map(|when| ("an extra with a `system`", when.get(), when.span()))
             });
         for (what, when, span) in of_dependencies.chain(of_systems) {
-            if when.named_packages().next().is_some() || when.archs.is_some() {
+            if when.named_packages().any(|name| name != GLIBC) || when.archs.is_some() {
                 findings.report(
-                    Diagnostic::error(format!("the `when` of {what} takes options and cpu only"))
-                        .at(spec.place(span))
-                        .help("declare an option, and write `when = { options.NAME = true }`"),
+                    Diagnostic::error(format!(
+                        "the `when` of {what} takes options, cpu and glibc only"
+                    ))
+                    .at(spec.place(span))
+                    .help("declare an option, and write `when = { options.NAME = true }`"),
                 );
             }
         }
@@ -163,20 +171,21 @@ impl Graph<'_> {
                 .problems
                 .extend(problem.map(|found| found.at(Place::new(file, test.name.span()))));
         }
-        // A rule may well name a package that this stack lacks, so only a near miss is doubted.
-        let is_known = |name: &str| {
-            self.id(name).is_some()
-                || HOST_NAMES.contains(&name)
-                || ["cuda", "cudnn"].contains(&name)
-        };
-        for (name, _) in when.packages.iter().filter(|(name, _)| !is_known(name.as_str())) {
-            let candidates = self.stack.names().map(Name::as_str).chain(["archs", "cpu"]);
-            if let Some(meant) = suggest(name.as_str(), candidates) {
-                let message =
-                    format!("the stack has no package `{}`, so this never holds", name.get());
-                let warning = Diagnostic::warning(message).at(Place::new(file, name.span()));
-                findings.report(warning.help(format!("did you mean `{meant}`?")));
-            }
+        // Only a warning, since a spec may be shared with stacks that have the package.
+        let by_version = when.packages.iter().map(|(name, _)| (name.as_str(), name.span()));
+        let by_option =
+            when.options.iter().filter_map(|it| Some((it.package.as_deref()?, it.name.span())));
+        let is_unknown =
+            |(name, _): &(&str, _)| self.id(name).is_none() && !HOST_NAMES.contains(name);
+        for (name, span) in by_version.chain(by_option).filter(is_unknown) {
+            let message = format!("the stack has no package `{name}`, so this never holds");
+            let candidates = self.stack.names().map(Name::as_str).chain(["archs", "cpu", GLIBC]);
+            let keys = "a condition takes a package, or the keys options, cpu, glibc and archs";
+            findings.report(
+                Diagnostic::warning(message)
+                    .at(Place::new(file, span))
+                    .suggest(name, candidates, keys),
+            );
         }
     }
 }

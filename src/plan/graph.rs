@@ -12,7 +12,10 @@ use super::{
     planned::OpenReason,
 };
 use crate::{
-    model::{Archs, Compiler, Diagnostic, HostProgram, Name, Severity, System},
+    model::{
+        Archs, Compiler, Diagnostic, FORTRAN, HostProgram, Name, Platform, Severity, System,
+        Version,
+    },
     spec::{At, Build, BuildPart, CARRIED_BASE, Dependency, Extra, Spec, Stack, When, value_error},
     systems,
 };
@@ -29,6 +32,7 @@ pub struct Graph<'a> {
     ids: foldhash::HashMap<&'a str, NodeId>,
     /// The compilers and the build systems' tools, where the host gives them.
     host_programs: HashMap<&'static str, OnceCell<Option<HostProgram>>>,
+    glibc: OnceCell<Option<Version>>,
     /// For each package, those that need it directly to run.
     pub(super) run_dependents: OnceCell<Vec<Vec<NodeId>>>,
     /// For each package that a condition names, whether each other package needs it to run.
@@ -131,9 +135,10 @@ impl<'a> Graph<'a> {
             archs: archs(stack, request, findings),
             nodes: specs().map(node).collect(),
             ids: specs().map(|spec| spec.name.as_str()).zip(0..).collect(),
-            host_programs: (["cc", "c++"].into_iter().chain(build_tools()))
+            host_programs: (["cc", "c++", FORTRAN].into_iter().chain(build_tools()))
                 .map(|name| (name, OnceCell::new()))
                 .collect(),
+            glibc: OnceCell::new(),
             run_dependents: OnceCell::new(),
             needed_to_run: RefCell::default(),
         };
@@ -145,7 +150,8 @@ impl<'a> Graph<'a> {
             }
         }
         graph.link_toolchain();
-        build_tools().for_each(|tool| graph.link_build_tool(tool));
+        let optional = systems::ALL.into_iter().flat_map(|it| systems::of(it).optional_tools());
+        build_tools().chain(optional.copied()).for_each(|tool| graph.link_build_tool(tool));
         graph
     }
 
@@ -155,6 +161,27 @@ impl<'a> Graph<'a> {
 
     pub fn toolchain(&self) -> Option<NodeId> {
         self.id(self.stack.settings.toolchain.as_ref()?.value.as_str())
+    }
+
+    /// Whether the host or the toolchain stands in for a dependency that has no spec.
+    pub fn has_stand_in(&self, name: &str) -> bool {
+        let has_fortran = |id: NodeId| {
+            self.nodes[id].spec.written.toolchain.as_ref().is_some_and(|it| it.fc.is_some())
+        };
+        host_may_give(name).is_some() || name == FORTRAN && self.toolchain().is_none_or(has_fortran)
+    }
+
+    /// The glibc that the toolchain links against.
+    pub fn glibc(&self) -> Option<&Version> {
+        let find = || {
+            let stated = self.stack.settings.platform.as_ref().map(|platform| &platform.value);
+            match self.toolchain().and_then(|id| self.nodes[id].spec.written.toolchain.as_deref()) {
+                Some(toolchain) if toolchain.glibc.is_some() => toolchain.glibc.clone(),
+                Some(toolchain) if toolchain.sysroot.is_some() => stated.and_then(Platform::glibc),
+                _ => self.request.host.glibc(),
+            }
+        };
+        self.glibc.get_or_init(find).as_ref()
     }
 
     /// Asks the host once, and only for what is used.
@@ -186,6 +213,9 @@ impl<'a> Graph<'a> {
         for DeclaredDependency { name, at_run_time, .. } in self.active(id) {
             match self.id(name.as_str()) {
                 Some(to) => edges.push(Edge { to, at_run_time, span: Some(name.span()) }),
+                None if *name.get() == *FORTRAN => {
+                    from_host.extend(self.toolchain().is_none().then_some(FORTRAN))
+                }
                 None => from_host.extend(host_may_give(name.as_str())),
             }
         }
@@ -221,10 +251,12 @@ impl<'a> Graph<'a> {
         let tool = self.id(name);
         let bootstrap = self.closure(tool);
         for (node, is_bootstrap) in self.nodes.iter_mut().zip(bootstrap) {
+            let Some(system) = node.system.map(systems::of) else { continue };
+            let is_required = system.tools().contains(&name);
             match tool.filter(|_| !is_bootstrap) {
-                _ if !node.system.is_some_and(|it| systems::of(it).tools().contains(&name)) => {}
+                _ if !is_required && !system.optional_tools().contains(&name) => {}
                 Some(to) => node.link(Edge { to, at_run_time: false, span: None }),
-                None => node.host_programs.push(name),
+                None => node.host_programs.extend(is_required.then_some(name)),
             }
         }
     }

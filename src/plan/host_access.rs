@@ -83,7 +83,11 @@ fn host_tools<'a>(graph: &Graph<'a>, id: NodeId) -> Option<BTreeSet<&'a str>> {
     let extras =
         extras.iter().filter(|it| it.system.is_none() && graph.allows(id, it.when.as_deref()));
     let parts: Vec<BuildPart<'a>> = [first].into_iter().chain(extras.map(|it| it.part())).collect();
-    if !node.compiles() && parts.iter().all(|part| part.post_install.is_none()) {
+    if !node.compiles()
+        && parts.iter().all(|part| {
+            part.post_install.is_none() && part.drop.is_empty() && part.strip.is_empty()
+        })
+    {
         return None;
     }
     let interpreter = systems::of(node.system?).interpreter();

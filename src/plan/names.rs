@@ -8,10 +8,11 @@ use super::{
 };
 use crate::{
     model::{Diagnostic, Place, Severity, Text, Variable},
-    spec::template::version_value,
+    spec::{Placed, template::version_value},
 };
 
-const NAMES: [&str; 9] = [
+const NAMES: [&str; 10] = [
+    "cpu",
     "version",
     "version.major",
     "version.major-minor",
@@ -36,6 +37,7 @@ impl Renderer<'_> {
         }
         match (name, name.split_once('.')) {
             ("prefix", _) => directory(name, Text::prefix(&spec.name), true, time),
+            ("cpu", _) => Ok(Rendered::One(self.graph.cpu.into())),
             ("src", _) => directory(name, Variable::Src.into(), false, time),
             (_, Some(("options", option))) => {
                 let value = self.node.options.get(option);
@@ -72,7 +74,7 @@ impl Renderer<'_> {
             );
         }
         let groups = &self.graph.stack.settings.flags;
-        let Some(items) = groups.get(group) else {
+        let Some(Placed { value, place: written_at }) = groups.get(group) else {
             let error = Diagnostic::error(format!("the stack has no flag group `{group}`"))
                 .at(narrowed(place, &format!("flags.{group}")))
                 .suggest(
@@ -89,11 +91,9 @@ impl Renderer<'_> {
             return Ok(Rendered::List(Vec::new()));
         };
         self.in_flag_group = true;
-        let items =
-            items.iter().flat_map(|item| self.render(&item.value, &item.place, time).items());
-        let items = items.collect();
+        let rendered = self.value_at(value, written_at, time);
         self.in_flag_group = false;
-        Ok(Rendered::List(items))
+        Ok(rendered)
     }
 
     fn of_dependency(&self, name: &str, time: UsedAt) -> Result<Rendered, Diagnostic> {
@@ -152,7 +152,7 @@ impl Renderer<'_> {
         Diagnostic::error(format!("unknown template `{{{{{name}}}}}`")).suggest(
             name,
             known.iter().map(String::as_str),
-            "the names are version, prefix, src, DEP.prefix, DEP.version, options.NAME, flags.NAME \
+            "the names are version, prefix, src, cpu, DEP.prefix, DEP.version, options.NAME, flags.NAME \
              and archs.DIALECT; write {{'{{'}} for the braces themselves",
         )
     }

@@ -50,12 +50,7 @@ impl Tool {
 impl Target {
     pub fn of(graph: &Graph<'_>) -> Self {
         let stated = graph.stack.settings.platform.as_ref().map(|platform| &platform.value);
-        let spec = graph.toolchain().map(|id| graph.nodes[id].spec);
-        let glibc = match spec.and_then(|spec| spec.written.toolchain.as_deref()) {
-            Some(toolchain) if toolchain.glibc.is_some() => toolchain.glibc.clone(),
-            Some(toolchain) if toolchain.sysroot.is_some() => stated.and_then(Platform::glibc),
-            _ => graph.request.host.glibc(),
-        };
+        let glibc = graph.glibc().cloned();
         let platform = stated.cloned().unwrap_or_else(|| {
             let compiler = Tool::compiler(graph)
                 .map_or("host".into(), |it| format!("{}{}", it.family, it.version.major()));

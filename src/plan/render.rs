@@ -97,11 +97,14 @@ impl<'a> Renderer<'a> {
     }
 
     pub fn value(&mut self, written: &At<Value>, time: UsedAt) -> Rendered {
-        let place = self.place(written);
-        match written.get() {
-            Value::Scalar(scalar) => self.scalar(scalar, &place, time),
+        self.value_at(written, &self.place(written), time)
+    }
+
+    pub fn value_at(&mut self, written: &Value, place: &Place, time: UsedAt) -> Rendered {
+        match written {
+            Value::Scalar(scalar) => self.scalar(scalar, place, time),
             Value::List(items) => {
-                let items = items.iter().flat_map(|item| self.scalar(item, &place, time).items());
+                let items = items.iter().flat_map(|item| self.scalar(item, place, time).items());
                 Rendered::List(items.collect())
             }
         }

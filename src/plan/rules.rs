@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{
     PlanFindings, ResolvedPackages, Rule,
-    graph::{DeclaredDependency, NodeId, host_may_give},
+    graph::{DeclaredDependency, NodeId},
     options,
     render::{Renderer, UsedAt},
 };
@@ -55,7 +55,7 @@ impl ResolvedPackages<'_> {
         for declared in graph.active(id) {
             let name = declared.name.get();
             let found = graph.id(name.as_str());
-            if found.is_none() && host_may_give(name.as_str()).is_none() {
+            if found.is_none() && !graph.has_stand_in(name.as_str()) {
                 let error = graph.stack.unknown_package(name.as_str());
                 let error = self.explain(id, error.at(node.spec.place(declared.name.span())));
                 let rule =

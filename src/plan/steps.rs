@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::render::shell_words;
 use crate::{
-    model::{Recipe, Text},
+    model::{FORTRAN, Recipe, Text},
     systems::{self, BuildSystem, BuildTable},
 };
 
@@ -27,13 +27,20 @@ pub fn add_to(recipe: &mut Recipe, mut table: BuildTable) {
 fn flag_variables(
     recipe: &Recipe,
     system: &dyn BuildSystem,
-    mut flags: [Vec<Text>; 4],
+    mut flags: [Vec<Text>; 5],
 ) -> BTreeMap<String, Text> {
     let mut variables = BTreeMap::new();
-    let [c, cxx, cuda, _] = &mut flags;
-    for flags in [c, cxx] {
+    let [c, cxx, _, _, fortran] = &mut flags;
+    let has_fortran = !fortran.is_empty()
+        || recipe.all_dependencies().any(|name| *name == *FORTRAN)
+        || recipe.host_programs.contains_key(FORTRAN);
+    for flags in [c, cxx, fortran] {
         flags.splice(0..0, system.default_flags().iter().copied().map(Text::from));
     }
+    if has_fortran {
+        variables.extend(["FFLAGS", "FCFLAGS"].map(|name| (name.into(), shell_words(&flags[4]))));
+    }
+    let cuda = &mut flags[2];
     if let Some(archs) = &recipe.archs {
         variables.insert("CUDAARCHS".into(), archs.cmake().into());
         let missing = archs.nvcc().into_iter().map(Text::from).filter(|flag| !cuda.contains(flag));

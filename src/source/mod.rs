@@ -23,7 +23,9 @@ use crate::{
 };
 use cache::SourceCache;
 pub use git::is_commit_id;
-pub use patch::{PatchError, PatchErrorKind, apply_patch, apply_patches, is_series};
+pub use patch::{
+    PatchError, PatchErrorKind, apply_patch, apply_patches, is_series, patched_file_delays,
+};
 pub use stage::fix_times;
 
 /// Brings sources into the cache, and from there into a build's source directory.
@@ -84,6 +86,27 @@ impl Fetcher {
             return Err(not_cached_while_offline(address));
         }
         self.conda.builds(&self.settings, address)
+    }
+
+    /// `SUITE/FILE` of the upstream archive of `SUITE/PACKAGE`.
+    pub fn debian_source(&self, address: &str) -> Result<String> {
+        if self.offline {
+            return Err(not_cached_while_offline(address));
+        }
+        let find = || {
+            let package = registry::debian::DebianFile::of_package(address)?;
+            let paths = match self
+                .settings
+                .debian_mirror
+                .as_ref()
+                .filter(|_| !registry::apt::is_installed())
+            {
+                Some(mirror) => package.list(self.http(), mirror, |_| true)?,
+                None => registry::apt::source_files(&self.settings, &self.cache, package)?,
+            };
+            package.upstream_archive(&paths)
+        };
+        anyhow::Context::with_context(find(), || format!("cannot find debian:{address}"))
     }
 
     fn http(&self) -> &http::HttpClient {

@@ -22,6 +22,8 @@ macro_rules! build_table {
             pub parallel: Option<bool>,
             /// For the system `script`: run by `bash -euo pipefail` in the source directory.
             pub script: Option<At<String>>,
+            /// A bash script that runs in the patched sources, before any other step.
+            pub pre_configure: Option<At<String>>,
             #[serde(default)]
             pub cflags: Vec<At<String>>,
             #[serde(default)]
@@ -30,7 +32,9 @@ macro_rules! build_table {
             pub cudaflags: Vec<At<String>>,
             #[serde(default)]
             pub ldflags: Vec<At<String>>,
-            /// For cmake, configure, make or pip.
+            #[serde(default)]
+            pub fflags: Vec<At<String>>,
+            /// For cmake, meson, configure, make or pip.
             #[serde(default)]
             pub args: Vec<At<String>>,
             /// What to build, in place of the default target.
@@ -44,9 +48,15 @@ macro_rules! build_table {
             /// Host programs that the steps may run, beyond the stack's.
             #[serde(default)]
             pub host_tools: Vec<At<String>>,
-            /// A bash script that runs in the prefix, last.
+            /// A bash script that runs in the prefix, after installing.
             pub post_install: Option<At<String>>,
-            /// Variables for CMake, configure or make. True and false become ON and OFF.
+            /// Glob patterns of what is then removed from the prefix.
+            #[serde(default)]
+            pub drop: Vec<At<String>>,
+            /// Glob patterns of files and directories whose programs and libraries are stripped, last.
+            #[serde(default)]
+            pub strip: Vec<At<String>>,
+            /// Variables for the build system. True and false become ON and OFF, except for Meson.
             #[serde(default)]
             pub defines: ValueTable,
             /// The environment of every step.
@@ -64,7 +74,10 @@ macro_rules! build_table {
                     subdir: self.subdir.as_ref(),
                     parallel: self.parallel,
                     script: self.script.as_ref(),
-                    flags: [&self.cflags, &self.cxxflags, &self.cudaflags, &self.ldflags],
+                    flags: [&self.cflags, &self.cxxflags, &self.cudaflags, &self.ldflags, &self.fflags],
+                    pre_configure: self.pre_configure.as_ref(),
+                    drop: &self.drop,
+                    strip: &self.strip,
                     args: &self.args,
                     targets: &self.targets,
                     install_targets: self.install_targets.as_deref(),
@@ -86,8 +99,11 @@ pub struct BuildPart<'a> {
     pub subdir: Option<&'a At<String>>,
     pub parallel: Option<bool>,
     pub script: Option<&'a At<String>>,
-    /// For C, C++, CUDA and linking.
-    pub flags: [&'a [At<String>]; 4],
+    /// For C, C++, CUDA, linking and Fortran.
+    pub flags: [&'a [At<String>]; 5],
+    pub pre_configure: Option<&'a At<String>>,
+    pub drop: &'a [At<String>],
+    pub strip: &'a [At<String>],
     pub args: &'a [At<String>],
     pub targets: &'a [At<String>],
     pub install_targets: Option<&'a [At<String>]>,

@@ -66,6 +66,9 @@ pub struct Package {
     pub redistributable: Option<bool>,
     /// The files that a trimmed install or an image takes, such as "lib/*.so*". By default all.
     pub runtime: Option<Vec<At<String>>>,
+    /// Other names by which projects ask for it, for `gpudist new`.
+    #[serde(default)]
+    pub provides: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -84,7 +87,7 @@ pub struct Dependency(pub DependencyTable);
 pub struct DependencyTable {
     /// `*`, or comparisons joined by commas: `>=12.0, <13`.
     pub version: Option<Range>,
-    /// Takes options and cpu only.
+    /// Takes options, cpu and glibc only.
     pub when: Option<Box<When>>,
     /// Values that the dependency's options must have.
     #[serde(default)]

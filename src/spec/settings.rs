@@ -11,6 +11,7 @@ use super::{
     At, Conflict, StackFiles,
     parse::{MAX_FILE_LEN, Parsed, parse, value_error},
     stack_file::StackFile,
+    value::Value,
 };
 use crate::model::{
     Arch, CpuLevel, Diagnostic, Name, OptionValue, Place, Platform, Ptx, SourceFile, Tested,
@@ -61,7 +62,7 @@ pub struct Settings {
     pub archs: Option<Placed<BTreeSet<Arch>>>,
     pub ptx: Ptx,
     pub tested: Tested,
-    pub flags: BTreeMap<String, Vec<Placed<String>>>,
+    pub flags: BTreeMap<String, Placed<Value>>,
     pub options: BTreeMap<Name, Placed<BTreeMap<String, Placed<OptionValue>>>>,
     /// Those of every layer, each placed at its condition.
     pub conflicts: Vec<Placed<Conflict>>,
@@ -196,8 +197,8 @@ impl Settings {
         self.ptx = gpu.ptx.unwrap_or(self.ptx);
         self.tested.cuda = gpu.tested.cuda.or(self.tested.cuda.take());
         self.tested.cudnn = gpu.tested.cudnn.or(self.tested.cudnn.take());
-        for (name, items) in flags {
-            self.flags.insert(name.into_inner(), all_placed(file, items));
+        for (name, value) in flags {
+            self.flags.insert(name.into_inner(), placed(file, value));
         }
         for (package, values) in options {
             let Placed { value: package, place } = placed(file, package);

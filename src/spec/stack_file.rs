@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{At, Conflict, format::NumberOrText};
+use super::{At, Conflict, format::NumberOrText, value::ValueTable};
 use crate::model::{CpuLevel, Name, OptionValue, Platform, Ptx, Tested};
 
 /// What all specs of a gpudist stack share.
@@ -14,8 +14,8 @@ use crate::model::{CpuLevel, Name, OptionValue, Platform, Ptx, Tested};
 pub struct StackFile {
     pub stack: StackTable,
     pub gpu: GpuTable,
-    /// Named groups of flags, which specs use as `{{flags.NAME}}`.
-    pub flags: BTreeMap<At<String>, Vec<At<String>>>,
+    /// Groups of flags and single values, which specs use as `{{flags.NAME}}`.
+    pub flags: ValueTable,
     /// Per package: values in place of its options' defaults.
     pub options: BTreeMap<At<Name>, BTreeMap<At<String>, OptionValue>>,
     /// Combinations that are known not to work. These see every spec.

@@ -159,6 +159,7 @@ impl JsonSchema for When {
             "properties": {
                 "options": generator.subschema_for::<BTreeMap<String, WrittenOption>>(),
                 "cpu": { "type": "string", "examples": ["aarch64"] },
+                "glibc": { "type": "string", "examples": [">=2.34"] },
                 "archs": { "type": "string", "examples": ["<75"] },
             },
             "additionalProperties": { "type": "string", "examples": [">=12"] },

@@ -195,10 +195,15 @@ fn parts_of_program(name: &str, path: &Path) -> ProgramParts {
     let banner = ask("--version").unwrap_or_default();
     let mut parts = vec![path.to_owned()];
     let (mut family, mut version) = (name, None);
-    if matches!(name, "cc" | "c++") {
-        family = if banner.contains("clang") { "clang" } else { "gcc" };
+    if let Some((_, front_end)) = [("cc", "cc1"), ("c++", "cc1plus"), ("gfortran", "f951")]
+        .into_iter()
+        .find(|it| it.0 == name)
+    {
+        if name != "gfortran" {
+            family = if banner.contains("clang") { "clang" } else { "gcc" };
+        }
         version = ask("-dumpfullversion").or_else(|| ask("-dumpversion"));
-        for stage in [if name == "cc" { "cc1" } else { "cc1plus" }, "as", "ld"] {
+        for stage in [front_end, "as", "ld"] {
             let Some(answer) = ask(&format!("-print-prog-name={stage}")) else { continue };
             let found = if answer.contains('/') { Some(answer.into()) } else { find(&answer) };
             parts.extend(found.filter(|part| is_program(part)));

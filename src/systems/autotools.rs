@@ -25,7 +25,12 @@ impl BuildSystem for Autotools {
     }
 
     fn project_files(&self) -> &'static [&'static str] {
-        &["configure"]
+        &["configure", "configure.ac", "configure.in"]
+    }
+
+    /// Only the unpacked and patched sources show whether autoreconf must run.
+    fn optional_tools(&self) -> &'static [&'static str] {
+        &["autotools"]
     }
 
     fn needs_compiler(&self) -> bool {

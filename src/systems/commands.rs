@@ -22,6 +22,12 @@ pub fn bash(kind: BuildStepKind, dir: WorkDir, script: Text) -> Step {
     step(kind, dir, &["bash", "-euo", "pipefail", "-c"], [script])
 }
 
+/// A path of the source directory.
+pub fn in_source(path: &str) -> Text {
+    let top = Text::from(Variable::Src);
+    if path.is_empty() { top } else { top.then("/").then(path) }
+}
+
 /// `TOOL -j N ARGS TARGETS`, once to build and once to install.
 pub fn build_and_install(tool: &str, dir: WorkDir, args: &[Text], table: &BuildTable) -> Vec<Step> {
     let run = |kind, targets: &[Text]| {

@@ -21,6 +21,11 @@ pub trait BuildSystem: Sync {
         &[]
     }
 
+    /// Specs that it is built with where the stack has them.
+    fn optional_tools(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// The names that the spec of its interpreter may have. The last is the host's program.
     fn interpreter(&self) -> &'static [&'static str] {
         &[]
@@ -36,7 +41,7 @@ pub trait BuildSystem: Sync {
         false
     }
 
-    /// Flags that go first in `CFLAGS` and `CXXFLAGS`.
+    /// Flags that go first in `CFLAGS`, `CXXFLAGS` and `FFLAGS`.
     fn default_flags(&self) -> &'static [&'static str] {
         &[]
     }
@@ -49,6 +54,11 @@ pub trait BuildSystem: Sync {
     /// What joins the items of a list in the define `key`. `None` makes them words for a shell.
     fn list_separator(&self, _key: &str) -> Option<&'static str> {
         None
+    }
+
+    /// How a define spells false and true.
+    fn booleans(&self) -> [&'static str; 2] {
+        ["OFF", "ON"]
     }
 
     /// What stands before each `KEY=VALUE` on a step's command line.
@@ -97,7 +107,7 @@ pub enum BuildKey {
     Args,
     /// `targets` and `install-targets`.
     Targets,
-    /// `cflags`, `cxxflags`, `cudaflags` and `ldflags`.
+    /// `cflags` and its kin, and `pre-configure`.
     Flags,
 }
 
@@ -117,8 +127,11 @@ pub struct BuildTable {
     pub subdir: String,
     pub is_serial: bool,
     pub script: Option<Text>,
-    /// For C, C++, CUDA and linking.
-    pub flags: [Vec<Text>; 4],
+    /// For C, C++, CUDA, linking and Fortran.
+    pub flags: [Vec<Text>; 5],
+    pub pre_configure: Vec<Text>,
+    pub drop: Vec<String>,
+    pub strip: Vec<String>,
     pub args: Vec<Text>,
     pub targets: Vec<Text>,
     pub install_targets: Option<Vec<Text>>,

@@ -7,8 +7,10 @@ pub mod cmake;
 mod commands;
 mod interface;
 mod make;
+mod meson;
 mod python;
 mod script;
+mod trim;
 mod unpack;
 
 pub use interface::{BuildKey, BuildPaths, BuildSystem, BuildTable, ConfiguredBuild, StepTool};
@@ -16,8 +18,9 @@ pub use interface::{BuildKey, BuildPaths, BuildSystem, BuildTable, ConfiguredBui
 use crate::model::{BuildStepKind, Recipe, Step, System, Text, WorkDir};
 
 /// In the order in which `new` prefers them.
-pub const ALL: [System; 6] = [
+pub const ALL: [System; 7] = [
     System::Cmake,
+    System::Meson,
     System::Autotools,
     System::Python,
     System::Make,
@@ -28,6 +31,7 @@ pub const ALL: [System; 6] = [
 pub fn of(system: System) -> &'static dyn BuildSystem {
     match system {
         System::Cmake => &cmake::Cmake,
+        System::Meson => &meson::Meson,
         System::Autotools => &autotools::Autotools,
         System::Python => &python::Python,
         System::Make => &make::Make,
@@ -41,21 +45,23 @@ pub fn of_recipe(recipe: &Recipe) -> &'static dyn BuildSystem {
     of(recipe.system.unwrap_or(System::Unpack))
 }
 
-/// The system's steps, and then `post-install`. The recipe has its sources, `subdir` and archs.
+/// The system's steps, with the spec's own around them. The recipe has its sources, `subdir` and archs.
 pub fn steps(recipe: &Recipe, table: &BuildTable) -> Vec<Step> {
-    let mut steps = of_recipe(recipe).steps(recipe, table);
-    if !table.post_install.is_empty() {
-        let script = Text::join(&table.post_install, "\n");
-        steps.push(commands::bash(BuildStepKind::PostInstall, WorkDir::Prefix, script));
-    }
-    steps
+    let script = |kind, dir, parts: &[Text]| {
+        (!parts.is_empty()).then(|| commands::bash(kind, dir, Text::join(parts, "\n")))
+    };
+    let before = script(BuildStepKind::PreConfigure, WorkDir::Project, &table.pre_configure);
+    let after = script(BuildStepKind::PostInstall, WorkDir::Prefix, &table.post_install);
+    let own = before.into_iter().chain(of_recipe(recipe).steps(recipe, table)).chain(after);
+    own.chain(trim::steps(&table.drop, &table.strip)).collect()
 }
 
 /// The program that runs one of `recipe`'s steps.
 pub fn tool_of(recipe: &Recipe, step: &Step) -> StepTool {
+    use BuildStepKind::*;
     match step.kind {
-        BuildStepKind::Script | BuildStepKind::PostInstall => StepTool::Bash,
-        BuildStepKind::Configure => StepTool::Other,
-        BuildStepKind::Build | BuildStepKind::Install => of_recipe(recipe).build_tool(),
+        PreConfigure | Script | PostInstall => StepTool::Bash,
+        Autoreconf | Configure | Drop | Strip => StepTool::Other,
+        Build | Install => of_recipe(recipe).build_tool(),
     }
 }

@@ -170,6 +170,11 @@ impl WorkTree {
 
     /// Against the first parent, within `dir`, and without the lines that name git's objects.
     pub fn diff(&self, commit: &str, dir: &str) -> Result<Vec<u8>> {
+        self.diff_for_level(commit, dir, 1)
+    }
+
+    /// As [`Self::diff`], for `patch -pSTRIP`.
+    pub fn diff_for_level(&self, commit: &str, dir: &str, strip: usize) -> Result<Vec<u8>> {
         let relative =
             if dir.is_empty() { "--no-relative".into() } else { format!("--relative={dir}/") };
         let diff = self.0.bytes([
@@ -178,6 +183,8 @@ impl WorkTree {
             "-r",
             "--no-renames",
             &relative,
+            &format!("--src-prefix={}", "a/".repeat(strip)),
+            &format!("--dst-prefix={}", "b/".repeat(strip)),
             &format!("{commit}^"),
             commit,
         ])?;

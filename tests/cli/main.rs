@@ -18,6 +18,7 @@ mod interruption;
 mod new_and_bump;
 mod parallelism;
 mod pins;
+mod projects;
 mod pull_request;
 mod rebuild;
 mod release;

@@ -52,9 +52,9 @@ fn new_knows_the_other_systems_and_says_what_it_doubts() {
     let cases: [(&[_], _, _); 5] = [
         (&[("Makefile", install)], "make", None),
         (&[("configure", configure), ("Makefile.in", install)], "autotools", None),
-        (&[("setup.py", "")], "python", Some("setup.py may need python, which the stack lacks")),
+        (&[("setup.py", "")], "python", Some("the project may need python, which the stack lacks")),
         (&[("cmake/CMakeLists.txt", "project(a LANGUAGES CUDA)")], "cmake", Some("may need cuda")),
-        (&[("meson.build", "")], "unpack", Some("no build system for meson.build")),
+        (&[("BUILD.bazel", "")], "script", Some("no build system for BUILD.bazel")),
     ];
     for (number, (files, system, doubt)) in cases.into_iter().enumerate() {
         publish(&world, &format!("1.{number}"), files);

@@ -39,6 +39,7 @@ fn known_trouble_is_refused() {
     on("", "check magma --set magma.ilp64=true").refused().says("ilp64");
     on("overlays/cuda13", "check magma").refused().says("clockRate");
     on("overlays/cuda13", "check pytorch").refused().says("CUDA 13 from 2.9");
+    on("overlays/cuda13", "check gpu-probe --archs 100f").refused().says("refuses the arch 100f");
     on("overlays/cmake3.25", "check onnxruntime").refused().says("cmake >=3.28");
 }
 

@@ -59,7 +59,7 @@ fn names_ranges_and_conditions() {
         (
             "[dependencies]\nzlib = { when = { zlib = \"*\" } }",
             4,
-            "options and cpu only",
+            "options, cpu and glibc only",
             "declare an option",
         ),
         (

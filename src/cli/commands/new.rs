@@ -13,7 +13,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     name: Name,
-    /// An archive's address or path, git+URL, conda:SUBDIR/FILE, pypi:FILE or debian:SUITE/FILE
+    /// An archive's address or path, git+URL, conda:SUBDIR/FILE, pypi:FILE, debian:SUITE/PACKAGE or debian:SUITE/FILE
     address: String,
     /// [default: the one in the address, or a repository's newest release]
     #[arg(long)]

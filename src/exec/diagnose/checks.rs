@@ -63,7 +63,8 @@ fn in_step_log(log: &Path) -> Option<CheckLogExcerpt> {
     Some(deeper(format!("in {}", log.display()), &lines, at))
 }
 
-/// The failed check whose variable `evidence` names, or else the last that failed.
+/// The failed check whose variable `evidence` names, or else the last that was about the same thing.
+/// Any other was allowed to fail.
 fn last_failed_check(
     log: &Path,
     evidence: &str,
@@ -91,9 +92,37 @@ fn last_failed_check(
         let mut names = listed.chain(in_title);
         names.any(|name| evidence.contains(name.trim_matches('"')))
     };
-    let (check, at) = failed.iter().rfind(|(check, _)| is_named(check)).or(failed.last())?;
-    let which = if is_named(check) { "that check" } else { "the last check that failed" };
-    Some(deeper(format!("{which}, in {}", log.display()), check, *at))
+    let (check, at) = failed
+        .iter()
+        .rfind(|(check, _)| is_named(check))
+        .or_else(|| failed.iter().rfind(|(check, _)| is_about(check, evidence)))?;
+    Some(deeper(format!("that check, in {}", log.display()), check, *at))
+}
+
+/// Whether the check's title and the error share a subject, as "zlib.h" and "libz" do.
+fn is_about(check: &[&str], evidence: &str) -> bool {
+    let is_title = |line: &&&str| {
+        ["variable: ", "- \"Looking", "- \"Performing"].iter().any(|it| line.trim().starts_with(it))
+    };
+    let wanted = subjects(evidence);
+    let titles = check[..1].iter().chain(check.iter().filter(is_title));
+    titles.flat_map(|title| subjects(title)).any(|subject| {
+        let is_part = |a: &str, b: &str| b.len() >= 4 && a.contains(b);
+        wanted.iter().any(|it| *it == subject || is_part(it, &subject) || is_part(&subject, it))
+    })
+}
+
+fn subjects(text: &str) -> Vec<String> {
+    const COMMON: &str = "a and are at be but c can check checking cmake cmakelists compile configure could \
+        cxx determining error exists failed file find following for found function h has have header if in \
+        include is it kind looking message missing need needed no not of or output performing rary required \
+        source support supports test the this to try txt usability use v variable was whether with without";
+    let text = text.to_lowercase().replace(" -l", " ");
+    let words = text.split(|c: char| !c.is_ascii_alphabetic());
+    let bare = words.map(|word| word.trim_start_matches("lib").trim_end_matches("lib"));
+    bare.filter(|word| !word.is_empty() && !COMMON.split_whitespace().any(|it| it == *word))
+        .map(String::from)
+        .collect()
 }
 
 fn deeper(title: String, lines: &[&str], at: usize) -> CheckLogExcerpt {

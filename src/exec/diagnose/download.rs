@@ -1,30 +1,33 @@
 //! A build has no network. This finds what it tried to download, and says how to pin that.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use regex_lite::Regex;
-use walkdir::WalkDir;
 
 use super::{log::read, shorten};
-use crate::model::{Advice, Diagnostic, Recipe};
-use crate::systems::cmake::DOWNLOADERS;
+use crate::{
+    model::{Advice, Recipe},
+    sys::sandbox::REFUSED_REQUEST,
+};
 
-/// A variable for every build. curl, git and CMake give up at once on a proxy that they cannot
+/// For builds in which the sandbox has no proxy of its own. curl, git and CMake give up at once on a proxy that they cannot
 /// parse, where CMake would retry a lost network for 85 seconds. It also holds without a sandbox.
 pub const BROKEN_PROXY: (&str, &str) = ("all_proxy", "no-network-in-builds:off");
 
 #[rustfmt::skip]
-const SIGNS: [&str; 23] = [
+const SIGNS: [&str; 29] = [
     "Could not resolve host", "Couldn't resolve host", "unable to resolve host", "in name resolution",
     "Name or service not known", "Network is unreachable", "Could not connect to server",
     "Couldn't connect to server", "Failed to connect to", "Connection refused", "Each download failed",
     "error: downloading '", "Failed to clone repository", "could not find git for clone",
     "DOWNLOAD cannot compute hash", "DOWNLOAD HASH mismatch", "Download failed", "curl: command not found",
     "wget: command not found", "git: command not found", "urlopen error", BROKEN_PROXY.1,
-    "resolve proxy name",
+    "resolve proxy name", REFUSED_REQUEST, "403: builds have no network", "403 builds have no network",
+    "returned error: 403", "CONNECT tunnel failed", "from proxy after CONNECT",
 ];
 const PIP_SIGN: &str = "No matching distribution found for ";
-const ADDRESS: &str = r#"\b((?:(?:https?|ftp|git|ssh)://|git@)[^\s'"<>()\]]*[^\s'"<>()\].,:;/])"#;
+pub const ADDRESS: &str =
+    r#"\b((?:(?:https?|ftp|git|ssh)://|git@)[^\s'"<>()\]]*[^\s'"<>()\].,:;/])"#;
 /// How far from the failure a log may name the address.
 const NEARBY: usize = 40;
 
@@ -77,35 +80,6 @@ pub fn explain(
     };
     let fix = format!("add to {}.toml:\n[[source]]\n{pin}\n{place}", recipe.name);
     Some(advice(address.as_deref().unwrap_or("something"), fix))
-}
-
-/// A `file(DOWNLOAD)` that nothing checks fails in silence, and leaves an empty file. `locate` gives
-/// the real path of one that the build saw.
-pub fn silent_download(
-    recipe: &Recipe,
-    build_dir: &Path,
-    locate: impl Fn(&str) -> PathBuf,
-) -> Option<Diagnostic> {
-    let callers = read(&build_dir.join(DOWNLOADERS));
-    let caller = callers.lines().next()?;
-    let files =
-        WalkDir::new(build_dir).into_iter().filter_entry(|it| it.file_name() != "CMakeFiles");
-    let empty =
-        files.flatten().find(|it| it.metadata().is_ok_and(|it| it.is_file() && it.len() == 0))?;
-    let code = read(&locate(caller));
-    let from_call = code.find("DOWNLOAD").and_then(|at| capture(ADDRESS, &code[at..]));
-    let address = from_call.or_else(|| capture(ADDRESS, &code)).unwrap_or("ADDRESS".into());
-    let (name, empty) = (&recipe.name, empty.path().strip_prefix(build_dir).ok()?.display());
-    let message = format!("{name} tried to download {address}, and builds have no network");
-    let help = format!(
-        "add to {name}.toml a [[source]] with url = \"{address}\" and its sha256, and have the project use that"
-    );
-    Some(
-        Diagnostic::warning(message)
-            .note("in", caller)
-            .note("left empty", empty.to_string())
-            .help(help),
-    )
 }
 
 /// `file(DOWNLOAD)` fails without naming its address, so this is the code that CMake points to.

@@ -9,13 +9,13 @@ const MAX_LINES: usize = 16;
 const MAX_NESTED_BUILDS: usize = 16;
 
 #[rustfmt::skip]
-pub const ERRORS: [&str; 23] = [
+pub const ERRORS: [&str; 26] = [
     ": error: ", ": error #", ": fatal error: ", ": catastrophic error", ": internal compiler error",
     ": Error: ", "Internal Compiler Error", "undefined reference to", "multiple definition of",
     "cannot find -l", "ld: cannot ", "relocation truncated", "can not be used when making",
     " fatal   : ", " error   : ", "; error ", "cannot open shared object file", "undefined symbol: ",
     ": command not found", "*** No rule to make target", "*** No targets specified", ".  Stop.",
-    "Segmentation fault",
+    "Segmentation fault", "failed to convert GOTPCREL", "relocation overflow", MESONS_VERDICT,
 ];
 pub const OPENINGS: [&str; 4] =
     ["CMake Error", "Traceback (most recent call last)", "Fatal Error: ", "Error: "];
@@ -25,11 +25,18 @@ pub const HINTS: [&str; 9] = [
     "Read-only file system", "No space left on device", "Killed",
 ];
 /// Every verdict of a build tool holds one of these.
-pub const VERDICTS: [&str; 4] = ["FAILED: ", "CMake Error", "configure: error:", MAKES_VERDICT];
+pub const VERDICTS: [&str; 5] =
+    ["FAILED: ", "CMake Error", "configure: error:", MAKES_VERDICT, MESONS_VERDICT];
+const MESONS_VERDICT: &str = ": ERROR: ";
 const MAKES_VERDICT: &str = ": *** ";
 /// Every sign that all before it was harmless holds one of these.
 pub const SUCCESSES: [&str; 3] =
     ["(ignored)", "-- Build files have been written", "config.status: "];
+/// Starts the line that names the command at which a script stopped.
+const STOPPED: &str = "stopped at line ";
+/// Programs that run no others, and so can have printed only errors in their own names.
+const UTILITIES: &str =
+    "[ [[ test cat cd chmod cmp cp diff grep install ln ls mkdir mv rm sed tar touch";
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Excerpt<'a> {
@@ -44,6 +51,9 @@ pub struct Excerpt<'a> {
 
 impl<'a> Excerpt<'a> {
     pub fn find(lines: &[&'a str]) -> Option<Self> {
+        if let Some(found) = Self::of_last_command(lines) {
+            return Some(found);
+        }
         let Some(verdict) = lines.iter().position(|line| is_verdict(line)) else {
             let everything = 0..lines.len();
             let at = first_error(lines, since_last_success(lines, everything))?;
@@ -56,6 +66,29 @@ impl<'a> Excerpt<'a> {
         } else {
             Self::around(lines, verdict)
         })
+    }
+
+    /// The output of the command that stopped a script, where it can be told from that of earlier
+    /// commands, which were allowed to fail.
+    fn of_last_command(lines: &[&'a str]) -> Option<Self> {
+        let stop = lines.iter().rposition(|line| !line.trim().is_empty())?;
+        let (_, command) = lines[stop].strip_prefix(STOPPED)?.split_once(": ")?;
+        let words: Vec<_> =
+            command.split_whitespace().map(|word| word.trim_matches(['"', '\''])).collect();
+        if UTILITIES.split(' ').any(|utility| words.first() == Some(&utility)) {
+            let is_own = |line: &&&str| line.contains(&format!("{}: ", words[0]));
+            let count = lines[..stop].iter().rev().take_while(is_own).count();
+            return Some(Self::verbatim(lines, stop - count..stop + 1));
+        }
+        let is_source = |word: &&str| {
+            [".c", ".cc", ".cpp", ".cu", ".f", ".f90"].iter().any(|it| word.ends_with(it))
+        };
+        let sources: Vec<_> = words.into_iter().filter(is_source).collect();
+        let from = lines[..stop]
+            .iter()
+            .position(|line| sources.iter().any(|it| line.contains(&format!("{it}:"))))?;
+        let at = first_error(lines, from..stop)?;
+        Some(Self { is_certain: false, ..Self::around(lines, at) })
     }
 
     /// Ninja prints the target, the command, and then all of that command's output.
@@ -108,12 +141,24 @@ impl<'a> Excerpt<'a> {
         let window = since_last_success(lines, 0..verdict);
         let command = (0..verdict).rfind(|&at| is_command(lines[at]) && names_target(lines[at]));
         let mention = command.or_else(|| window.clone().find(|&at| names_target(lines[at])));
-        let error = mention
-            .and_then(|from| first_error(lines, from..verdict))
-            .or_else(|| first_error(lines, window));
+        let error = mention.and_then(|from| first_error(lines, from..verdict)).or_else(|| {
+            // An earlier command's errors end where make shows the next command.
+            let is_message = |line: &str| {
+                line.contains(':') || line.starts_with([' ', '\t']) || line.ends_with('.')
+            };
+            let start = window
+                .clone()
+                .rfind(|&at| !is_message(lines[at]))
+                .map_or(window.start, |at| at + 1);
+            first_error(lines, start..verdict)
+        });
         let found = match error {
             Some(at) => Self::around(lines, at),
-            None => Self::verbatim(lines, verdict.saturating_sub(6)..verdict + 1),
+            None => {
+                let after_errors =
+                    (0..verdict).rfind(|&at| is_error(lines[at])).map_or(0, |at| at + 1);
+                Self::verbatim(lines, verdict.saturating_sub(6).max(after_errors)..verdict + 1)
+            }
         };
         Self { target: Some(target), command: command.map(|at| lines[at]), ..found }
     }
@@ -179,6 +224,7 @@ fn lead_in<'a>(before: &[&'a str]) -> Vec<&'a str> {
 
 pub fn is_verdict(line: &str) -> bool {
     is_makes_verdict(line)
+        || line.contains(MESONS_VERDICT) && line.contains("meson.")
         || VERDICTS.iter().any(|&mark| mark != MAKES_VERDICT && line.starts_with(mark))
 }
 

@@ -9,6 +9,7 @@ mod log;
 mod race;
 mod shorten;
 mod submodules;
+mod unnoticed;
 mod unsearched;
 
 use std::{
@@ -18,19 +19,19 @@ use std::{
 
 use self::{condense::CondensedLog, excerpt::Excerpt, known::AdviceSearch};
 pub use self::{
-    download::{BROKEN_PROXY, silent_download},
+    download::BROKEN_PROXY,
     known::{advice, advised_lines},
     log::end_of,
     race::ParallelFailure,
     submodules::empty_submodules,
+    unnoticed::tried_downloads,
 };
 use crate::model::{Diagnostic, Name, Recipe};
 
 /// What starts the line that opens each step in a log: `==> configure`.
 pub const STEP_MARK: &str = "==> ";
 /// Starts a script, on its first line, so that a command which fails without a word is named.
-pub const NAME_FAILED_COMMAND: &str =
-    r#"trap '[[ $- != *e* ]] || echo "stopped at line $LINENO: ${BASH_COMMAND:0:200}" >&2' ERR; "#;
+pub const NAME_FAILED_COMMAND: &str = r#"trap 'case $- in *e*) echo "stopped at line $LINENO: ${PIPESTATUS[1]+... | }${BASH_COMMAND:0:200}" >&2; esac' ERR; "#;
 /// How many last lines are shown: with no error found, behind a doubtful one, and of a silent step.
 const TAIL_LINES: usize = 20;
 const SHORT_TAIL_LINES: usize = 3;

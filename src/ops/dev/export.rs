@@ -80,8 +80,10 @@ pub fn export(context: &Context, name: &str) -> Result<Exported> {
             entry.file = series.patches[at].file.clone();
             entry.text = series.patches[at].text;
             if entry.diff != series.patches[at].diff {
-                let (path, text) =
-                    (file_of(&applied[at])?, text_of(&tree, commit, &applied[at].dir)?);
+                let (path, text) = (
+                    file_of(&applied[at])?,
+                    text_of(&tree, commit, &applied[at].dir, applied[at].strip)?,
+                );
                 entry.text = Some(ContentDigest::of(Patch::normalize(&text)));
                 if entry.text != text_digest(&applied[at]) {
                     require_unchanged(at)?;
@@ -92,7 +94,7 @@ pub fn export(context: &Context, name: &str) -> Result<Exported> {
             }
         } else if !tree.changed_paths(commit)?.is_empty() {
             let dir = stack.patch_dir(&dev.name);
-            let text = text_of(&tree, commit, "")?;
+            let text = text_of(&tree, commit, "", None)?;
             let is_free = |file: &String| {
                 let path = dir.join(file);
                 let is_same = || std::fs::read(&path).is_ok_and(|found| found == text);
@@ -169,7 +171,7 @@ fn file_of(patch: &Patch) -> Result<PathBuf> {
 }
 
 /// The commit's message, then its diff from `dir`.
-fn text_of(tree: &WorkTree, commit: &str, dir: &str) -> Result<Vec<u8>> {
+fn text_of(tree: &WorkTree, commit: &str, dir: &str, strip: Option<u8>) -> Result<Vec<u8>> {
     let subject = tree.message(commit, "%s")?;
     let is_outside = |path: &&String| !std::path::Path::new(path).starts_with(dir);
     if let Some(outside) = tree.changed_paths(commit)?.iter().find(is_outside) {
@@ -177,7 +179,7 @@ fn text_of(tree: &WorkTree, commit: &str, dir: &str) -> Result<Vec<u8>> {
             format!("the commit {subject:?} changes {outside}, and its patch applies in {dir}");
         return Err(refusal(message, "make that change in a commit of its own"));
     }
-    let diff = tree.diff(commit, dir)?;
+    let diff = tree.diff_for_level(commit, dir, strip.unwrap_or(1).into())?;
     if diff.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"Binary files ")) {
         let message =
             format!("the commit {subject:?} changes a binary file, which a patch cannot hold");
@@ -187,7 +189,11 @@ fn text_of(tree: &WorkTree, commit: &str, dir: &str) -> Result<Vec<u8>> {
         ));
     }
     // Indented, so that no line of the message reads as part of the diff.
-    let message = tree.message(commit, "%s%n%n%w(0,2,2)%b")?;
+    let mut message = tree.message(commit, "%s%n%n%w(0,2,2)%b")?;
+    // GNU patch would apply an indented diff, so one that a message quotes is refused.
+    if ["+++ ", "diff --git ", "********", "< ", "> "].iter().any(|mark| message.contains(mark)) {
+        message = message.replace("\n  ", "\n| ");
+    }
     Ok([message.trim_end().as_bytes(), b"\n\n", &diff].concat())
 }
 

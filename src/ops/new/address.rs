@@ -38,7 +38,7 @@ impl NewSource {
                 .help("write its spec by hand, with a [[source]] whose `path` leads there from the spec")
                 .refuse()),
             _ => Err(Diagnostic::error(format!("{:?} is not an address or a file", Address::from(text)))
-                .help("give an https:// address, git+URL, conda:SUBDIR/FILE, pypi:FILE or debian:SUITE/FILE")
+                .help("give an https:// address, git+URL, conda:SUBDIR/FILE, pypi:FILE or debian:SUITE/PACKAGE")
                 .refuse()),
         }
     }
@@ -62,7 +62,9 @@ pub fn guess_version(address: &str) -> Option<Version> {
         .split_once("://")
         .map_or(address, |(_, rest)| rest.split_once('/').map_or("", |it| it.1));
     let path = path.split(['?', '#']).next()?;
-    let pattern = r"(?:^|[-_.vV])(\d+-\d\d-\d\d\b|\d+(?:\.\d+)+(?:-?(?:rc|alpha|beta)\d*|[a-z]\b)?|\d+(?:_\d+)+|\d+(?:[a-z]\b)?)";
+    // In Debian's names, all before the underscore is the package's.
+    let path = path.rfind('_').filter(|_| path.contains(".orig.")).map_or(path, |at| &path[at..]);
+    let pattern = r"(?:^|[-_.vV])(\d+-\d\d-\d\d\b|\d+(?:\.\d+)+(?:[-~.]?(?i:rc|alpha|beta|pre|dev)\d*\b|[ab]\d+\b|[a-z]\b)?|\d+(?:_\d+)+|\d+(?:[a-z]\b)?)";
     let pattern = regex_lite::Regex::new(pattern).expect("the pattern is valid");
     path.rsplit('/').take(3).find_map(|part| {
         let found: Vec<_> = pattern.captures_iter(part).filter_map(|it| it.get(1)).collect();
@@ -95,6 +97,8 @@ mod tests {
             ("https://example.org/jpegsrc.v9e.tar.gz", Some("9e")),
             ("https://example.org/V01-02-03.tar.gz", Some("01-02-03")),
             ("trixie/re2_20240702.orig.tar.gz", Some("20240702")),
+            ("sid/sdl-1.2_2.0~rc1+ds.orig.tar.gz", Some("2.0~rc1")),
+            ("torch-2.6.0a0.tar.gz", Some("2.6.0a0")),
             ("linux-64/gcc_impl_linux-64-12.3.0-h58ffeeb_13.conda", Some("12.3.0")),
             ("http://127.0.0.1:8000/latest.tar.bz2", None),
         ] {

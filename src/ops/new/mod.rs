@@ -1,7 +1,15 @@
 //! `new`: writes a spec from a source's address.
 
 mod address;
+mod autotools;
+mod choice;
+mod cmake;
+mod cmake_syntax;
+mod files;
+mod make;
+mod meson;
 mod project;
+mod settings;
 
 use std::{collections::BTreeSet, fmt::Write, path::PathBuf};
 
@@ -18,7 +26,7 @@ use crate::{
     plan,
     source::Fetcher,
     spec::STACK_FILE,
-    sys::files,
+    sys::files::write_whole,
     workspace::{Context, draft},
 };
 use address::NewSource;
@@ -66,6 +74,9 @@ pub fn new(context: &Context, options: &NewOptions<'_>) -> Result<WrittenSpec> {
         bail!(taken());
     }
     let mut found = match NewSource::parse(options.address)? {
+        NewSource::File { key: "debian", address } if !address.contains('_') => {
+            pin_file("debian", &fetcher.debian_source(&address)?, options, fetcher)?
+        }
         NewSource::File { key, address } => pin_file(key, &address, options, fetcher)?,
         NewSource::Git(url) => pin_tag(url, options, fetcher)?,
     };
@@ -105,8 +116,8 @@ pub fn new(context: &Context, options: &NewOptions<'_>) -> Result<WrittenSpec> {
     if path.symlink_metadata().is_ok() {
         bail!(taken());
     }
-    files::write_whole(&path, text.as_bytes())?;
-    let doubts = project.doubts.into_iter().map(Diagnostic::warning);
+    write_whole(&path, text.as_bytes())?;
+    let doubts = project.settings.doubts.into_iter().map(Diagnostic::warning);
     Ok(WrittenSpec {
         name: name.clone(),
         version: found.version,
@@ -187,7 +198,27 @@ fn render(found: &PinnedSource, project: &Project) -> Result<String, std::fmt::E
     }
     writeln!(text, "\n[build]\nsystem = \"{}\"", project.system)?;
     if !project.subdir.is_empty() {
-        writeln!(text, "subdir = \"{}\"", project.subdir)?;
+        writeln!(text, "subdir = {}", Value::from(literal(&project.subdir)))?;
+    }
+    let settings = &project.settings;
+    if !settings.args.is_empty() {
+        writeln!(text, "args = {}", Value::from_iter(&settings.args))?;
+    }
+    if project.system == System::Script {
+        let fail = "echo 'error: write the commands that build this package into its spec'; exit 1";
+        writeln!(text, "script = '''\n{fail}\n'''")?;
+    }
+    if !settings.defines.is_empty() {
+        writeln!(text, "\n[build.defines]")?;
+    }
+    for (name, value) in &settings.defines {
+        writeln!(text, "{} = {value}", toml_edit::Key::new(name))?;
+    }
+    if !settings.overridden.is_empty() {
+        writeln!(text, "\n# The project may set these itself.\n[build.expect]")?;
+    }
+    for name in &settings.overridden {
+        writeln!(text, "{} = \"*\"", toml_edit::Key::new(name))?;
     }
     Ok(text)
 }

@@ -2,93 +2,121 @@
 
 use std::{collections::BTreeSet, path::Path};
 
-use regex_lite::Regex;
-
+use super::{
+    autotools, choice, cmake,
+    files::{FORTRAN_ENDINGS, ProjectFiles},
+    make, meson,
+    settings::ProjectSettings,
+};
 use crate::{
-    model::{Name, System},
-    spec::Stack,
-    systems,
+    model::{FORTRAN, Name, System},
+    spec::{Spec, Stack},
 };
 
-const USUAL_SUBDIRS: [&str; 4] = ["", "cmake", "build/cmake", "src"];
 /// Build files for which gpudist has no system.
-const OTHER_BUILD_FILES: [&str; 6] =
-    ["configure.ac", "meson.build", "BUILD.bazel", "SConstruct", "Cargo.toml", "Configure"];
-/// CMake's names for packages, where a stack's usually differ.
-const CMAKE_NAMES: [(&str, &str); 3] =
-    [("cudatoolkit", "cuda"), ("absl", "abseil"), ("eigen3", "eigen")];
+#[rustfmt::skip]
+const OTHER_BUILD_FILES: [&str; 9] = [
+    "BUILD.bazel", "SConstruct", "Cargo.toml", "Configure", "wscript", "Jamroot", "fpm.toml", "go.mod",
+    "Makefile.PL",
+];
 
 pub struct Project {
+    /// `script` where the user has to write one.
     pub system: System,
-    pub subdir: &'static str,
+    pub subdir: String,
     pub dependencies: BTreeSet<Name>,
-    /// What the user should look at.
-    pub doubts: Vec<String>,
+    pub settings: ProjectSettings,
 }
 
 impl Project {
     pub fn unbuilt() -> Self {
-        Self {
-            system: System::Unpack,
-            subdir: "",
-            dependencies: BTreeSet::new(),
-            doubts: Vec::new(),
-        }
+        let (subdir, dependencies, settings) = Default::default();
+        Self { system: System::Unpack, subdir, dependencies, settings }
     }
 
     pub fn inspect(src: &Path, name: &Name, stack: &Stack) -> Self {
-        let files_of =
-            |system| systems::of(system).project_files().iter().map(move |file| (*file, system));
-        let files = || systems::ALL.into_iter().flat_map(files_of);
-        let mut places =
-            USUAL_SUBDIRS.iter().flat_map(|subdir| files().map(move |file| (*subdir, file)));
-        let found = places.find(|(subdir, (file, _))| src.join(subdir).join(file).is_file());
-        let Some((subdir, (file, system))) = found else {
-            let doubt = match OTHER_BUILD_FILES.iter().find(|file| src.join(file).exists()) {
-                Some(file) => format!("gpudist has no build system for {file}: write a `script`"),
-                None => "the source has no build file, so it is installed as it is".into(),
-            };
-            return Self { doubts: vec![doubt], ..Self::unbuilt() };
+        let all = ProjectFiles::list(src);
+        let other = OTHER_BUILD_FILES.into_iter().find(|file| all.has(file));
+        let is_at_top =
+            |(_, subdir): &(System, std::path::PathBuf)| other.is_none() || subdir == Path::new("");
+        let Some((system, subdir)) = choice::main_system(&all).filter(is_at_top) else {
+            return Self::without_system(&all, other);
         };
-        let text = std::fs::read(src.join(subdir).join(file)).unwrap_or_default();
-        let text = String::from_utf8_lossy(&text).to_lowercase();
-        let needs = match system {
-            System::Cmake => cmake_needs(&text),
-            System::Python => ["python".into()].into(),
-            _ => text.contains("nvcc").then(|| "cuda".into()).into_iter().collect(),
+        let files = ProjectFiles::list(&src.join(&subdir));
+        let settings = match system {
+            System::Cmake => cmake::read(&files, stack.spec("cmake").and_then(Spec::version)),
+            System::Meson => meson::read(&files),
+            System::Autotools => autotools::read(&files),
+            System::Make => make::read(&files),
+            _ => ProjectSettings { needs: ["python".into()].into(), ..Default::default() },
         };
-        let mut project = Self { system, subdir, ..Self::unbuilt() };
-        for need in needs.iter().filter(|need| !name.as_str().eq_ignore_ascii_case(need)) {
-            match stack.names().find(|name| name.as_str().eq_ignore_ascii_case(need)) {
-                Some(name) => _ = project.dependencies.insert(name.clone()),
-                None => {
-                    project.doubts.push(format!("{file} may need {need}, which the stack lacks"))
+        let mut project =
+            Self { system, subdir: subdir.display().to_string(), settings, ..Self::unbuilt() };
+        project.find_dependencies(name, stack);
+        project
+    }
+
+    fn without_system(files: &ProjectFiles, other: Option<&str>) -> Self {
+        let has_code = files.has_ending(&["c", "cc", "cpp", "cxx", "cu", "rs", "go"])
+            || files.has_ending(FORTRAN_ENDINGS);
+        let is_prebuilt =
+            files.has_ending(&["so", "a"]) || files.paths.iter().any(|it| it.starts_with("bin"));
+        let (system, doubt) = match other {
+            Some(file) => (
+                System::Script,
+                format!("gpudist has no build system for {file}: write the `script`"),
+            ),
+            None if has_code && !is_prebuilt => {
+                (System::Script, "the source has no build file: write the `script`".into())
+            }
+            None => (
+                System::Unpack,
+                "the source has nothing to compile, so it is installed as it is".into(),
+            ),
+        };
+        Self {
+            system,
+            settings: ProjectSettings { doubts: vec![doubt], ..Default::default() },
+            ..Self::unbuilt()
+        }
+    }
+
+    fn find_dependencies(&mut self, own: &Name, stack: &Stack) {
+        let ProjectSettings { needs, may_need, doubts, .. } = &mut self.settings;
+        for need in needs.union(may_need).filter(|need| essence(need) != essence(own.as_str())) {
+            // With no spec, the toolchain or the host has the Fortran compiler.
+            let found =
+                provider(need, stack).or_else(|| FORTRAN.parse().ok().filter(|_| need == FORTRAN));
+            match found {
+                // It is large, and changes what is built.
+                Some(name) if name == *"cuda" && !needs.contains(need) => {
+                    doubts.push(
+                        "the project can use cuda: add it to [dependencies] if you want that"
+                            .into(),
+                    );
                 }
+                Some(name) => self.dependencies.extend((name != *own).then_some(name)),
+                None => doubts.push(format!("the project may need {need}, which the stack lacks")),
             }
         }
-        project
     }
 }
 
-/// What a lower-cased `CMakeLists.txt` requires.
-fn cmake_needs(text: &str) -> BTreeSet<String> {
-    let comments = Regex::new(r"#\[=*\[(?s:.*?)\]=*\]|#.*").expect("the pattern is valid");
-    let code = comments.replace_all(text, "");
-    let pattern = r"\b(project|enable_language|find_package)\s*\(([^)]*)\)";
-    let calls = Regex::new(pattern).expect("the pattern is valid");
-    let need = |call: regex_lite::Captures<'_>| {
-        let words: Vec<_> = call[2].split_whitespace().collect();
-        let need = match (&call[1], &words[..]) {
-            ("find_package", ["threads" | "openmp", ..]) => return None,
-            ("find_package", [package, rest @ ..]) if rest.contains(&"required") => *package,
-            ("project", [_, languages @ ..]) | ("enable_language", languages) => {
-                languages.iter().find(|&&language| language == "cuda")?
-            }
-            _ => return None,
-        };
-        Some(
-            CMAKE_NAMES.iter().find(|(cmake, _)| *cmake == need).map_or(need, |it| it.1).to_owned(),
-        )
+/// The spec of that name, or else one that provides it, or else one of nearly that name.
+fn provider(need: &str, stack: &Stack) -> Option<Name> {
+    let find = |fits: &dyn Fn(&Spec) -> bool| stack.specs.values().find(|spec| fits(spec));
+    let provides = |spec: &Spec| {
+        let mut names = spec.written.package.iter().flat_map(|package| &package.provides);
+        names.any(|name| name.eq_ignore_ascii_case(need))
     };
-    calls.captures_iter(&code).filter_map(need).filter(|need| !need.contains('$')).collect()
+    let found = find(&|spec| spec.name.as_str().eq_ignore_ascii_case(need))
+        .or_else(|| find(&provides))
+        .or_else(|| find(&|spec| essence(spec.name.as_str()) == essence(need)));
+    found.map(|spec| spec.name.clone())
+}
+
+/// `foo` of `libFoo`, `Foo3` and `foo-2.0`.
+fn essence(name: &str) -> String {
+    let name = name.to_ascii_lowercase().replace(['-', '_', '.'], "");
+    name.strip_prefix("lib").unwrap_or(&name).trim_end_matches(|c: char| c.is_ascii_digit()).into()
 }

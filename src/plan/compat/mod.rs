@@ -3,6 +3,7 @@
 //! `judge` applies `facts.toml` to a handful of versions, `nearest` tries other versions in their
 //! place, and this module finds where each culprit of an incompatibility is written.
 
+mod cmake_archs;
 pub mod driver;
 mod edges;
 mod facts;
@@ -24,9 +25,9 @@ use crate::model::{Arch, Compiler, Diagnostic, Name, Place, Recipe, Severity};
 
 /// What a site can waive, beside the names of its own conflicts.
 #[rustfmt::skip]
-const RULES: [&str; 12] = [
+const RULES: [&str; 13] = [
     "cuda-compiler", "cuda-glibc", "cuda-cpu", "cuda-dialect", "cuda-arch", "cudnn-cuda",
-    "cudnn-arch", "prebuilt-cuda", "cxx-abi", "ilp64", "unknown-version", "site",
+    "cudnn-arch", "cmake-arch", "prebuilt-cuda", "cxx-abi", "ilp64", "unknown-version", "site",
 ];
 
 pub(super) fn check(resolved: &ResolvedPackages<'_>, findings: &mut PlanFindings) {
@@ -57,6 +58,14 @@ pub(super) fn check(resolved: &ResolvedPackages<'_>, findings: &mut PlanFindings
         let path = resolved.needed_by(packages[0].as_str());
         diagnostic.notes.splice(0..0, path.map(|path| ("needed by".into(), path)));
         violate(rule, format!(" {} {}", packages[0], packages[1]), packages.into(), diagnostic);
+    }
+    if let Some((package, error)) = cmake_archs::refusal(resolved) {
+        violate(
+            "cmake-arch",
+            String::new(),
+            ["cmake".parse().ok(), Some(package)].into_iter().flatten().collect(),
+            error,
+        );
     }
     if cuda.is_none() && resolved.plan.get(CUDNN).is_none() && site.conflict.is_empty() {
         return;

@@ -10,7 +10,7 @@ use fs_err::File;
 use serde_json::Value;
 
 use crate::{
-    model::{Download, LocalFile, LocalKind, Recipe, Source, SourceOrigin},
+    model::{Download, LocalFile, LocalKind, Patch, Recipe, Source, SourceFormat, SourceOrigin},
     source::{self, Fetcher},
     sys::archive::{self, ArchiveFormat, UnpackLimits},
 };
@@ -37,6 +37,17 @@ fn packaging_of(file_name: &str) -> Option<Packaging> {
     found.map(|(_, packaging)| *packaging)
 }
 
+/// What the spec's `format` says, which no recipe of 0.1.0 has.
+fn named_packaging(source: &Source) -> Option<Option<Packaging>> {
+    source.format.map(|format| match format {
+        SourceFormat::Archive => Some(Packaging::Archive),
+        SourceFormat::Conda => Some(Packaging::Conda),
+        SourceFormat::Wheel => Some(Packaging::Wheel),
+        SourceFormat::Deb => Some(Packaging::Deb),
+        SourceFormat::File => None,
+    })
+}
+
 fn file_name(download: &Download) -> String {
     let registry = download.conda.iter().chain(&download.pypi).chain(&download.debian).take(1);
     let addresses = registry.cloned().chain(download.urls.iter().map(ToString::to_string));
@@ -56,7 +67,9 @@ pub fn unpack(recipe: &Recipe, fetcher: &Fetcher, dir: &Path, prefix: &str) -> R
         add_source(source, fetcher, &dir, prefix)
             .with_context(|| format!("cannot unpack its source {number}"))?;
     }
-    recipe.patches.iter().try_for_each(|patch| source::apply_patch(patch, &dir))?;
+    for patch in &recipe.patches {
+        source::apply_patch(&Patch { strip: patch.strip.or(Some(1)), ..patch.clone() }, &dir)?;
+    }
     source::fix_times(&dir)
 }
 
@@ -68,7 +81,7 @@ fn add_source(source: &Source, fetcher: &Fetcher, dir: &Path, prefix: &str) -> R
         SourceOrigin::Download(download) => {
             let name = file_name(download);
             let packaging = download.conda.as_ref().map(|_| Packaging::Conda);
-            let packaging = packaging.or(packaging_of(&name));
+            let packaging = named_packaging(source).unwrap_or(packaging.or(packaging_of(&name)));
             let mut file = fetcher.open(source)?;
             match packaging {
                 Some(packaging) => extract(file, packaging, &top)?,
@@ -81,7 +94,7 @@ fn add_source(source: &Source, fetcher: &Fetcher, dir: &Path, prefix: &str) -> R
         SourceOrigin::Git { .. } => {
             extract(fetcher.open(source)?, Packaging::Archive, &top).map(|()| None)?
         }
-        SourceOrigin::Local { path, files } => copy_local(path, files, &top)?,
+        SourceOrigin::Local { path, files } => copy_local(source, path, files, &top)?,
     };
     match packaging {
         Some(Packaging::Conda) if source.from.is_empty() && !source.into.is_empty() => {
@@ -114,12 +127,18 @@ fn extract(file: File, packaging: Packaging, dir: &Path) -> Result<()> {
 }
 
 /// A source that is one archive and nothing else is unpacked.
-fn copy_local(path: &Path, files: &[LocalFile], dir: &Path) -> Result<Option<Packaging>> {
+fn copy_local(
+    source: &Source,
+    path: &Path,
+    files: &[LocalFile],
+    dir: &Path,
+) -> Result<Option<Packaging>> {
     for LocalFile { path: name, kind } in files {
         let original = if path.is_dir() { path.join(name) } else { path.into() };
         let (parent, last) = name.rsplit_once('/').unwrap_or(("", name));
         let copy = make_dirs(dir, parent)?.join(last);
-        match (kind, packaging_of(name).filter(|_| files.len() == 1 && parent.is_empty())) {
+        let by_name = packaging_of(name).filter(|_| files.len() == 1 && parent.is_empty());
+        match (kind, named_packaging(source).unwrap_or(by_name)) {
             (LocalKind::Link { target }, _) => fs_err::os::unix::fs::symlink(target, copy)?,
             (LocalKind::File { .. }, Some(packaging)) => {
                 return extract(File::open(original)?, packaging, dir).map(|()| Some(packaging));

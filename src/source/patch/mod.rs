@@ -23,6 +23,7 @@ use super::{
 use crate::model::{ContentDigest, Diagnostic, EPOCH, Patch, PatchText};
 use diff::FileDiff;
 pub use error::{PatchError, PatchErrorKind};
+pub use times::delays as patched_file_delays;
 use tree::PatchedTree;
 
 /// A patch that does not apply is tried at the levels up to this one, to name the right one.

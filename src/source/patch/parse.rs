@@ -103,7 +103,7 @@ impl Parser<'_> {
             Some(BINARY)
         } else if is_indented && opens_diff {
             Some(
-                "a diff is indented; unindent it, or start its lines with `>` if it is only quoted",
+                "a diff is indented; unindent it, or start its lines with `|` if it is only quoted",
             )
         } else if line.starts_with(b"@@@ -") {
             Some("it is the combined diff of a merge")

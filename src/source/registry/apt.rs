@@ -23,6 +23,10 @@ use crate::{
 
 const DEBIAN_KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
+/// Has the time at which the lists were fetched. For so long they serve to find a package's files.
+const UPDATED: &str = "updated";
+const MAX_LIST_AGE: std::time::Duration = std::time::Duration::from_hours(1);
+
 /// The host's hooks and extra indexes are for the host's own lists.
 const CONFIG: &str = "#clear APT::Update;
 #clear APT::Architectures;
@@ -43,7 +47,39 @@ pub fn fetch(
     is_pinned: bool,
     dir: &Path,
 ) -> Result<PathBuf> {
-    let file = DebianFile::parse(address)?;
+    with_lists(settings, cache, DebianFile::parse(address)?, is_pinned, |apt| {
+        // The lists of an earlier run usually still serve.
+        apt.download(dir).or_else(|_| apt.update().and_then(|()| apt.download(dir)))
+    })
+}
+
+/// The paths of the files of a source package, as the suite has it now.
+pub fn source_files(
+    settings: &SourceSettings,
+    cache: &SourceCache,
+    package: DebianFile<'_>,
+) -> Result<Vec<String>> {
+    with_lists(settings, cache, package, false, |apt| {
+        let updated = apt.state.join(UPDATED).metadata().and_then(|it| it.modified());
+        if !updated.is_ok_and(|time| time.elapsed().is_ok_and(|age| age < MAX_LIST_AGE)) {
+            apt.update()?;
+        }
+        let records = child::output(apt.command("apt-cache")?.args([
+            "showsrc",
+            "--only-source",
+            apt.file.package,
+        ]))?;
+        apt.file.paths_in(&records[..])
+    })
+}
+
+fn with_lists<T>(
+    settings: &SourceSettings,
+    cache: &SourceCache,
+    file: DebianFile<'_>,
+    is_pinned: bool,
+    work: impl FnOnce(&Apt<'_>) -> Result<T>,
+) -> Result<T> {
     let entry = sources_entry(settings, &file, is_pinned)?;
     let key = ContentDigest::of(secrets::remove(&entry)).short();
     let lists = cache.claim_apt(&format!("{}-{key}", file.suite))?;
@@ -51,11 +87,7 @@ pub fn fetch(
     sources_list.write_all(entry.as_bytes())?;
     let apt = Apt { state: &lists.dir, settings, file, sources_list };
     apt.set_up()?;
-    // The lists of an earlier run usually still serve.
-    apt.download(dir).or_else(|_| {
-        child::output(apt.command("apt-get")?.arg("update"))?;
-        apt.download(dir)
-    })
+    work(&apt)
 }
 
 pub fn is_installed() -> bool {
@@ -166,6 +198,11 @@ impl Apt<'_> {
             command.arg("-o").arg(format!("APT::Architecture={cpu}"));
         }
         Ok(command)
+    }
+
+    fn update(&self) -> Result<()> {
+        child::output(self.command("apt-get")?.arg("update"))?;
+        Ok(fs_err::write(self.state.join(UPDATED), "")?)
     }
 
     fn download(&self, dir: &Path) -> Result<PathBuf> {

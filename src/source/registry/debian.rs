@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::names::split;
 use crate::{
-    model::{Address, Diagnostic},
+    model::{Address, Diagnostic, Version},
     sys::{http::HttpClient, retry::Retry},
 };
 
@@ -15,6 +15,7 @@ pub const COMPONENTS: [&str; 3] = ["main", "contrib", "non-free"];
 const MAX_INDEX_SIZE: u64 = 1 << 30;
 
 /// What `debian = "SUITE/FILE"` names.
+#[derive(Clone, Copy)]
 pub struct DebianFile<'a> {
     pub suite: &'a str,
     pub name: &'a str,
@@ -33,6 +34,33 @@ impl<'a> DebianFile<'a> {
         Ok(Self { suite, name, package, cpu: cpu.map(|it| if it == "all" { "amd64" } else { it }) })
     }
 
+    /// `SUITE/PACKAGE`, which stands for any file of that source package.
+    pub fn of_package(address: &'a str) -> Result<Self> {
+        let (suite, package) = split(address).context("it is not of the form SUITE/PACKAGE")?;
+        Ok(Self { suite, name: "", package, cpu: None })
+    }
+
+    /// Of a source package's files, the newest archive that its makers published.
+    pub fn upstream_archive(&self, paths: &[String]) -> Result<String> {
+        let version_of = |name: &str| {
+            let (stem, compression) = name.rsplit_once(".tar.")?;
+            let version = stem.split_once('_')?.1;
+            let is_aside = compression.contains('.')
+                || version.contains(".orig-")
+                || version.ends_with(".debian");
+            version.trim_end_matches(".orig").parse::<Version>().ok().filter(|_| !is_aside)
+        };
+        let archives = paths
+            .iter()
+            .map(|path| file_name(path))
+            .filter_map(|name| Some((version_of(name)?, name)));
+        let (_, name) = archives.max().ok_or_else(|| {
+            Diagnostic::error(format!("{} has no source package {}", self.suite, self.package))
+                .help("give the name of the source package, which `apt-cache showsrc` prints for a binary one")
+        })?;
+        Ok(format!("{}/{name}", self.suite))
+    }
+
     /// Where Debian's own layout has the file, if its source package has the same name. Asking there
     /// first saves reading an index of 10 MB.
     pub fn usual_addresses(&self, mirror: &Address) -> [Address; 3] {
@@ -43,6 +71,21 @@ impl<'a> DebianFile<'a> {
 
     /// The file's address, as the suite's indexes give it. Their signature is not checked.
     pub fn look_up(&self, http: &HttpClient, mirror: &Address) -> Result<Address> {
+        let is_it = |path: &String| file_name(path) == self.name;
+        let paths = self.list(http, mirror, is_it)?;
+        match paths.iter().find(|path| is_it(path)) {
+            Some(path) => Ok(below(mirror, path)),
+            None => Err(self.not_in_suite(paths.iter().map(|path| file_name(path)).collect())),
+        }
+    }
+
+    /// The paths of the package's files, from one index after another until one of them `is_enough`.
+    pub fn list(
+        &self,
+        http: &HttpClient,
+        mirror: &Address,
+        is_enough: impl Fn(&String) -> bool,
+    ) -> Result<Vec<String>> {
         let index =
             self.cpu.map_or("source/Sources".into(), |cpu| format!("binary-{cpu}/Packages"));
         let (mut paths, mut failures) = (Vec::new(), Vec::new());
@@ -51,14 +94,11 @@ impl<'a> DebianFile<'a> {
                 Ok(text) => paths.extend(self.paths_in(BufReader::new(text.take(MAX_INDEX_SIZE)))?),
                 Err(error) => failures.push(error),
             }
-            if let Some(path) = paths.iter().find(|path| file_name(path) == self.name) {
-                return Ok(below(mirror, path));
+            if paths.iter().any(&is_enough) {
+                break;
             }
         }
-        if failures.len() == COMPONENTS.len() {
-            return Err(failures.swap_remove(0));
-        }
-        Err(self.not_in_suite(paths.iter().map(|path| file_name(path)).collect()))
+        if failures.len() == COMPONENTS.len() { Err(failures.swap_remove(0)) } else { Ok(paths) }
     }
 
     /// The paths of this package's files in an index, from the top of the archive.

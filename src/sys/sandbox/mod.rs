@@ -8,6 +8,7 @@ mod denial;
 mod mounts;
 mod namespaces;
 mod network;
+mod proxy;
 mod supervisor;
 
 use std::{os::fd::AsRawFd, path::Path};
@@ -15,6 +16,7 @@ use std::{os::fd::AsRawFd, path::Path};
 use anyhow::{Result, bail};
 pub use command::{ENTRY, Mount, SandboxedCommand, end, exit_code, run_interactive};
 pub use denial::denial;
+pub use proxy::REFUSED_REQUEST;
 
 /// The helper's `main`. Its arguments are the pid of its parent and the job's file.
 pub fn helper_main(arguments: &[std::ffi::OsString]) -> Result<u8> {

@@ -11,7 +11,7 @@ use rustix::{
 
 use super::{
     command::{BUILDER_ID, Mount, SandboxedCommand, end_with, exit_code},
-    mounts, network,
+    mounts, network, proxy,
 };
 
 fn enter(namespaces: UnshareFlags) -> io::Result<()> {
@@ -27,7 +27,7 @@ pub(super) fn run(job: &SandboxedCommand, view: &[Mount], parent: i32) -> Result
     let namespaces =
         UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWUTS | UnshareFlags::NEWIPC;
     enter(namespaces).context("cannot create namespaces")?;
-    network::cut_off()?;
+    let has_loopback = network::cut_off()?;
     end_with(parent, Signal::KILL)?;
     let (lifeline, held) = io::pipe()?;
     // SAFETY: this process has one thread, so the child may go on as it likes.
@@ -49,6 +49,10 @@ pub(super) fn run(job: &SandboxedCommand, view: &[Mount], parent: i32) -> Result
     rustix::system::sethostname(b"localhost")?;
     if job.command.is_empty() {
         return Ok(0);
+    }
+    let mut job = job.clone();
+    if has_loopback {
+        job.env.extend(proxy::start().context("cannot start the sandbox's proxy")?);
     }
     reap_until(job.spawn()?.id() as i32)
 }

@@ -7,12 +7,15 @@ use libc::sock_filter;
 use rustix::thread::UnshareFlags;
 
 /// For this process and all that it starts. It has every capability in its user namespace.
-pub(super) fn cut_off() -> Result<()> {
+/// Returns whether it has a loopback interface of its own.
+pub(super) fn cut_off() -> Result<bool> {
     // SAFETY: the file table stays shared, and this process has one thread.
     match unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWNET) } {
-        Ok(()) => raise_loopback().context("cannot bring up the loopback interface"),
+        Ok(()) => raise_loopback().map(|()| true).context("cannot bring up the loopback interface"),
         // Many sites turn this one kind of namespace off.
-        Err(_) => deny_sockets().context("cannot create a network namespace or a seccomp filter"),
+        Err(_) => deny_sockets()
+            .map(|()| false)
+            .context("cannot create a network namespace or a seccomp filter"),
     }
 }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 pub use expect::DOWNLOADERS;
 
 use super::{
-    commands::{build_and_install, step},
+    commands::{build_and_install, in_source, step},
     interface::{
         BuildKey, BuildPaths, BuildSystem, BuildTable, ConfiguredBuild, SettingsFile, StepTool,
     },
@@ -100,11 +100,6 @@ impl BuildSystem for Cmake {
     fn check_configured(&self, build: &ConfiguredBuild<'_>) -> anyhow::Result<Vec<Diagnostic>> {
         expect::check(build)
     }
-}
-
-fn in_source(path: &str) -> Text {
-    let top = Text::from(Variable::Src);
-    if path.is_empty() { top } else { top.then("/").then(path) }
 }
 
 fn defines(recipe: &Recipe, table: &BuildTable) -> BTreeMap<String, Text> {

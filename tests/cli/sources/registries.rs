@@ -284,3 +284,18 @@ fn a_debian_mirror_needs_no_apt_get() {
     new.says("Debian's signature is not checked").omits("S3CRET");
     assert_eq!(server.requests()[before..].len(), 2);
 }
+
+#[test]
+fn new_finds_the_archive_of_a_debian_source_package() {
+    crate::support::needs(&["gpg", "xz"]);
+    let (world, server) = with_debian_sources();
+    let mirror = server.url.replace("://", "://ci:S3CRET@");
+    world.config(&format!(
+        "[sources]\ndebian-mirror = \"{mirror}\"\ndebian-keyring = \"~/keys.gpg\""
+    ));
+    world.run("new q debian:other/tool").ok();
+    assert!(
+        world.read("specs/q.toml").contains("debian = \"other/tool_{{version}}+ds.orig.tar.gz\"")
+    );
+    world.run("new r debian:other/absent").failed().says("other has no source package absent");
+}

@@ -108,3 +108,55 @@ fn advice_for_a_test_finds_its_line_in_any_amount_of_output() {
     world.spec("a", &format!("[package]\nversion = \"1\"\n{test}{advice}"));
     world.run("test --json").failed().prints("raise max_levels");
 }
+
+#[test]
+fn a_probe_that_was_allowed_to_fail_is_not_blamed() {
+    let world = World::new();
+    let probe = "echo '#include <optional.h>' > probe.c; cc -c probe.c || true";
+    let is_spared =
+        |shown| _ = failure(&world, "a").says(shown).omits("holds optional.h").omits("that check");
+    world.script("a", &[], &format!("{probe}\ncp absent $PREFIX"));
+    is_spared("cannot stat 'absent'");
+    world.script("a", &[], &format!("{probe}\necho 'int x = y;' > real.c; cc -c real.c"));
+    is_spared("real.c:1:9: error");
+    world.project("a", "make", &[], &[("Makefile", &format!("all:\n\t{probe}\n\ttest -e absent"))]);
+    is_spared("test -e absent");
+    let configure = format!(
+        "#!/bin/sh\necho 'configure:9: checking for optional.h' > config.log; ({probe}) 2>> config.log\n\
+         echo 'configure: error: --with-colour is required'; exit 1"
+    );
+    world.project("a", "autotools", &[], &[("configure", &configure)]);
+    is_spared("--with-colour is required");
+    world.script("a", &[], &format!("({probe}; exit 1) 2>&1 | cat"));
+    failure(&world, "a").says("holds optional.h");
+}
+
+#[test]
+fn a_missing_configure_script_is_no_host_tool() {
+    let world = World::new();
+    world.project("a", "autotools", &[], &[("README", "")]);
+    failure(&world, "a").says("name that directory with `subdir`").omits("host-tools");
+    world.script(
+        "a",
+        &[],
+        "echo '#!/absent/python' > generate; chmod +x generate; sh -c ./generate",
+    );
+    failure(&world, "a").says("runs ./generate by its path").omits("host-tools");
+}
+
+#[test]
+fn a_download_is_named_even_where_the_project_hides_it() {
+    let world = World::new();
+    let script = "curl -s http://plain.invalid/a.tgz && exit 1\ncurl -s https://secure.invalid/b.tgz || true";
+    world.script("a", &[], script);
+    world.append("specs/a.toml", "host-tools = [\"curl\"]\n");
+    world
+        .build("a")
+        .says("a tried to download http://plain.invalid/a.tgz, https://secure.invalid/b.tgz");
+    world.replace(
+        "specs/a.toml",
+        "-s https://secure.invalid/b.tgz || true",
+        "https://secure.invalid/b.tgz",
+    );
+    failure(&world, "a").says("cause: the build tried to download");
+}
