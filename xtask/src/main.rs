@@ -2,6 +2,7 @@
 
 mod bench;
 mod command;
+mod corpus;
 mod dist;
 mod imports;
 mod other_hosts;
@@ -18,6 +19,8 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   dist               write target/dist/gpudist, one file that runs on glibc 2.28
   other-hosts [PKG...]  build the default stack, or those packages, on Debian trixie and on a
                      bare glibc 2.28, and compare the trees with this machine's
+  corpus [NAME...]   `new` and `build` on libraries from Debian: all, those named, any as
+                     SUITE/PACKAGE, or with --failed those that failed last time
   bench [NAME...]    every benchmark but those of PyTorch, or those named";
 
 fn main() -> Result<()> {
@@ -29,6 +32,7 @@ fn main() -> Result<()> {
         Some(("imports", [])) => imports::check(),
         Some(("dist", [])) => dist::build().map(|file| println!("wrote {}", file.display())),
         Some(("other-hosts", packages)) => other_hosts::run(packages),
+        Some(("corpus", names)) => corpus::run(names),
         Some(("bench", names)) => bench::run(names),
         _ => bail!(USAGE),
     }
