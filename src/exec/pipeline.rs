@@ -113,8 +113,10 @@ fn run_steps(
     log: &mut fs_err::File,
 ) -> Result<()> {
     let build = runner.build;
-    let (configuring, rest) =
-        build.recipe.steps.split_at(build.recipe.steps.partition_point(|step| step.kind.configures()));
+    let (configuring, rest) = build
+        .recipe
+        .steps
+        .split_at(build.recipe.steps.partition_point(|step| step.kind.configures()));
     if !configuring.is_empty() && !directory::is_configured(build) {
         for step in configuring {
             if step.kind == BuildStepKind::Configure

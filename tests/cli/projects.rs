@@ -155,6 +155,9 @@ system = "unpack"
 
 "#]],
     );
+    world.spec("flex", "[package]\nversion = \"1\"");
+    new(&world, "q", &[("Makefile", "install:"), ("a.l", ""), ("b.y", ""), ("b.c", "")]);
+    assert!(world.read("specs/q.toml").contains("[build-dependencies]\nflex = \"*\"\n\n"));
     world.run("build p6").failed().says("write the commands that build this package");
 }
 

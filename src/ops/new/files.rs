@@ -60,6 +60,17 @@ impl ProjectFiles {
         self.paths.iter().filter(is_wanted).map(|path| self.read(path) + "\n").collect()
     }
 
+    /// Whether a file with one of these endings has no C or C++ file of its name beside it.
+    pub fn has_input_without_output(&self, endings: &[&str]) -> bool {
+        let is_input = |path: &&PathBuf| {
+            path.extension().is_some_and(|ending| endings.iter().any(|it| ending == *it))
+        };
+        let has_output = |path: &PathBuf| {
+            ["c", "cc", "cpp", "tab.c"].iter().any(|it| self.has(path.with_extension(it)))
+        };
+        !self.paths.iter().filter(is_input).all(has_output)
+    }
+
     /// Whether any file has one of these endings, in either case.
     pub fn has_ending(&self, endings: &[&str]) -> bool {
         let mut found = self.paths.iter().filter_map(|path| path.extension());

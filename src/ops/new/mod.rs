@@ -186,11 +186,16 @@ fn literal(text: &str) -> String {
 
 fn render(found: &PinnedSource, project: &Project) -> Result<String, std::fmt::Error> {
     let mut text = format!("[package]\nversion = \"{}\"\n", found.version);
-    if !project.dependencies.is_empty() {
-        writeln!(text, "\n[dependencies]")?;
-    }
-    for name in &project.dependencies {
-        writeln!(text, "{} = \"*\"", toml_edit::Key::new(name.as_str()))?;
+    for (table, names) in [
+        ("dependencies", &project.dependencies),
+        ("build-dependencies", &project.build_dependencies),
+    ] {
+        if !names.is_empty() {
+            writeln!(text, "\n[{table}]")?;
+        }
+        for name in names {
+            writeln!(text, "{} = \"*\"", toml_edit::Key::new(name.as_str()))?;
+        }
     }
     writeln!(text, "\n[[source]]")?;
     for (key, value) in &found.keys {

@@ -20,18 +20,22 @@ const OTHER_BUILD_FILES: [&str; 9] = [
     "Makefile.PL",
 ];
 
+/// Generators, each with the endings of its inputs. They are needed only to build.
+const GENERATORS: [(&str, &[&str]); 2] = [("flex", &["l", "lpp"]), ("bison", &["y", "yy", "ypp"])];
+
 pub struct Project {
     /// `script` where the user has to write one.
     pub system: System,
     pub subdir: String,
     pub dependencies: BTreeSet<Name>,
+    pub build_dependencies: BTreeSet<Name>,
     pub settings: ProjectSettings,
 }
 
 impl Project {
     pub fn unbuilt() -> Self {
-        let (subdir, dependencies, settings) = Default::default();
-        Self { system: System::Unpack, subdir, dependencies, settings }
+        let (subdir, dependencies, build_dependencies, settings) = Default::default();
+        Self { system: System::Unpack, subdir, dependencies, build_dependencies, settings }
     }
 
     pub fn inspect(src: &Path, name: &Name, stack: &Stack) -> Self {
@@ -43,13 +47,16 @@ impl Project {
             return Self::without_system(&all, other);
         };
         let files = ProjectFiles::list(&src.join(&subdir));
-        let settings = match system {
+        let mut settings = match system {
             System::Cmake => cmake::read(&files, stack.spec("cmake").and_then(Spec::version)),
             System::Meson => meson::read(&files),
             System::Autotools => autotools::read(&files),
             System::Make => make::read(&files),
             _ => ProjectSettings { needs: ["python".into()].into(), ..Default::default() },
         };
+        let lacking =
+            GENERATORS.iter().filter(|(_, endings)| files.has_input_without_output(endings));
+        settings.needs.extend(lacking.map(|(generator, _)| generator.to_string()));
         let mut project =
             Self { system, subdir: subdir.display().to_string(), settings, ..Self::unbuilt() };
         project.find_dependencies(name, stack);
@@ -94,6 +101,9 @@ impl Project {
                         "the project can use cuda: add it to [dependencies] if you want that"
                             .into(),
                     );
+                }
+                Some(name) if GENERATORS.iter().any(|(generator, _)| need == generator) => {
+                    self.build_dependencies.insert(name);
                 }
                 Some(name) => self.dependencies.extend((name != *own).then_some(name)),
                 None => doubts.push(format!("the project may need {need}, which the stack lacks")),
