@@ -49,6 +49,7 @@ fn main() -> io::Result<()> {
     }
     let out = std::env::var_os("OUT_DIR").ok_or(io::Error::other("OUT_DIR is not set"))?;
     println!("cargo::rerun-if-changed=src/launcher/next_definition.h");
+    println!("cargo::rerun-if-changed=src/launcher/long_shebang.h");
     compile_library("src/launcher/observer/observer.c", &Path::new(&out).join("observer.so"))?;
     compile_library("src/launcher/gate.c", &Path::new(&out).join("gate.so"))?;
     fs::write(Path::new(&out).join("shipped.rs"), format!("&[{table}]"))

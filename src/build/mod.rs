@@ -105,6 +105,7 @@ pub fn build_selection(
     if let Err(error) = selection.note_built(&writer) {
         context.events.warn(&error);
     }
+    selection.write_view(&writer, &context.events);
     Ok(report)
 }
 

@@ -4,15 +4,18 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{build::PackageBuild, diagnose, isolation::Isolation, shared::NVCC_SHIM_VARIABLE};
+use super::{
+    build::PackageBuild, diagnose, isolation::Isolation, shared::NVCC_SHIM_VARIABLE, short_paths,
+};
 use crate::{
     model::{EPOCH, FORTRAN, Name},
-    store::environment::Environment,
-    sys::files,
+    store::{environment::Environment, relocate::Relocation},
 };
 
 /// Linux passes no variable above 128 KiB, which is 400 placeholders.
 const VARIABLE_LIMIT: usize = 100 << 10;
+/// The same limit holds for a command that ninja gives to `sh -c`.
+const INPUTS_IN_A_COMMAND: usize = 200;
 
 /// The programs of a toolchain that builds know by a variable.
 const BINUTILS: [(&str, &str); 6] = [
@@ -40,7 +43,7 @@ pub fn variables(
     }
     let prefix = layout.prefix(recipe.name.as_str());
     given.set.entry(recipe.name.root_variable()).or_insert(prefix.clone());
-    shorten(build, &mut given)?;
+    shorten(build, &mut given);
     let path = given.prepend.entry("PATH".into()).or_default();
     path.insert(0, layout.inside("bin"));
     path.push(layout.inside("host"));
@@ -80,6 +83,9 @@ pub fn variables(
     if recipe.compiler.is_some() && build.compilers().iter().any(|(names, _)| names[0] == FORTRAN) {
         ["FC", "F77"].iter().for_each(|variable| set(variable, &layout.inside("bin/gfortran")));
     }
+    if build.inputs.len() > INPUTS_IN_A_COMMAND {
+        set("CMAKE_NINJA_FORCE_RESPONSE_FILE", "1");
+    }
     if build.cuda().is_some() {
         // CMake finds the toolkit from this path. The shim stands in for nvcc there too.
         set("CUDACXX", &format!("{}/bin/nvcc", layout.prefix("cuda")));
@@ -100,24 +106,12 @@ pub fn variables(
 }
 
 /// Spells the lists that would be too long through short links to the inputs.
-fn shorten(build: &PackageBuild<'_>, given: &mut Environment) -> Result<()> {
+fn shorten(build: &PackageBuild<'_>, given: &mut Environment) {
     let is_long = |entries: &&mut Vec<String>| {
         entries.iter().map(String::len).sum::<usize>() > VARIABLE_LIMIT
     };
-    let mut long = given.prepend.values_mut().filter(is_long).peekable();
-    if long.peek().is_none() {
-        return Ok(());
-    }
-    let links = build.layout.dir.join("in");
-    files::remove(&links)?;
-    fs_err::create_dir(&links)?;
-    for (input, _) in &build.inputs {
-        let name = input.name.as_str();
-        fs_err::os::unix::fs::symlink(build.layout.prefix(name), links.join(name))?;
-    }
-    let link_to = |name: &Name| Some(build.layout.inside(&format!("in/{name}")));
-    let relocation =
-        crate::store::relocate::Relocation { parent: &build.layout.parent, prefix_of: &link_to };
+    let link_to = |name: &Name| Some(short_paths::searched_prefix(build, name.as_str()));
+    let relocation = Relocation { parent: &build.layout.parent, prefix_of: &link_to };
+    let long = given.prepend.values_mut().filter(is_long);
     long.flatten().for_each(|entry| *entry = relocation.text(entry));
-    Ok(())
 }

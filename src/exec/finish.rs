@@ -9,6 +9,7 @@ use super::{
     build::{BASE_DIR, PackageBuild},
     debug_info, diagnose,
     isolation::Isolation,
+    short_paths,
 };
 use crate::{
     finish::{audit, runpath, shebang, static_library},
@@ -31,13 +32,16 @@ pub fn store_tree(build: &PackageBuild<'_>) -> Result<TreeDigest> {
     if let Some(base) = &build.recipe.as_base {
         check_base(build, base)?;
     }
+    if short_paths::are_needed(build) {
+        short_paths::replace_in(&tree)?;
+    }
     shebang::mend_all(&tree)?;
     if build.recipe.compiler.is_some() {
         static_library::unstamp_all(&tree)?;
     }
     let root = build.shared.writer.root();
     let input_dir = |name: &Name| root.input_dir(action, name);
-    runpath::complete(&tree, action, &input_dir)?;
+    runpath::complete(&tree, action, &input_dir, &short_paths::links_dir(build))?;
     let allowed: Vec<PathBuf> = build.task.work_tree.iter().cloned().collect();
     let mut findings = audit::audit(&tree, action, &input_dir, &allowed)?;
     if let Some(last) = findings.iter_mut().rfind(|finding| finding.is_error()) {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 
 use super::isolation::Isolation;
 use crate::{
-    model::{ContentDigest, Text, Variable, placeholder},
+    model::{ContentDigest, Name, Text, Variable, placeholder},
     schedule::Capacity,
 };
 
@@ -25,6 +25,8 @@ pub(super) struct BuildLayout {
     pub parent: String,
     /// The directory of each input that is a site package.
     pub sites: BTreeMap<String, String>,
+    /// The package and its prefix, if its spec asks for a shorter one.
+    pub short_prefix: Option<(Name, String)>,
     pub isolation: Isolation,
     pub capacity: Capacity,
     /// How many commands ninja or make offers at once.
@@ -38,7 +40,9 @@ impl BuildLayout {
 
     /// Where the build sees a package.
     pub fn prefix(&self, name: &str) -> String {
-        self.sites.get(name).cloned().unwrap_or_else(|| self.placeholder(name))
+        let short =
+            self.short_prefix.as_ref().filter(|(own, _)| own == name).map(|(_, short)| short);
+        self.sites.get(name).or(short).cloned().unwrap_or_else(|| self.placeholder(name))
     }
 
     pub fn placeholder(&self, name: &str) -> String {

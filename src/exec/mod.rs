@@ -28,6 +28,7 @@ mod settings;
 mod shared;
 mod shell;
 mod shims;
+mod short_paths;
 mod step_output;
 mod task;
 

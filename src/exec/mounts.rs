@@ -19,7 +19,7 @@ pub fn of(build: &PackageBuild<'_>) -> Result<Vec<Mount>> {
     let mut mounts = vec![
         writable(layout.dir.clone(), layout.support.clone()),
         Mount::Empty { at: layout.parent.clone().into() },
-        writable(build.output(), layout.prefix(build.recipe.name.as_str())),
+        writable(build.output(), layout.placeholder(build.recipe.name.as_str())),
     ];
     if let Some(usr) = build.base_dir()? {
         let program = build.shared.closed_program(&build.recipe.cpu)?;

@@ -8,10 +8,11 @@ use super::{
     build::PackageBuild,
     environment,
     isolation::Isolation,
-    launchers, mounts, settings, shims,
+    launchers, mounts, settings, shims, short_paths,
     step_output::{self, RunningStep},
 };
 use crate::{
+    launcher::gate,
     model::WorkDir,
     sys::sandbox::{self, Mount, SandboxedCommand},
 };
@@ -26,6 +27,7 @@ impl<'a> CommandRunner<'a> {
     /// Writes the shims and settings, and puts the inputs in reach. `grants` is the grant server's socket.
     pub fn prepare(build: &'a PackageBuild<'a>, grants: Option<&str>) -> Result<Self> {
         fs_err::create_dir_all(build.output())?;
+        short_paths::link(build)?;
         shims::write(build)?;
         launchers::prepare(build, grants)?;
         let settings = settings::write(build)?;
@@ -40,6 +42,7 @@ impl<'a> CommandRunner<'a> {
         let (mut env, dir) = (self.env.clone(), self.build.work_dir(dir));
         // So that a shell keeps to this name of the directory, should it go through a link.
         env.insert("PWD".into(), dir.clone());
+        gate::preload(&mut env, &self.build.layout.support);
         let mounts = self.mounts.clone();
         SandboxedCommand { command, dir: dir.into(), env, mounts, interactive: false }
     }

@@ -21,7 +21,8 @@ use crate::{
     config::LimitSettings,
     launcher::settings::DIGESTS,
     model::{
-        ContentDigest, Diagnostic, Events, Input, Name, SiteDirectory, TreeDigest, placeholder,
+        ContentDigest, Diagnostic, Events, Input, Name, SiteDirectory, TreeDigest,
+        placeholder::{self, PrefixLength},
     },
     schedule::Capacity,
     source::Fetcher,
@@ -115,7 +116,7 @@ impl<'a> SharedResources<'a> {
         let name = &task.action.recipe.name;
         let area = if task.work_tree.is_some() { RootPath::Dev } else { RootPath::Work };
         let relative = format!("{}/{name}", area.name());
-        let (support, parent) = match self.isolation {
+        let (support, parent): (_, String) = match self.isolation {
             Isolation::Namespaces => (placeholder::BASE.into(), placeholder::parent().into()),
             Isolation::None => (
                 format!("{}/{relative}", self.plain_root),
@@ -131,7 +132,20 @@ impl<'a> SharedResources<'a> {
         let site = |it: &Input| Some((it.name.to_string(), it.site.as_ref()?.path.clone()));
         let cores = if task.action.recipe.is_serial { 1 } else { self.capacity.cores };
         let capacity = Capacity { cores, ..self.capacity };
+        let shorten = |PrefixLength(len)| {
+            let short = placeholder::shortened(
+                &format!("{parent}{}", placeholder::tail(name.as_str())),
+                len,
+            );
+            let no_room = || {
+                format!(
+                    "without namespaces, the root's path is too long for {name}'s prefix-length"
+                )
+            };
+            short.map(|short| (name.clone(), short)).with_context(no_room)
+        };
         Ok(BuildLayout {
+            short_prefix: task.action.recipe.prefix_length.map(shorten).transpose()?,
             dir,
             support,
             parent,

@@ -10,10 +10,13 @@ use super::{
     isolation::Isolation,
     launchers::REAL_CUDA,
     shared::REAL_NVCC_ENDING,
+    short_paths,
 };
 use crate::{
     finish::debug_files,
-    launcher::{debug_flags::DebugFlags, portable::Portability, shim::Shim},
+    launcher::{
+        debug_flags::DebugFlags, portable::Portability, shim::Shim, short_search::ShortSearch,
+    },
     model::placeholder,
     sys::files,
     systems,
@@ -42,6 +45,11 @@ pub fn write(build: &PackageBuild<'_>) -> Result<()> {
         link_arguments,
         run_path_arguments: run_path_arguments(build),
         debug: debug_flags(build),
+        short_search: short_paths::are_needed(build).then(|| ShortSearch {
+            parent: layout.parent.clone(),
+            links: short_paths::links_dir(build),
+            tmp: build.tmp(),
+        }),
         portable: Portability {
             package: recipe.name.to_string(),
             cpu_level: recipe.cpu_level,
@@ -108,7 +116,7 @@ fn search_arguments(build: &PackageBuild<'_>) -> (Vec<String>, Vec<String>) {
     let (mut includes, mut links) = (Vec::new(), Vec::new());
     let searches_itself = systems::of_recipe(build.recipe).finds_dependencies();
     for (input, contents) in build.inputs.iter().rev() {
-        let prefix = build.layout.prefix(input.name.as_str());
+        let prefix = short_paths::searched_prefix(build, input.name.as_str());
         let needs_naming = !searches_itself && input.toolchain.is_none();
         if contents.include && needs_naming {
             includes.push(format!("{prefix}/include"));
@@ -134,7 +142,7 @@ fn search_arguments(build: &PackageBuild<'_>) -> (Vec<String>, Vec<String>) {
 
 /// `DT_RPATH`, which neither `LD_LIBRARY_PATH` overrides nor `dlopen` forgets.
 fn run_path_arguments(build: &PackageBuild<'_>) -> Vec<String> {
-    let own = build.layout.prefix(build.recipe.name.as_str());
+    let own = build.layout.placeholder(build.recipe.name.as_str());
     let mut dirs = vec![format!("{own}/lib"), format!("{own}/lib64")];
     dirs.extend(build.recipe.runpath.iter().map(|dir| match build.layout.fill(dir) {
         relative if !relative.starts_with(['/', '$']) => format!("{own}/{relative}"),
@@ -143,7 +151,8 @@ fn run_path_arguments(build: &PackageBuild<'_>) -> Vec<String> {
     for (input, contents) in build.inputs.iter().rev().filter(|(input, _)| input.at_run_time) {
         let runtime = input.toolchain.iter().flat_map(|toolchain| &toolchain.runtime);
         let inner = contents.libraries.iter().copied().chain(runtime.map(String::as_str));
-        dirs.extend(inner.map(|dir| format!("{}/{dir}", build.layout.prefix(input.name.as_str()))));
+        let prefix = short_paths::searched_prefix(build, input.name.as_str());
+        dirs.extend(inner.map(|dir| format!("{prefix}/{dir}")));
     }
     // Joined, because ld drops a lone directory that CMake named too, and CMake then removes its own.
     let joined =

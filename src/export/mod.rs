@@ -69,11 +69,16 @@ pub fn modules(
     let version =
         release_name(context).map_or_else(|| PackageHash::from(identity).short(), String::from);
     let stem = plan.name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
+    // Loading thousands of modules would take minutes, and leave search paths too long to use.
+    let (needs, environment) = match selection.lasting_environment(&context.events)? {
+        Some(through_view) => (Vec::new(), through_view),
+        None => (module_names(&selection, &plan.targets), Environment::default()),
+    };
     modules.push(Module {
         name: format!("{stem}-stack/{version}"),
         description: format!("The stack {}, for {}", plan.name, plan.platform),
-        needs: module_names(&selection, &plan.targets),
-        environment: Environment::default(),
+        needs,
+        environment,
     });
     let render = |module: &Module| match dialect {
         ModuleDialect::Lua => (dir.join(format!("{}.lua", module.name)), module.lua()),

@@ -1,8 +1,8 @@
 //! Makes installed scripts start wherever their interpreter ends up.
 //!
 //! The kernel reads 255 bytes of a first line and splits it at a space, so no placeholder can stand
-//! there, and not every prefix. Such a script gets a short first line that has `sh` read the
-//! interpreter from a comment on the second.
+//! there, and not every prefix. So the line starts with a command that has `sh` read the interpreter
+//! from the line's own end. It stays one line, which every language skips, and no other line moves.
 
 use std::{
     io::Read,
@@ -13,12 +13,12 @@ use std::{
 use anyhow::Result;
 use walkdir::WalkDir;
 
-use crate::model::{Name, placeholder};
+use crate::model::placeholder;
 
 /// Where a build finds the host's programs.
 pub const HOST_TOOLS: &str = "/gpudist/host/";
-/// Where a build with very many inputs finds short links to them.
-pub const SHORT_INPUTS: &str = "/gpudist/in/";
+/// How much of a first line Linux reads, since 5.1.
+const KERNEL_LIMIT: usize = 255;
 
 /// Mends every program under `tree` whose interpreter has a path of the build's.
 pub fn mend_all(tree: &Path) -> Result<()> {
@@ -42,9 +42,11 @@ pub fn mend_all(tree: &Path) -> Result<()> {
 
 fn mend(line: &str) -> Option<String> {
     let mut words = line.strip_prefix("#!")?.split_whitespace().peekable();
-    words.next_if_eq(&"/usr/bin/env");
-    let mut interpreter = words.next()?.to_owned();
-    let arguments: String = words.map(|word| format!(" {word}")).collect();
+    let splits = words.next_if_eq(&"/usr/bin/env").is_some();
+    words.next_if(|word| splits && *word == "-S");
+    let interpreter = words.next()?;
+    let words: Vec<_> = words.collect();
+    let arguments: String = words.iter().map(|word| format!(" {word}")).collect();
     if let Some(tool) = interpreter.strip_prefix(HOST_TOOLS) {
         return Some(match tool {
             "sh" | "bash" => format!("#!/bin/{tool}{arguments}"),
@@ -53,20 +55,26 @@ fn mend(line: &str) -> Option<String> {
             _ => format!("#!/usr/bin/env -S {tool}{arguments}"),
         });
     }
-    if let Some((name, rest)) =
-        interpreter.strip_prefix(SHORT_INPUTS).and_then(|path| path.split_once('/'))
-    {
-        interpreter = format!("{}/{rest}", placeholder::of(&name.parse::<Name>().ok()?));
-    }
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || " -_=+,./:".contains(c);
-    if !interpreter.starts_with(placeholder::parent()) || !arguments.chars().all(is_plain) {
-        return None;
-    }
-    // Perl and Ruby run a script only if its first line names them.
-    let program = interpreter.rsplit('/').next()?;
-    let comment = if program.starts_with("node") { "//" } else { "#" };
-    Some(format!(
-        "#!/usr/bin/env -S /bin/sh -c '{{ read -r _;read -r _ i;}}<\"$0\";\
-         exec \"$i\"{arguments} \"$0\" \"$@\"' #{program}\n{comment} {interpreter}"
-    ))
+    placeholder::at_start(interpreter.as_bytes()).filter(|_| !interpreter.contains(':'))?;
+    let arguments: String = match splits || words.is_empty() {
+        true => words.iter().map(|word| quoted(word)).collect(),
+        // The kernel passes all that follows the interpreter as one argument.
+        false => quoted(&words.join(" ")),
+    };
+    // No root's path has a colon. Perl and Ruby want their names in this line, and the path has them.
+    let command = format!(
+        "#!/usr/bin/env -S /bin/sh -c 'read -r i<\"$0\";exec \"${{i##*:}}\"{arguments} \"$0\" \"$@\"' #"
+    );
+    (command.len() < KERNEL_LIMIT).then(|| format!("{command}:{interpreter}"))
+}
+
+/// A space, and `word` for sh, inside the single quotes of `env -S`.
+fn quoted(word: &str) -> String {
+    let escaped = word.chars().map(|c| match c {
+        '"' | '$' | '`' => format!(r"\\{c}"),
+        '\\' => r"\\\\".into(),
+        '\'' => r"\'".into(),
+        plain => plain.into(),
+    });
+    format!(" \"{}\"", escaped.collect::<String>())
 }

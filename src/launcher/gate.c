@@ -206,6 +206,8 @@ static const char *find_program(const char *name, char path[PATH_MAX]) {
   return name;
 }
 
+#include "long_shebang.h"
+
 // How many words `env` needs to run the program, or 0 if that is to start as it is.
 static size_t words_for_env(const char *name, char *const *arguments) {
   char path[PATH_MAX];
@@ -228,7 +230,11 @@ static void fill_for_env(const char **words, size_t count, const char *name, cha
 EXPORT int posix_spawn(void *pid, const char *path, void *actions, void *attributes,
                        char *const *arguments, char *const *variables) {
   size_t count = words_for_env(path, arguments);
-  if (!count) return REAL(posix_spawn)((long)pid, path, actions, attributes, arguments, variables);
+  if (!count) {
+    int error = REAL(posix_spawn)((long)pid, path, actions, attributes, arguments, variables);
+    struct spawn spawn = {(long)pid, (long)actions, (long)attributes};
+    return error ? spawn_again(error, path, arguments, variables, spawn) : 0;
+  }
   const char *words[count];
   fill_for_env(words, count, path, arguments);
   return REAL(posix_spawn)((long)pid, ENV, actions, attributes, words, variables);

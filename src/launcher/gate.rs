@@ -48,6 +48,10 @@ impl CommandRequest {
 /// Puts the gate in a step's `variables`. `dir` is the build's directory, as the build sees it.
 pub fn add_to(variables: &mut BTreeMap<String, String>, role: CommandRole, dir: &str) {
     variables.insert(VARIABLE.into(), format!("{}{dir}", char::from(role as u8)));
+}
+
+/// Has a command load the library. Until [`add_to`] gives it a role, it holds nothing back.
+pub fn preload(variables: &mut BTreeMap<String, String>, dir: &str) {
     let library = format!("{dir}/{FILE}");
     (variables.entry(PRELOAD.into()))
         .and_modify(|others| *others = format!("{library}:{others}"))

@@ -21,6 +21,7 @@ pub mod portable;
 pub mod protocol;
 pub mod settings;
 pub mod shim;
+pub mod short_search;
 mod stderr;
 mod wire;
 

@@ -4,6 +4,7 @@
 //! whatever a build does to its environment.
 
 use std::{
+    collections::HashSet,
     ffi::OsString,
     os::unix::process::CommandExt,
     path::Path,
@@ -23,6 +24,7 @@ use super::{
     portable::Portability,
     protocol,
     settings::LauncherSettings,
+    short_search::ShortSearch,
 };
 
 /// The first argument that makes this program a shim.
@@ -50,6 +52,7 @@ pub struct Shim {
     pub link_arguments: Vec<String>,
     /// Appended to every link whose result loads libraries.
     pub run_path_arguments: Vec<String>,
+    pub short_search: Option<ShortSearch>,
     pub portable: Portability,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub debug: Option<DebugFlags>,
@@ -66,11 +69,20 @@ impl Shim {
     }
 
     fn complete(&self, command: &mut Vec<OsString>, invocation: &Invocation) {
+        let given = arguments::expand(command);
         let has = |wanted: &dyn Fn(&str) -> bool| {
-            command.iter().any(|argument| argument.to_str().is_some_and(wanted))
+            given.iter().any(|argument| argument.to_str().is_some_and(wanted))
         };
         let debugs = has(&|argument| argument.starts_with("-g") && !argument.starts_with("-gen"));
-        let is_static = has(&|argument| matches!(argument, "-static" | "-static-pie" | "-r"));
+        let tells_linker = |flags: &[&str]| {
+            let words = |list: &str| list.split(',').any(|word| flags.contains(&word));
+            has(&|argument| argument.strip_prefix("-Wl,").map_or(flags.contains(&argument), words))
+        };
+        let is_partial = tells_linker(&["-r", "--relocatable"]);
+        // Not the linker's own `-static`, which holds only for the libraries after it.
+        let is_static = is_partial
+            || tells_linker(&["--no-dynamic-linker"])
+            || has(&|it| matches!(it, "-static" | "--static" | "-static-pie" | "--static-pie"));
         let preprocesses = has(&|argument| matches!(argument, "-E" | "-M" | "-MM"));
         let compiles = preprocesses || !invocation.sources.is_empty();
         // nvcc links through the C++ shim.
@@ -78,8 +90,11 @@ impl Shim {
             matches!(invocation.kind, InvocationKind::Link | InvocationKind::CompileAndLink)
                 && !invocation.is_nvcc;
         // The compiler would move a directory that the build names to where we name it.
-        let is_named = |dir: &str| has(&|argument| argument.trim_end_matches('/').ends_with(dir));
-        let unnamed = self.include_dirs.iter().filter(|dir| compiles && !is_named(dir));
+        let words = given.iter().filter_map(|argument| argument.to_str());
+        let named: HashSet<_> =
+            words.filter_map(|word| Some(word[word.find('/')?..].trim_end_matches('/'))).collect();
+        let unnamed =
+            self.include_dirs.iter().filter(|dir| compiles && !named.contains(dir.as_str()));
         let includes: Vec<_> = unnamed.flat_map(|dir| ["-isystem".into(), dir.clone()]).collect();
         for (wanted, arguments) in [
             (compiles, &includes),
@@ -91,6 +106,10 @@ impl Shim {
             if wanted {
                 command.extend(arguments.iter().map(OsString::from));
             }
+        }
+        if links && !is_partial {
+            // First, so that a project can ask for another kind.
+            command.insert(1, "-Wl,--build-id=sha1".into());
         }
     }
 }
@@ -107,6 +126,7 @@ pub fn main(arguments: &[OsString]) -> Result<ExitCode> {
     if let Some(debug) = &shim.debug {
         debug.apply(&mut command, &invocation, &shim.dir)?;
     }
+    shim.short_search.iter().try_for_each(|search| search.apply(&mut command))?;
     shim.complete(&mut command, &invocation);
     let program = shim.program.as_ref().unwrap_or(&shim.compiler);
     let has_grant = std::env::var_os(protocol::GRANTED_VARIABLE).is_some();

@@ -57,6 +57,7 @@ impl Recipe {
             is_serial,
             build_env,
             runpath,
+            prefix_length,
             expect: _,
             compiler,
             debug,
@@ -95,6 +96,10 @@ impl Recipe {
         unless_empty("build.subdir", subdir);
         unless_empty("build.parallel", if *is_serial { "false" } else { "" });
         unless_empty("build.runpath", &texts(runpath));
+        unless_empty(
+            "build.prefix-length",
+            &prefix_length.map_or_else(String::new, |it| it.0.to_string()),
+        );
         unless_empty("host-tools", &words(host_tools.iter().map(String::as_str)));
         for (number, source) in (1..).zip(sources) {
             unless_empty(&format!("source.{number}"), &source.identity());

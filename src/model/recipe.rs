@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Archs, Base, ByteSize, ContentDigest, CpuLevel, LocalFile, Name, Patch, PatchText, Source,
-    SourceOrigin, Text, Version, Waiver,
+    SourceOrigin, Text, Version, Waiver, placeholder::PrefixLength,
 };
 
 /// The dependency that gives a package a Fortran compiler.
@@ -45,6 +45,8 @@ pub struct Recipe {
     pub build_env: BTreeMap<String, Text>,
     /// More directories for the run path.
     pub runpath: Vec<Text>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prefix_length: Option<PrefixLength>,
     /// What CMake's cache must hold after configuring.
     pub expect: BTreeMap<String, String>,
     pub compiler: Option<Compiler>,

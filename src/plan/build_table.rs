@@ -54,6 +54,7 @@ impl Renderer<'_> {
         if let Some(targets) = part.install_targets {
             table.install_targets.get_or_insert_default().extend(self.list(targets, UsedAt::Build));
         }
+        table.prefix_length = part.prefix_length.or(table.prefix_length);
         table.runpath.extend(self.list(part.runpath, UsedAt::Run));
         table.post_install.extend(part.post_install.map(|script| self.script(script)));
         table.pre_configure.extend(part.pre_configure.map(|script| self.script(script)));

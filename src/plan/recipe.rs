@@ -44,6 +44,7 @@ impl Renderer<'_> {
             is_serial: false,
             build_env: BTreeMap::new(),
             runpath: Vec::new(),
+            prefix_length: None,
             expect: BTreeMap::new(),
             compiler: node.compiler.clone(),
             debug: node.compiler.is_some()

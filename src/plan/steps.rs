@@ -19,6 +19,7 @@ pub fn add_to(recipe: &mut Recipe, mut table: BuildTable) {
     recipe.build_env.append(&mut table.env);
     recipe.subdir = std::mem::take(&mut table.subdir);
     recipe.is_serial = table.is_serial;
+    recipe.prefix_length = table.prefix_length;
     recipe.runpath = std::mem::take(&mut table.runpath);
     recipe.expect = system.expectations(&table);
     recipe.steps = systems::steps(recipe, &table);

@@ -40,10 +40,9 @@ pub fn between(old: &[u8], new: &[u8]) -> Option<Vec<Piece>> {
             return None;
         }
         let rest = &new[at..];
-        let head = &rest[..rest.len().min(placeholder::LEN)];
-        if placeholder::find_all(head).next().is_some() {
-            pending.extend(head);
-            at += head.len();
+        if let Some(found) = placeholder::at_start(rest) {
+            pending.extend(&rest[..found.end()]);
+            at += found.end();
             next_search = at + WINDOW;
             continue;
         }

@@ -1,6 +1,5 @@
 //! Conda packages name their prefix by a placeholder, and list the files that hold it.
-//! A binary is rewritten only where the prefix fits in that place: it finds its libraries through
-//! `$ORIGIN` anyway.
+//! In a binary it has 255 bytes, so a shorter form of our own takes its place there.
 
 use std::path::Path;
 
@@ -8,6 +7,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::merge;
+use crate::model::placeholder::{self, FORMS, Padding};
 
 /// What `info/has_prefix` means by a line that is a bare path.
 const DEFAULT_PLACEHOLDER: &str = "/opt/anaconda1anaconda2anaconda3";
@@ -25,21 +25,23 @@ struct CondaPath {
     file_mode: Option<String>,
 }
 
-/// Puts `prefix` into the unpacked package in `dir`, and drops its `info` directory.
-pub fn replace(dir: &Path, prefix: &str) -> Result<()> {
+/// Puts `prefix` into the unpacked package in `dir`, and drops its `info` directory. Binaries get
+/// it only if `in_binaries`.
+pub fn replace(dir: &Path, prefix: &str, in_binaries: bool) -> Result<()> {
+    let forms = FORMS.iter().filter(|form| form.padding == Padding::Nuls);
+    let shorter = forms.filter_map(|form| placeholder::shortened(prefix, form.len));
+    let spellings: Vec<_> = [prefix.to_owned()].into_iter().chain(shorter).collect();
     for file in listing(dir)? {
         let Some(placeholder) = file.prefix_placeholder.filter(|it| !it.is_empty()) else {
             continue;
         };
         let path = merge::locate_entry(dir, Path::new(&file.path))?;
-        let is_binary = file.file_mode.as_deref() == Some("binary");
-        if is_binary && prefix.len() > placeholder.len() || path.is_symlink() {
-            continue;
-        }
-        let old = fs_err::read(&path)?;
-        let new = match is_binary {
-            true => in_c_strings(&old, &placeholder, prefix),
-            false => in_text(&old, &placeholder, prefix),
+        let fitting = spellings.iter().find(|it| in_binaries && it.len() <= placeholder.len());
+        let new = match (file.file_mode.as_deref() == Some("binary"), fitting) {
+            _ if path.is_symlink() => continue,
+            (true, None) => continue,
+            (true, Some(prefix)) => in_c_strings(&fs_err::read(&path)?, &placeholder, prefix),
+            (false, _) => in_text(&fs_err::read(&path)?, &placeholder, prefix),
         };
         fs_err::write(path, new)?;
     }

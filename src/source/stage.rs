@@ -34,10 +34,12 @@ pub(super) fn set_time(path: &Path, seconds: u64) -> Result<()> {
 
 impl Fetcher {
     /// Merges the recipe's sources, in order, into the existing `dir`, and fetches any that the
-    /// cache lacks. `prefix` replaces conda's placeholder in text files. No patch is applied.
+    /// cache lacks. `prefix` replaces conda's placeholder. No patch is applied.
     pub fn stage(&self, recipe: &Recipe, dir: &Path, prefix: &str) -> Result<()> {
         fs_err::set_permissions(dir, Permissions::from_mode(0o755))?;
-        recipe.sources.iter().try_for_each(|source| self.stage_source(source, dir, prefix))
+        // A compiler finds its parts from its own path, and they are too large to store twice.
+        let in_binaries = recipe.toolchain.is_none();
+        recipe.sources.iter().try_for_each(|it| self.merge_source(it, dir, prefix, in_binaries))
     }
 
     /// A download's file, or a commit's files as a tar file.
@@ -53,6 +55,16 @@ impl Fetcher {
 
     /// As [`Self::stage`], for one source.
     pub fn stage_source(&self, source: &Source, dir: &Path, prefix: &str) -> Result<()> {
+        self.merge_source(source, dir, prefix, true)
+    }
+
+    fn merge_source(
+        &self,
+        source: &Source,
+        dir: &Path,
+        prefix: &str,
+        in_binaries: bool,
+    ) -> Result<()> {
         // Inside `dir`, so that merging is renaming.
         let scratch = tempfile::Builder::new().prefix(".gpudist-unpack-").tempdir_in(dir)?;
         let files = scratch.path().join("files");
@@ -78,7 +90,7 @@ impl Fetcher {
                 ("", into) if !into.is_empty() => format!("{prefix}/{into}"),
                 _ => prefix.to_owned(),
             };
-            conda_prefix::replace(&files, &home)
+            conda_prefix::replace(&files, &home, in_binaries)
                 .with_context(|| format!("cannot unpack {name}"))?;
         }
         let top =

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{At, When, value::ValueTable};
-use crate::model::System;
+use crate::model::{System, placeholder::PrefixLength};
 
 /// `[build]` holds all that `[[build.extra]]` does, and serde cannot both flatten a table and refuse
 /// its unknown keys.
@@ -45,6 +45,8 @@ macro_rules! build_table {
             /// More directories for the run path.
             #[serde(default)]
             pub runpath: Vec<At<String>>,
+            /// The most bytes that `$PREFIX` may have while building, from 160 to 320.
+            pub prefix_length: Option<PrefixLength>,
             /// Host programs that the steps may run, beyond the stack's.
             #[serde(default)]
             pub host_tools: Vec<At<String>>,
@@ -82,6 +84,7 @@ macro_rules! build_table {
                     targets: &self.targets,
                     install_targets: self.install_targets.as_deref(),
                     runpath: &self.runpath,
+                    prefix_length: self.prefix_length,
                     host_tools: &self.host_tools,
                     post_install: self.post_install.as_ref(),
                     defines: &self.defines,
@@ -108,6 +111,7 @@ pub struct BuildPart<'a> {
     pub targets: &'a [At<String>],
     pub install_targets: Option<&'a [At<String>]>,
     pub runpath: &'a [At<String>],
+    pub prefix_length: Option<PrefixLength>,
     pub host_tools: &'a [At<String>],
     pub post_install: Option<&'a At<String>>,
     pub defines: &'a ValueTable,

@@ -13,6 +13,7 @@ use walkdir::WalkDir;
 use super::{
     Root, RootWriter, build_dir,
     layout::{self, RECORD, RootPath, children, name_of},
+    view::ViewRecord,
 };
 use crate::{
     model::{ByteSize, PackageHash, Record, TreeDigest},
@@ -35,6 +36,7 @@ pub enum GarbageKind {
     Prefix,
     Tree,
     CompileResults,
+    View,
     BuildDirectory,
     Log,
     Download,
@@ -90,6 +92,15 @@ impl Root {
 
         let mut garbage = Vec::new();
         let mut add = |kind, path| garbage.push(Garbage { kind, path, size: ByteSize(0) });
+        let unwanted =
+            prefixes.iter().filter(|(_, record)| !wanted.packages.contains(&record.hash));
+        let unwanted: HashSet<_> = unwanted.map(|(dir, _)| dir.clone()).collect();
+        let is_gone = |prefix: &Path| {
+            let dir = prefix
+                .strip_prefix(self.final_dir())
+                .map_or(prefix.into(), |it| self.dir().join(it));
+            unwanted.contains(&dir) || !dir.exists()
+        };
         for (dir, record) in prefixes {
             if wanted.packages.contains(&record.hash) {
                 wanted.trees.insert(record.tree);
@@ -123,6 +134,9 @@ impl Root {
                     RootPath::Trees => Some(GarbageKind::Index),
                     RootPath::Work => (!wanted.all_work && !wanted.work.contains(name_of(&path)))
                         .then_some(GarbageKind::BuildDirectory),
+                    RootPath::Views => (ViewRecord::read(&path))
+                        .is_some_and(|view| view.lacks_a_prefix(is_gone))
+                        .then_some(GarbageKind::View),
                     RootPath::Slurm => Some(GarbageKind::BuildDirectory),
                     RootPath::Downloads => Some(GarbageKind::Download),
                     RootPath::Logs => {
@@ -165,7 +179,9 @@ impl RootWriter {
     pub fn collect(&self, garbage: &[Garbage]) -> Result<()> {
         for Garbage { kind, path, .. } in garbage {
             match kind {
-                GarbageKind::Prefix | GarbageKind::Tree => self.discard(path)?,
+                GarbageKind::Prefix | GarbageKind::Tree | GarbageKind::View => {
+                    self.discard(path)?
+                }
                 GarbageKind::BuildDirectory if build_dir::is_ours(path) => build_dir::remove(path)?,
                 _ => files::remove(path)?,
             }

@@ -179,7 +179,7 @@ fn link_tree(
                 }
             }
             &ListedFile::File { executable, has_placeholder: true, .. } => {
-                let rewrite = || -> std::io::Result<ListedFile> {
+                let rewrite = || -> Result<ListedFile> {
                     let file = relocation.file(&from, &to)?;
                     debug_files::reseal(&from, &to)?;
                     file.set_permissions(tree::sealed_mode(executable))?;

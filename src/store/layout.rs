@@ -51,6 +51,7 @@ root_paths! {
     Compiled "compiled" is_digest "The results of each build's compiles and links, from which its pack is made."
     Stacks "stacks" is_known_stack "What each stack last built, or began to build."
     Releases "releases" unlisted "The signed manifests of installed releases."
+    Views "views" is_view "For each large set of packages that was built or installed, one directory of links to their files."
     Logs "logs" is_package_dir "The log of each build."
     Work "work" is_build_dir "The build directories of running and failed builds."
     Dev "dev" is_build_dir "The list of `dev` work trees, and their build directories."
@@ -153,6 +154,10 @@ fn is_tree(path: &Path) -> bool {
 fn is_host_file_list(path: &Path) -> bool {
     let parts = name_of(path).split_once('.');
     parts.is_some_and(|(tree, key)| is_digest(tree.as_ref()) && is_digest(key.as_ref()))
+}
+
+fn is_view(path: &Path) -> bool {
+    is_short_digest(name_of(path))
 }
 
 fn is_known_stack(path: &Path) -> bool {

@@ -8,12 +8,14 @@ pub mod environment;
 pub mod gc;
 mod install;
 mod layout;
+pub mod merge;
 pub mod relocate;
 mod root;
 mod runtime;
 mod stacks;
 pub mod tree;
 pub mod verify;
+pub mod view;
 mod writer;
 
 pub use dev::DevTree;

@@ -2,11 +2,20 @@
 
 use std::{
     fs::File,
-    io::{self, BufWriter, Read, Seek, Write},
+    io::{self, BufWriter, Read, Write},
+    os::unix::fs::FileExt,
     path::Path,
 };
 
-use crate::model::{Name, placeholder};
+use anyhow::Result;
+
+use crate::{
+    finish::runpath::elf::{DynamicSection, map_file, overwritten},
+    model::{
+        Diagnostic, Name,
+        placeholder::{self, Occurrence, Padding},
+    },
+};
 
 /// Which placeholders to replace, and with what.
 pub struct Relocation<'a> {
@@ -16,7 +25,11 @@ pub struct Relocation<'a> {
     pub prefix_of: &'a dyn Fn(&Name) -> Option<String>,
 }
 
-const CHUNK: usize = 1 << 20;
+/// Whether a file may hold offsets or lengths, so that nothing in it can move.
+pub fn is_binary(bytes: &[u8]) -> bool {
+    // The lowest codes that text has are the bell and the backspace.
+    [[0, 1, 2], [3, 4, 5]].iter().any(|&[a, b, c]| memchr::memchr3(a, b, c, bytes).is_some())
+}
 
 impl Relocation<'_> {
     pub fn text(&self, text: &str) -> String {
@@ -24,64 +37,73 @@ impl Relocation<'_> {
         String::from_utf8_lossy(&replaced).into_owned()
     }
 
-    /// Writes `from` to the new file `to`, in bounded memory.
-    pub fn file(&self, from: &Path, to: &Path) -> io::Result<File> {
-        let mut source = File::open(from)?;
-        let binary = holds_nul(&mut source)?;
-        source.rewind()?;
-        let is_pkg_config = to.extension().is_some_and(|extension| extension == "pc");
-        let spelled = |name: &Name| {
-            let prefix = (self.prefix_of)(name)?;
-            Some(if binary {
-                // Offsets must not move, and NULs would cut off what code appends to the string.
-                format!("{}{prefix}", "/".repeat(placeholder::LEN.saturating_sub(prefix.len())))
-            } else if is_pkg_config {
-                prefix.replace(' ', "\\ ")
-            } else {
-                prefix
-            })
-        };
+    /// Writes `from` to the new file `to`.
+    pub fn file(&self, from: &Path, to: &Path) -> Result<File> {
+        let bytes = map_file(from)?;
         let mut output = BufWriter::new(File::create_new(to)?);
-        self.stream(source, &mut output, CHUNK, spelled)?;
-        Ok(output.into_inner()?)
-    }
-
-    fn stream(
-        &self,
-        mut source: impl Read,
-        output: &mut impl Write,
-        chunk: usize,
-        spelled: impl Fn(&Name) -> Option<String>,
-    ) -> io::Result<()> {
-        let mut pending = Vec::new();
-        loop {
-            let ended = source.by_ref().take(chunk as u64).read_to_end(&mut pending)? == 0;
-            let last = placeholder::find_all_under(self.parent, &pending).last();
-            // Bytes near the end may begin a placeholder that the next chunk completes.
-            let certain = pending.len().saturating_sub(if ended { 0 } else { placeholder::LEN });
-            let certain = certain.max(last.map_or(0, |(start, _)| start + placeholder::LEN));
-            output.write_all(&placeholder::replace_under(
-                self.parent,
-                &pending[..certain],
-                &spelled,
-            ))?;
-            pending.drain(..certain);
-            if ended {
-                return Ok(());
+        if is_binary(&bytes) {
+            self.write_binary(&bytes, &mut output)?;
+        } else if to.extension().is_some_and(|extension| extension == "pc") {
+            let escaped = |name: &Name| Some((self.prefix_of)(name)?.replace(' ', "\\ "));
+            output.write_all(&placeholder::replace_under(self.parent, &bytes, escaped))?;
+        } else {
+            output.write_all(&placeholder::replace_under(self.parent, &bytes, self.prefix_of))?;
+        }
+        let file = output.into_inner()?;
+        // The loader reads each of these up to its NUL, so they need no slashes.
+        for (offset, old) in DynamicSection::of_any_cpu(&bytes).iter().flat_map(|it| it.paths()) {
+            if let Some(new) = overwritten(old, &self.text(old)) {
+                file.write_all_at(&new, offset)?;
             }
         }
+        Ok(file)
+    }
+
+    fn write_binary(&self, bytes: &[u8], output: &mut impl Write) -> Result<()> {
+        let (mut done, mut nuls_owed) = (0, 0);
+        for found in placeholder::occurrences(self.parent, bytes) {
+            let Some(prefix) = self.fitting(&found)? else { continue };
+            let between = &bytes[done..found.start];
+            match memchr::memchr(0, between) {
+                Some(end) => write_padded(between, end, std::mem::take(&mut nuls_owed), output)?,
+                None => output.write_all(between)?,
+            }
+            let spare = found.form.len - prefix.len();
+            match found.form.padding {
+                Padding::Slashes => output.write_all("/".repeat(spare).as_bytes())?,
+                Padding::Nuls => nuls_owed += spare,
+            }
+            output.write_all(prefix.as_bytes())?;
+            done = found.end();
+        }
+        let rest = &bytes[done..];
+        Ok(write_padded(rest, memchr::memchr(0, rest).unwrap_or(rest.len()), nuls_owed, output)?)
+    }
+
+    /// What goes in the place of `found`, and is no longer.
+    fn fitting(&self, found: &Occurrence) -> Result<Option<String>> {
+        let Some(prefix) = (self.prefix_of)(&found.name) else { return Ok(None) };
+        // Without namespaces, one placeholder takes the place of another.
+        let prefix = placeholder::shortened(&prefix, found.form.len).unwrap_or(prefix);
+        let (name, room) = (&found.name, found.form.len);
+        if prefix.len() > room {
+            let why = match found.form.padding {
+                Padding::Nuls => "conda's packages leave no more room",
+                Padding::Slashes => "its spec sets `prefix-length`",
+            };
+            let message = format!("the prefix of {name} may have {room} bytes, since {why}");
+            let excess = prefix.len() - room;
+            Err(Diagnostic::error(message)
+                .help(format!("use a root whose path is at least {excess} bytes shorter")))?;
+        }
+        Ok(Some(prefix))
     }
 }
 
-fn holds_nul(file: &mut File) -> io::Result<bool> {
-    let mut buffer = [0; 16 << 10];
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(false),
-            count if buffer[..count].contains(&0) => return Ok(true),
-            _ => {}
-        }
-    }
+fn write_padded(bytes: &[u8], at: usize, nuls: usize, output: &mut impl Write) -> io::Result<()> {
+    output.write_all(&bytes[..at])?;
+    io::copy(&mut io::repeat(0).take(nuls as u64), output)?;
+    output.write_all(&bytes[at..])
 }
 
 #[cfg(test)]
@@ -94,16 +116,28 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, ..Default::default() })]
 
         #[test]
-        fn no_chunk_boundary_hides_a_placeholder(
-            gaps in prop::collection::vec("[a-z/]{0,700}", 1..6),
-            chunk in 1..900usize,
+        fn each_string_of_a_binary_keeps_its_offset_and_its_meaning(
+            strings in prop::collection::vec(prop::collection::vec("(/[a-z]{1,9}){0,3}:", 1..4), 1..5),
+            form in prop::sample::select(&placeholder::FORMS[..]),
         ) {
-            let input = gaps.join(&placeholder::of(&"zlib".parse().unwrap()));
+            let long = placeholder::of(&"zlib".parse().unwrap());
+            let short = placeholder::shortened(&long, form.len).unwrap();
             let prefix_of = |name: &Name| Some(format!("/opt/{name}"));
             let relocation = Relocation { parent: placeholder::parent(), prefix_of: &prefix_of };
+            let input: Vec<_> = strings.iter().map(|parts| parts.join(&short) + "\0").collect();
             let mut output = Vec::new();
-            relocation.stream(input.as_bytes(), &mut output, chunk, prefix_of).unwrap();
-            prop_assert_eq!(String::from_utf8(output).unwrap(), gaps.join("/opt/zlib"));
+            relocation.write_binary(input.concat().as_bytes(), &mut output).unwrap();
+            let mut output = str::from_utf8(&output).unwrap();
+            let prefix = match form.padding {
+                Padding::Slashes => format!("{:/>1$}", "/opt/zlib", form.len),
+                Padding::Nuls => "/opt/zlib".into(),
+            };
+            for (parts, old) in strings.iter().zip(&input) {
+                let (new, rest) = output.split_at(old.len());
+                prop_assert_eq!(new.trim_end_matches('\0'), parts.join(&prefix));
+                output = rest;
+            }
+            prop_assert_eq!(output, "");
         }
     }
 }

@@ -169,7 +169,8 @@ impl Read for PlaceholderScanner {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer)?;
         let new = &buffer[..count];
-        let holds = |bytes: &[u8]| placeholder::find_all(bytes).next().is_some();
+        let holds =
+            |bytes: &[u8]| placeholder::occurrences(placeholder::parent(), bytes).next().is_some();
         if !self.found {
             self.recent.extend(&new[..count.min(placeholder::LEN)]);
             self.found = holds(&self.recent) || holds(new);

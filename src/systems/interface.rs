@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Diagnostic, Recipe, Step, Text, WorkDir};
+use crate::model::{Diagnostic, Recipe, Step, Text, WorkDir, placeholder::PrefixLength};
 
 pub trait BuildSystem: Sync {
     /// The keys of `[build]` that it uses, beyond those of every system. The rest are refused.
@@ -136,6 +136,7 @@ pub struct BuildTable {
     pub targets: Vec<Text>,
     pub install_targets: Option<Vec<Text>>,
     pub runpath: Vec<Text>,
+    pub prefix_length: Option<PrefixLength>,
     pub post_install: Vec<Text>,
     pub defines: BTreeMap<String, Text>,
     pub env: BTreeMap<String, Text>,

@@ -12,6 +12,7 @@ pub mod remote;
 pub mod revision;
 mod selection;
 mod usage;
+pub mod views;
 pub mod work_tree;
 
 pub use context::Context;

@@ -15,6 +15,7 @@ mod hashes;
 mod help;
 mod host_access;
 mod interruption;
+mod many_packages;
 mod new_and_bump;
 mod parallelism;
 mod pins;

@@ -63,3 +63,137 @@ fn a_root_that_cannot_work_is_refused_first() {
     assert!(!world.path("x".repeat(120)).exists());
     world.run("build --root a:b").refused().says("':'");
 }
+
+#[test]
+fn a_scripts_lines_and_arguments_stay_as_they_were() {
+    let mut world = World::new();
+    world.root = world.path(format!("my root/{}", "x".repeat(140)));
+    world.script("lang", &[], "mkdir $PREFIX/bin; cp /usr/bin/wc /bin/echo $PREFIX/bin");
+    world.script(
+        "tool",
+        &["lang"],
+        r#"cd $PREFIX
+           printf '#!%s -l\r\nsecond\n' $LANG_ROOT/bin/wc > lines
+           printf '#!%s %s\n' $LANG_ROOT/bin/echo 'a "$b" `c` \ '"'d'" > odd
+           chmod +x *"#,
+    );
+    world.build("");
+    assert_eq!(
+        world.sh("cd \"$($GPUDIST path tool)\"; env -i ./lines; env -i ./odd e"),
+        "2 ./lines\na \"$b\" `c` \\ 'd' ./odd e"
+    );
+}
+
+#[test]
+fn a_prebuilt_program_keeps_the_data_at_its_end() {
+    let world = World::new();
+    world.write(
+        "main.c",
+        r#"#include <stdio.h>
+           int g(void);
+           int main(void) {
+             char end[9] = {0};
+             FILE* self = fopen("/proc/self/exe", "r");
+             fseek(self, -8, SEEK_END);
+             return fread(end, 1, 8, self) != 8 || puts(end) < 0 || g();
+           }"#,
+    );
+    world.sh("mkdir -p specs/dep/lib specs/top/bin
+              echo 'int g(void) { return 0; }' | cc -xc - -shared -fPIC -o specs/dep/lib/libg.so
+              cc main.c -Lspecs/dep/lib -lg -o specs/top/bin/tool; printf TRAILER! >> specs/top/bin/tool");
+    world.project("dep", "unpack", &[], &[]);
+    world.project("top", "unpack", &["dep"], &[]);
+    world.build("");
+    assert_eq!(world.sh("env -i $($GPUDIST path top)/bin/tool"), "TRAILER!");
+}
+
+#[test]
+fn a_static_program_runs_however_it_was_asked_for() {
+    let world = World::new();
+    world.script(
+        "static",
+        &[],
+        "mkdir $PREFIX/lib; touch $PREFIX/lib/file; echo 'int main() {}' | cc -xc - -fPIE -c -o m.o
+         echo -static-pie > flags; printf '*self_spec:\\n+ -static-pie\\n' > specs
+         cc m.o --static-pie -o $PREFIX/long; $PREFIX/long
+         cc m.o @flags -o $PREFIX/filed; $PREFIX/filed
+         cc m.o -specs=specs -o $PREFIX/hidden",
+    );
+    world.build("");
+    world.sh("cd $($GPUDIST path static); ./long; ./filed; ./hidden");
+}
+
+#[test]
+fn a_prefix_that_cannot_be_rewritten_is_named() {
+    let world = World::new();
+    let zip = "python3 -c \"import zipfile; zipfile.ZipFile('a.zip', 'w').write('path')\"";
+    let script = format!(
+        "echo $PREFIX > path; gzip -n < path > a.gz; xz < a.gz > a.gz.xz; bzip2 < path > a.bz2; {zip}
+         base64 path > a.base64; sed 's/./&\\x00/g' path > a.utf16; cp path a.txt; md5sum a.txt > a.txt.md5
+         mkdir -p $PREFIX/share/man; cp a.gz $PREFIX/share/man; echo other | gzip > $PREFIX/other.gz
+         cp a.* $PREFIX"
+    );
+    world.script("sealed", &[], &script);
+    world.append("specs/sealed.toml", "host-tools = [\"python3\"]\n");
+    let failed = world.run("build").failed();
+    let named =
+        failed.stderr.lines().filter(|it| it.contains("the audit") || it.contains("also in"));
+    crate::support::assert_snapshot(
+        &named.collect::<Vec<_>>().join("\n"),
+        snapbox::str![[r#"
+error: sealed fails the audit: a.base64 holds a prefix in an encoding, such as UTF-16 or base64, where installing cannot rewrite it
+  = also in: a.utf16
+error: sealed fails the audit: a.bz2 holds a prefix in compressed or archived data, where installing cannot rewrite it
+  = also in: a.gz, a.gz.xz, a.zip
+error: sealed fails the audit: a.txt holds a prefix under a checksum, where installing cannot rewrite it
+"#]],
+    );
+}
+
+#[test]
+fn a_file_with_lengths_and_no_nul_keeps_its_length() {
+    let world = World::new();
+    world.script("message", &[], r#"printf '\n\300\002%s' $PREFIX > $PREFIX/protobuf"#);
+    world.build("");
+    assert_eq!(world.prefix("message").join("protobuf").metadata().unwrap().len(), 3 + 320);
+}
+
+#[test]
+fn a_build_runs_the_script_that_it_wrote_for_a_dependencys_interpreter() {
+    let world = World::new();
+    world.script("lang", &[], "mkdir $PREFIX/bin; cp /bin/echo $PREFIX/bin/lang");
+    world.script(
+        "user",
+        &["lang"],
+        r#"printf '#!%s  one word \n' $LANG_ROOT/bin/lang > gen; chmod +x gen
+           printf 'all:\n\t@./gen make\n' > Makefile
+           { ./gen bash; make; env ./gen env; PATH=.:$PATH env gen path; sh -c './gen sh'
+             python3 -c 'import subprocess; subprocess.run(["./gen", "python"])'; } > $PREFIX/said"#,
+    );
+    world.append("specs/user.toml", "host-tools = [\"python3\"]\n");
+    world.build("");
+    let expected =
+        ["bash", "make", "env", "path", "sh", "python"].map(|by| format!("one word ./gen {by}\n"));
+    assert_eq!(world.read(world.prefix("user").join("said")), expected.concat());
+}
+
+#[test]
+fn a_spec_can_ask_for_a_prefix_that_fits_its_buffer() {
+    let world = World::new();
+    let source = r#"static const char home[256] = \"$PREFIX\"; extern \"C\" int puts(const char*); int main() { puts(home); }"#;
+    world.script(
+        "array",
+        &[],
+        &format!("echo \"{source}\" > main.cc; $CXX main.cc -o $PREFIX/home"),
+    );
+    world.run("build").failed().says("its prefix has 320 bytes").says("prefix-length");
+    world.append("specs/array.toml", "prefix-length = 255\n");
+    world.script("user", &["array"], "test -x $($ARRAY_ROOT/home)/home");
+    world.build("");
+    assert_eq!(
+        std::path::Path::new(&world.sh("$($GPUDIST path array)/home")),
+        world.prefix("array")
+    );
+    world.replace("specs/array.toml", "= 255", "= 100");
+    world.run("check").refused().says("160 bytes at least").says("array.toml:");
+}

@@ -2,7 +2,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::{cli::Console, store::environment::Environment, workspace::Context};
+use crate::{
+    cli::Console,
+    store::{environment::Environment, merge::FileConflict},
+    workspace::{Context, views::report_conflicts},
+};
 
 /// Print the commands that put packages in a shell's environment
 #[derive(clap::Args)]
@@ -23,10 +27,25 @@ enum Shell {
     Fish,
 }
 
+#[derive(serde::Serialize)]
+struct EnvReport<'a> {
+    #[serde(flatten)]
+    environment: &'a Environment,
+    conflicts: Vec<FileConflict>,
+}
+
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
     let selection = context.select(&args.packages)?;
-    let environment = selection.environment(&selection.plan.targets)?;
-    console.result(&environment, || args.shell.script(&environment))?;
+    let targets = &selection.plan.targets;
+    let mut environment = selection.environment(targets)?;
+    let conflicts = match context.shorten_by_view(&mut environment, &selection, targets)? {
+        Some(view) => view.conflicts,
+        None => selection.hidden_programs(targets)?,
+    };
+    report_conflicts(&conflicts, &context.events);
+    console.result(&EnvReport { environment: &environment, conflicts }, || {
+        args.shell.script(&environment)
+    })?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -21,7 +21,9 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
     let selection = context.select(&args.packages)?;
-    let variables = selection.environment(&selection.plan.targets)?.apply(|name| {
+    let mut environment = selection.environment(&selection.plan.targets)?;
+    context.shorten_by_view(&mut environment, &selection, &selection.plan.targets)?;
+    let variables = environment.apply(|name| {
         // With no PATH at all, the system's programs are found by default, and must stay so.
         std::env::var(name).ok().or_else(|| (name == "PATH").then(|| "/usr/bin:/bin".into()))
     });

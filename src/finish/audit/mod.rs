@@ -5,27 +5,26 @@ pub mod device_code;
 mod finding;
 mod lz4;
 mod paths;
+mod prefixes;
 
 use std::{
     os::unix::{ffi::OsStrExt, fs::PermissionsExt},
     path::{Path, PathBuf},
-    sync::LazyLock,
 };
 
 use anyhow::Result;
-use memchr::memmem::Finder;
 use walkdir::WalkDir;
 
 use self::{
     device_code::DeviceCode,
-    finding::{AuditFinding, AuditFindings},
+    finding::AuditFindings,
     paths::{PathAudit, stubs},
 };
 use super::runpath::{
     closure::{LibraryClosure, canonical, is_in_stubs},
     elf::{DynamicSection, map_file},
 };
-use crate::model::{Action, Diagnostic, FindingKind, Name, placeholder};
+use crate::model::{Action, Diagnostic, Name};
 
 /// Every finding that the recipe does not waive. Paths under `allowed` may be used freely.
 pub fn audit(
@@ -41,15 +40,20 @@ pub fn audit(
     for entry in WalkDir::new(tree) {
         let entry = entry?;
         let file = entry.path().strip_prefix(tree)?;
-        findings
-            .add(file, stray_filler(entry.file_name().as_bytes()).filter(|_| entry.depth() > 0));
+        findings.add(
+            file,
+            prefixes::unwritable(entry.file_name().as_bytes()).filter(|_| entry.depth() > 0),
+        );
         if entry.file_type().is_symlink() {
             let target = fs_err::read_link(entry.path())?;
-            findings.add(file, stray_filler(target.as_os_str().as_bytes()));
+            findings.add(file, prefixes::unwritable(target.as_os_str().as_bytes()));
             findings.add(file, paths.link(file, &target).filter(|_| closure.runs(file)));
         } else if entry.file_type().is_file() {
             let bytes = map_file(entry.path())?;
-            findings.add(file, stray_filler(&bytes));
+            findings.add(file, prefixes::unwritable(&bytes));
+            if !recipe.steps.is_empty() {
+                findings.add(file, prefixes::sealed(tree, file, &bytes));
+            }
             if !closure.runs(file) {
                 continue;
             }
@@ -75,28 +79,4 @@ pub fn audit(
         }
     }
     Ok(findings.into_diagnostics())
-}
-
-/// Filler outside a whole placeholder is a prefix that was cut, split or made relative.
-fn stray_filler(mut bytes: &[u8]) -> Option<AuditFinding> {
-    static FILLER: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(placeholder::FILLER));
-    loop {
-        let start = FILLER.find(bytes)?.checked_sub(placeholder::BASE.len() + 1);
-        let split = start.and_then(|start| bytes[start..].split_at_checked(placeholder::LEN));
-        match split {
-            Some((whole, rest)) if placeholder::find_all(whole).next().is_some() => bytes = rest,
-            _ => break,
-        }
-    }
-    Some(AuditFinding {
-        kind: FindingKind::BrokenPrefix,
-        subject: placeholder::FILLER.into(),
-        predicate: "holds a piece of a prefix, which installing cannot rewrite".into(),
-        help: format!(
-            "a prefix has {} bytes while it builds, and here one was cut, wrapped, made relative or \
-             split by the optimiser: search the file for {}",
-            placeholder::LEN,
-            placeholder::FILLER
-        ),
-    })
 }

@@ -21,8 +21,20 @@ pub fn is_in_stubs(path: &Path) -> bool {
 
 /// The package whose placeholder starts `path`, and the rest of the path.
 pub fn split_placeholder(path: &str) -> Option<(Name, &str)> {
-    let (_, name) = placeholder::find_all(path.as_bytes().get(..placeholder::LEN)?).next()?;
-    Some((name, path[placeholder::LEN..].trim_start_matches('/')))
+    let found = placeholder::at_start(path.as_bytes())?;
+    let rest = path[found.end()..].trim_start_matches('/');
+    Some((found.name, rest))
+}
+
+/// A tree's links are in `.links/OWNER`: `to/NAME` leads to a dependency's prefix, and `lib` has
+/// a link to each of many libraries. With the owner's name, trees can be merged.
+pub const LINKS: &str = ".links";
+
+/// The canonical path that `to/NAME/…` leads to.
+fn behind_link(path: &Path) -> Option<String> {
+    let mut parts = path.strip_prefix("to").ok()?.iter();
+    let name = parts.next()?.to_str()?.parse().ok()?;
+    Some(format!("{}/{}", placeholder::of(&name), parts.as_path().display()))
 }
 
 /// `text` as a build sees it.
@@ -84,10 +96,19 @@ impl<'a> LibraryClosure<'a> {
         format!("{prefix}/{}", relative.display()).trim_end_matches('/').into()
     }
 
+    /// Relative to the tree.
+    pub fn links_dir(&self) -> PathBuf {
+        Path::new(LINKS).join(self.action.recipe.name.as_str())
+    }
+
     /// A run path entry of `file`, with `$ORIGIN` expanded.
     pub fn expand(&self, entry: &str, file: &Path) -> String {
         match entry.strip_prefix("$ORIGIN").or_else(|| entry.strip_prefix("${ORIGIN}")) {
-            Some(rest) => self.own(&file.with_file_name("")) + rest,
+            Some(rest) => {
+                let inside = normalize(&file.with_file_name(rest.trim_start_matches('/')));
+                let linked = inside.strip_prefix(self.links_dir()).ok().and_then(behind_link);
+                linked.unwrap_or_else(|| self.own(&file.with_file_name("")) + rest)
+            }
             None => self.under_site(entry).unwrap_or_else(|| entry.into()),
         }
     }
@@ -140,7 +161,11 @@ impl<'a> LibraryClosure<'a> {
         } else {
             (self.input_dir)(&self.input(&name)?.name)
         };
-        (!escapes(Path::new(rest))).then(|| top.join(rest))
+        let link = Some(top.join(rest)).filter(|_| Path::new(rest).starts_with(LINKS));
+        match link.and_then(|link| behind_link(link.read_link().ok()?.strip_prefix("..").ok()?)) {
+            Some(library) if !library.contains(LINKS) => self.on_disk(&library),
+            _ => (!escapes(Path::new(rest))).then(|| top.join(rest)),
+        }
     }
 
     pub fn listing(&self, dir: &str) -> Rc<BTreeSet<String>> {

@@ -1,7 +1,8 @@
 //! Gives an ELF file a new run path.
 //!
-//! Nothing that is loaded moves. One segment is appended, which holds a longer copy of the
-//! program headers, the dynamic section and its strings; the headers are then pointed at it.
+//! Nothing that is loaded moves. A shorter run path is written over the old one. For a longer one,
+//! a segment is appended with a copy of the program headers, the dynamic section and its strings;
+//! the headers are then pointed at it.
 
 use std::{
     fs::Permissions,
@@ -15,10 +16,10 @@ use object::{
     elf::{self, Dyn64, ProgramHeader64},
     endian::{I64, U32},
     pod::{bytes_of, bytes_of_slice},
-    read::elf::{FileHeader, ProgramHeader},
+    read::elf::{FileHeader, ProgramHeader, SectionHeader},
 };
 
-use super::elf::{DynamicSection, LE};
+use super::elf::{DynamicSection, LE, overwritten};
 
 /// The most that a program may grow to keep its headers where old kernels look for them.
 const MAX_PADDING: u64 = 256 << 20;
@@ -52,11 +53,28 @@ impl Extent {
 impl ElfEdit {
     /// `None` if the file's headers make no sense.
     pub fn set_run_path(file: &DynamicSection<'_>, run_path: &str) -> Option<Self> {
-        let strings = [file.strings, run_path.as_bytes(), b"\0"].concat();
+        let Some(mut writes) = over_run_path(file, run_path).map(|write| vec![write]) else {
+            return Self::append(file, run_path);
+        };
+        if run_path.is_empty() {
+            let mut entries = bytes_of_slice(&without_run_path(file)).to_vec();
+            entries.resize(size_of_val(file.entries), 0);
+            writes.push((file.offset_of(bytes_of_slice(file.entries)), entries));
+        }
+        Some(Self(writes))
+    }
+
+    fn append(file: &DynamicSection<'_>, run_path: &str) -> Option<Self> {
+        let mut strings = [file.strings, run_path.as_bytes(), b"\0"].concat();
+        // A placeholder that stayed behind would make every install write the file again.
+        let erased = over_run_path(file, "");
+        if let Some((offset, zeros)) = &erased {
+            let start = (offset - file.offset_of(file.strings)) as usize;
+            strings[start..start + zeros.len()].fill(0);
+        }
         let entry = |tag, value| Dyn64 { d_tag: I64::new(LE, tag), d_val: U64::new(LE, value) };
         let has_runpath = file.entries.iter().any(|old| old.d_tag.get(LE) == elf::DT_RUNPATH);
-        let mut entries = file.entries.to_vec();
-        entries.retain(|old| ![elf::DT_RPATH, elf::DT_RUNPATH].contains(&old.d_tag.get(LE)));
+        let mut entries = without_run_path(file);
         let tag = if has_runpath { elf::DT_RUNPATH } else { elf::DT_RPATH };
         entries.extend([entry(tag, file.strings.len() as u64), entry(elf::DT_NULL, 0)]);
 
@@ -99,7 +117,9 @@ impl ElfEdit {
             (table.offset, strings),
             (0, bytes_of(&header).to_vec()),
         ];
-        writes.extend(moved_sections(file, dynamic, table));
+        writes.extend(erased.into_iter().chain(moved_sections(file, dynamic, table)));
+        // Programs find such data from their own end, or at its old offset. Both still work.
+        writes.push((table.offset + table.size, trailer(file).to_vec()));
         Some(Self(writes))
     }
 
@@ -118,6 +138,28 @@ impl ElfEdit {
         }
         Ok(fs_err::set_permissions(path, metadata.permissions())?)
     }
+}
+
+fn over_run_path(file: &DynamicSection<'_>, run_path: &str) -> Option<(u64, Vec<u8>)> {
+    let old = file.joined_run_path()?;
+    Some((file.offset_of(old.as_bytes()), overwritten(old, run_path)?))
+}
+
+fn without_run_path(file: &DynamicSection<'_>) -> Vec<Dyn64<LittleEndian>> {
+    let mut entries = file.entries.to_vec();
+    entries.retain(|old| ![elf::DT_RPATH, elf::DT_RUNPATH].contains(&old.d_tag.get(LE)));
+    entries
+}
+
+/// The data after all that the headers describe.
+fn trailer<'a>(file: &DynamicSection<'a>) -> &'a [u8] {
+    let sections = file.header.section_headers(LE, file.bytes).unwrap_or_default();
+    let table = (file.header.e_shoff(LE), size_of_val(sections) as u64);
+    let ranges = (file.segments.iter().map(|segment| segment.file_range(LE)))
+        .chain(sections.iter().filter_map(|section| section.file_range(LE)))
+        .chain([table]);
+    let end = ranges.map(|(offset, size)| offset.saturating_add(size)).max().unwrap_or(0);
+    file.bytes.get(end as usize..).unwrap_or_default()
 }
 
 /// The first page past both the end of the file and the end of its memory image.

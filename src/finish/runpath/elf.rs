@@ -10,6 +10,8 @@ use object::{
     read::elf::{FileHeader, ProgramHeader},
 };
 
+use crate::model::placeholder;
+
 pub const LE: LittleEndian = LittleEndian;
 pub type ElfHeader = FileHeader64<LittleEndian>;
 
@@ -18,6 +20,16 @@ pub fn map_file(path: &Path) -> Result<Mmap> {
     let file = fs_err::File::open(path)?;
     // SAFETY: no build writes to a finished tree.
     unsafe { Mmap::map(file.file()) }.with_context(|| format!("cannot map {}", path.display()))
+}
+
+/// What to write at the start of the string `old` of a string table, to make it the shorter `new`.
+/// The last name in it stays, since a linker lets a symbol share the end of another string.
+pub fn overwritten(old: &str, new: &str) -> Option<Vec<u8>> {
+    let last = old.rsplit(['/', ':']).next()?;
+    let shared = if last.contains(placeholder::FILLER) { last.split_once('-')?.1 } else { last };
+    let mut bytes = vec![0; old.len() - shared.len()];
+    bytes.get_mut(..=new.len())?[..new.len()].copy_from_slice(new.as_bytes());
+    Some(bytes)
 }
 
 /// A dynamically linked program or library.
@@ -33,16 +45,17 @@ pub struct DynamicSection<'a> {
 impl<'a> DynamicSection<'a> {
     /// `None` for any other file, and for one that `cpu` cannot load, such as a cubin.
     pub fn parse(bytes: &'a [u8], cpu: &str) -> Option<Self> {
-        let header = ElfHeader::parse(bytes).ok().filter(|header| header.is_little_endian())?;
         let machine = match cpu {
             "aarch64" => elf::EM_AARCH64,
             "ppc64le" => elf::EM_PPC64,
             "riscv64" => elf::EM_RISCV,
             _ => elf::EM_X86_64,
         };
-        if header.e_machine(LE) != machine {
-            return None;
-        }
+        Self::of_any_cpu(bytes).filter(|found| found.header.e_machine(LE) == machine)
+    }
+
+    pub fn of_any_cpu(bytes: &'a [u8]) -> Option<Self> {
+        let header = ElfHeader::parse(bytes).ok().filter(|header| header.is_little_endian())?;
         let segments = header.program_headers(LE, bytes).ok()?;
         let entries = segments.iter().find_map(|segment| segment.dynamic(LE, bytes).ok()?)?;
         let end = entries.iter().position(|entry| entry.d_tag.get(LE) == elf::DT_NULL)?;
@@ -71,10 +84,30 @@ impl<'a> DynamicSection<'a> {
     }
 
     /// The loader ignores `DT_RPATH` where there is a `DT_RUNPATH`.
+    pub fn joined_run_path(&self) -> Option<&'a str> {
+        self.string(self.values(elf::DT_RUNPATH).chain(self.values(elf::DT_RPATH)).next()?)
+    }
+
     pub fn run_path(&self) -> Vec<&'a str> {
-        let offset = self.values(elf::DT_RUNPATH).chain(self.values(elf::DT_RPATH)).next();
-        let joined = offset.and_then(|offset| self.string(offset)).filter(|path| !path.is_empty());
+        let joined = self.joined_run_path().filter(|path| !path.is_empty());
         joined.map_or_else(Vec::new, |joined| joined.split(':').collect())
+    }
+
+    /// The strings in which the loader finds paths, each with its offset in the file.
+    pub fn paths(&self) -> Vec<(u64, &'a str)> {
+        let paths = self.needed().into_iter().chain(self.joined_run_path());
+        paths.map(|path| (self.offset_of(path.as_bytes()), path)).collect()
+    }
+
+    /// Where `part`, a slice of the file, starts in it.
+    pub fn offset_of(&self, part: &[u8]) -> u64 {
+        (part.as_ptr().addr() - self.bytes.as_ptr().addr()) as u64
+    }
+
+    /// A program that relocates itself. It aborts if it has a run path.
+    pub fn is_static_pie(&self) -> bool {
+        const DF_1_PIE: u64 = 0x0800_0000;
+        self.interpreter().is_none() && self.values(elf::DT_FLAGS_1).any(|it| it & DF_1_PIE != 0)
     }
 
     pub fn interpreter(&self) -> Option<&'a str> {

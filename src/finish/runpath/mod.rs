@@ -1,8 +1,10 @@
-//! Run paths for files that we did not link, so that they too run with an empty environment.
+//! The run paths of a finished tree: whole, so that its programs run with an empty environment, and
+//! short, so that they start quickly.
 
 pub mod closure;
 mod edit;
 pub mod elf;
+mod links;
 
 use std::{
     cell::LazyCell,
@@ -17,17 +19,29 @@ pub use self::edit::ElfEdit;
 use self::{
     closure::{LibraryClosure, canonical, split_placeholder},
     elf::{DynamicSection, map_file},
+    links::TreeLinks,
 };
 use crate::model::{
     Action, Name,
     libraries::{is_of_driver, is_of_glibc},
+    placeholder,
 };
 
+/// From this size a file's run path holds no prefix, so that installing links it and copies nothing.
+const LARGE_FILE: usize = 4 << 20;
+
 /// Adds to each program and library of `tree` the recipe's `runpath`, and the directory of each
-/// needed library that its run path misses. A file that lacks nothing keeps its bytes.
-pub fn complete(tree: &Path, action: &Action, input_dir: &dyn Fn(&Name) -> PathBuf) -> Result<()> {
+/// needed library that its run path misses. Then shortens it. `short_links` is the directory of the
+/// build's links to its inputs. A prebuilt file that lacks nothing keeps its bytes.
+pub fn complete(
+    tree: &Path,
+    action: &Action,
+    input_dir: &dyn Fn(&Name) -> PathBuf,
+    short_links: &str,
+) -> Result<()> {
     let closure = LibraryClosure::new(tree, action, input_dir);
     let (mut files, mut inner_dirs) = (Vec::new(), BTreeSet::new());
+    let mut linked_from_afar = BTreeSet::new();
     for entry in WalkDir::new(tree) {
         let entry = entry?;
         let file = entry.path().strip_prefix(tree)?;
@@ -39,44 +53,92 @@ pub fn complete(tree: &Path, action: &Action, input_dir: &dyn Fn(&Name) -> PathB
         }
         if entry.file_type().is_file() {
             files.push(file.to_owned());
+        } else {
+            linked_from_afar.extend(target_elsewhere(&closure, entry.path()));
         }
     }
     let candidates = LazyCell::new(|| {
         let inner = inner_dirs.iter().map(|dir| closure.own(dir));
         closure.library_dirs().into_iter().chain(inner).collect::<Vec<_>>()
     });
+    let mut links = TreeLinks::new(&closure);
     for file in files {
         let path = tree.join(&file);
         let bytes = map_file(&path)?;
         let Some(elf) = DynamicSection::parse(&bytes, &action.recipe.cpu) else { continue };
-        let Some(run_path) = completed(&closure, &file, &elf, &candidates) else { continue };
-        let edit = ElfEdit::set_run_path(&elf, &run_path).with_context(|| {
+        let mut entries = Vec::new();
+        if !elf.is_static_pie() {
+            entries = useful_entries(&closure, &elf, short_links);
+            add_missing(&mut entries, &closure, &file, &elf, &candidates);
+            links.fold(&mut entries, &file, &elf.needed());
+        }
+        // A library's `$ORIGIN` is the directory of the link that it was found by.
+        let has_one_origin = || {
+            elf.interpreter().is_some()
+                || path.canonicalize().is_ok_and(|real| !linked_from_afar.contains(&real))
+        };
+        if bytes.len() >= LARGE_FILE
+            && entries.iter().any(|entry| split_placeholder(entry).is_some())
+            && has_one_origin()
+            && !has_prefix_outside_run_path(&elf)
+        {
+            entries.iter_mut().for_each(|entry| links.make_relative(entry, &file));
+        }
+        if entries == elf.run_path() {
+            continue;
+        }
+        let edit = ElfEdit::set_run_path(&elf, &entries.join(":")).with_context(|| {
             format!("cannot give {} a run path: its ELF headers are damaged", file.display())
         })?;
         drop(bytes);
         edit.apply(&path)?;
     }
-    Ok(())
+    links.write()
 }
 
-/// The run path that `file` should have, if it has another.
-fn completed(
+/// The real path of the file that `link` leads to, if that is in another directory.
+fn target_elsewhere(closure: &LibraryClosure<'_>, link: &Path) -> Option<PathBuf> {
+    let by_placeholder = closure.on_disk(link.read_link().ok()?.to_str()?);
+    let real = by_placeholder.as_deref().unwrap_or(link).canonicalize().ok()?;
+    (real.parent()? != link.parent()?.canonicalize().ok()?).then_some(real)
+}
+
+fn has_prefix_outside_run_path(elf: &DynamicSection<'_>) -> bool {
+    let count = |bytes: &[u8]| placeholder::occurrences(placeholder::parent(), bytes).count();
+    count(elf.bytes) > count(elf.joined_run_path().unwrap_or_default().as_bytes())
+}
+
+/// The run path, without what the compilers named twice, or before they knew that it is absent.
+fn useful_entries(
+    closure: &LibraryClosure<'_>,
+    elf: &DynamicSection<'_>,
+    short_links: &str,
+) -> Vec<String> {
+    let own = ["lib", "lib64"].map(|dir| closure.own(Path::new(dir)));
+    let mut named: BTreeSet<_> =
+        own.into_iter().filter(|it| closure.listing(it).is_empty()).collect();
+    let whole = |entry: &str| placeholder::without_short_links(short_links, entry.as_bytes());
+    let entries = elf.run_path().into_iter().filter_map(|it| String::from_utf8(whole(it)).ok());
+    // CMake pads with empty entries, and each would stand for the working directory.
+    let entries = entries.filter(|entry| !entry.is_empty());
+    entries.filter(|it| split_placeholder(it).is_none() || named.insert(it.clone())).collect()
+}
+
+fn add_missing(
+    entries: &mut Vec<String>,
     closure: &LibraryClosure<'_>,
     file: &Path,
     elf: &DynamicSection<'_>,
     candidates: &LazyCell<Vec<String>, impl FnOnce() -> Vec<String>>,
-) -> Option<String> {
+) {
     let mut needed = elf.needed();
     if needed.is_empty() {
-        // The loader itself and static programs, which abort if they have a run path.
-        return None;
+        // The loader itself aborts if it has a run path.
+        return;
     }
     needed.extend(elf.loaded_lazily(file));
     needed.retain(|library| !is_of_glibc(library) && !is_of_driver(library));
 
-    let old = elf.run_path();
-    // CMake pads with empty entries, and each would stand for the working directory.
-    let mut entries: Vec<_> = old.iter().filter(|dir| !dir.is_empty()).copied().collect();
     let mut dirs: Vec<_> = entries.iter().map(|entry| closure.expand(entry, file)).collect();
     // What is added goes before any directory of the makers' machine that a waiver lets stay.
     let position = dirs.iter().take_while(|dir| split_placeholder(dir).is_some()).count();
@@ -100,6 +162,5 @@ fn completed(
             added.push(dir.clone());
         }
     }
-    entries.splice(position..position, added.iter().map(String::as_str));
-    (entries != old).then(|| entries.join(":"))
+    entries.splice(position..position, added);
 }

@@ -121,6 +121,7 @@ pub fn install(
     };
     parallel::try_map(&new, context.transfers(), add_prefix)?;
     InstalledRelease::write(&writer, release.name, &signed, wanted.chosen.clone())?;
+    selection.write_view(&writer, &context.events);
 
     let result = |ManifestPackage { record, .. }: &ManifestPackage| {
         let (name, version) = (record.recipe.name.clone(), record.recipe.version.clone());

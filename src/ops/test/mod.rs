@@ -101,7 +101,7 @@ fn run(
     let cluster = cluster_for(context, &current, options)?;
     current.build(context, options)?;
 
-    let cases = current.cases(options);
+    let cases = current.cases(context, options);
     let local = LocalRunner { keep_failed: options.keep };
     let suite = Suite {
         runner: &local,
@@ -143,7 +143,8 @@ impl TestRun<'_> {
             earlier.selection.refresh()?;
             earlier.build(context, options)?;
         }
-        let old_cases = earlier.as_ref().map_or(Vec::new(), |earlier| earlier.cases(options));
+        let old_cases =
+            earlier.as_ref().map_or(Vec::new(), |earlier| earlier.cases(context, options));
         let mut old_results = earlier.as_ref().map_or(Vec::new(), TestedStack::unbuilt);
         // What is the same on both sides has run already.
         let (shared, own): (Vec<_>, Vec<_>) =

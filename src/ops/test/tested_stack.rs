@@ -87,7 +87,7 @@ impl TestedStack {
         results
     }
 
-    pub fn cases(&self, options: &TestOptions<'_>) -> Vec<TestCase> {
+    pub fn cases(&self, context: &Context, options: &TestOptions<'_>) -> Vec<TestCase> {
         let is_wanted = |test: &&Test| options.name.is_none_or(|part| test.name.contains(part));
         let mut cases = Vec::new();
         for recipe in self.recipes().filter(|recipe| self.is_built(&recipe.name)) {
@@ -99,7 +99,7 @@ impl TestedStack {
                     Variable::Prefix(name) => self.prefix(name),
                     other => format!("{{{{{other}}}}}"),
                 }),
-                env: env.get_or_insert_with(|| self.environment(recipe)).clone(),
+                env: env.get_or_insert_with(|| self.environment(context, recipe)).clone(),
                 gpu: test.gpu,
                 timeout: test.timeout_seconds.map_or(options.timeout, Duration::from_secs),
                 metrics: test.metrics.clone(),
@@ -116,10 +116,11 @@ impl TestedStack {
     }
 
     /// With its build tools too, so that a test can compile against the package.
-    fn environment(&self, recipe: &Recipe) -> Environment {
+    fn environment(&self, context: &Context, recipe: &Recipe) -> Environment {
         let mut env = Environment::default();
-        let names = recipe.build_dependencies.iter().chain([&recipe.name]);
-        for package in self.selection.plan.run_closure(names) {
+        let names: Vec<_> =
+            recipe.build_dependencies.iter().chain([&recipe.name]).cloned().collect();
+        for package in self.selection.plan.run_closure(&names) {
             let Recipe { name, env: own, .. } = &*package.recipe;
             if let Ok(contents) = self.selection.contents(name) {
                 env.add(name, &contents, own, &|name| self.prefix(name));
@@ -130,6 +131,9 @@ impl TestedStack {
             if let Ok(contents) = self.selection.contents(&package.recipe.name) {
                 env.add_run_path(&self.prefix(name), &contents);
             }
+        }
+        if let Err(error) = context.shorten_by_view(&mut env, &self.selection, &names) {
+            context.events.warn(&error);
         }
         env.set.insert("PREFIX".into(), self.prefix(recipe.name.as_str()));
         env

@@ -299,3 +299,38 @@ fn new_finds_the_archive_of_a_debian_source_package() {
     );
     world.run("new r debian:other/absent").failed().says("other has no source package absent");
 }
+
+#[test]
+fn a_conda_program_finds_its_files_in_builds_and_installed() {
+    let placeholder = &"/build/_h_env_placehold".repeat(12)[..255];
+    for sandbox in ["", "sandbox = \"off\"\n"] {
+        let mut world = World::new();
+        world.config(sandbox);
+        let listed =
+            json!({"_path": "bin/show", "prefix_placeholder": placeholder, "file_mode": "binary"});
+        world.write("conda/info/paths.json", json!({"paths": [listed]}).to_string());
+        world.write("conda/etc/setting", "found");
+        let path = format!("\"{placeholder}/etc/setting\"");
+        let main = format!(
+            "#include <stdio.h>\nint main() {{ char s[9] = {{0}}; fread(s, 1, 8, fopen({path}, \"r\")); puts(s); puts({path}); }}"
+        );
+        world.write("main.c", main);
+        world.sh("mkdir conda/bin; cc main.c -o conda/bin/show; tar -cjf specs/show.tar.bz2 -C conda info bin etc");
+        let source = "[[source]]\npath = \"show.tar.bz2\"\nformat = \"conda\"\n";
+        world.spec(
+            "show",
+            &format!("[package]\nversion = \"1\"\n{source}[build]\nsystem = \"unpack\"\n"),
+        );
+        world.script("user", &["show"], "show | head -1 > $PREFIX/said");
+        world.build("");
+        assert_eq!(world.read(world.prefix("user").join("said")), "found\n");
+        let setting = world.prefix("show").join("etc/setting");
+        assert_eq!(
+            world.sh("$($GPUDIST path show)/bin/show"),
+            format!("found\n{}", setting.display())
+        );
+        world.config("");
+        world.root = world.path("x".repeat(150));
+        world.run("build show").failed().says("may have 255 bytes");
+    }
+}

@@ -80,6 +80,17 @@ impl Graph {
         self.packages.keys().filter(|name| !needed.contains(name)).cloned().collect()
     }
 
+    /// The package that needs the most others to run.
+    pub fn deepest(&self) -> &str {
+        let mut closures = BTreeMap::<_, BTreeSet<_>>::new();
+        for name in self.order() {
+            let needs = self.packages[name].requires.iter();
+            let all = needs.flat_map(|need| closures[need].iter().copied().chain([need])).collect();
+            closures.insert(name, all);
+        }
+        closures.into_iter().max_by_key(|(_, all)| all.len()).map_or("", |(name, _)| name)
+    }
+
     /// For tools that restrict the letters of a name.
     pub fn with_plain_names(&self) -> Self {
         let numbers: BTreeMap<_, _> = self.packages.keys().zip(0..).collect();
@@ -94,6 +105,10 @@ impl Graph {
     }
 
     pub fn write_specs(&self, dir: &Path) -> Result<()> {
+        self.write_specs_with(dir, |name| format!("echo {name} > \"$PREFIX/name\""))
+    }
+
+    pub fn write_specs_with(&self, dir: &Path, script: impl Fn(&str) -> String) -> Result<()> {
         fs_err::create_dir_all(dir)?;
         fs_err::write(
             dir.join("stack.toml"),
@@ -108,10 +123,7 @@ impl Graph {
                 writeln!(spec, "\n[{table}]")?;
                 names.iter().try_for_each(|name| writeln!(spec, "{name:?} = \"*\""))?;
             }
-            writeln!(
-                spec,
-                "\n[build]\nsystem = \"script\"\nscript = 'echo {name} > \"$PREFIX/name\"'"
-            )?;
+            writeln!(spec, "\n[build]\nsystem = \"script\"\nscript = '''\n{}\n'''", script(name))?;
             fs_err::write(dir.join(format!("{name}.toml")), spec)?;
         }
         Ok(())

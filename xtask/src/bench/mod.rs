@@ -10,6 +10,7 @@ mod handover;
 mod idle;
 mod image;
 mod launcher;
+mod libraries;
 mod measure;
 mod memory;
 mod nodes;
@@ -54,6 +55,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("cache-abseil", cache::abseil),
     ("peers", peers::run),
     ("scale", scale::run),
+    ("libraries", libraries::run),
     ("idle", idle::run),
     ("nodes", nodes::run),
 ];

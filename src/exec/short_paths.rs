@@ -1,0 +1,88 @@
+//! Shorter names for a build's prefixes, where placeholders would pass a limit.
+
+use std::{io::ErrorKind, path::Path};
+
+use anyhow::Result;
+use fs_err::os::unix::fs::symlink;
+use walkdir::WalkDir;
+
+use super::{build::PackageBuild, isolation::Isolation};
+use crate::{
+    finish::runpath::elf::map_file,
+    model::placeholder::{self, FORMS, SHORT_LINKS},
+    store::relocate::is_binary,
+    sys::files,
+};
+
+/// GCC joins its flags into one variable, and Linux passes none above 128 KiB. That is 400
+/// placeholders, and each input may have several.
+const FEW_INPUTS: usize = 64;
+const LINKS_DIR: &str = "in";
+
+/// Whether compilers are to search the inputs through short links.
+pub fn are_needed(build: &PackageBuild<'_>) -> bool {
+    build.inputs.len() > FEW_INPUTS
+}
+
+/// The directory of those links, with its final slash.
+pub fn links_dir(build: &PackageBuild<'_>) -> String {
+    build.layout.inside(LINKS_DIR) + "/"
+}
+
+/// An input's prefix, as compilers are to search it.
+pub fn searched_prefix(build: &PackageBuild<'_>, name: &str) -> String {
+    match are_needed(build) && !build.layout.sites.contains_key(name) {
+        true => links_dir(build) + name,
+        false => build.layout.prefix(name),
+    }
+}
+
+/// Makes the placeholders' shorter forms work, and the links to the inputs.
+pub fn link(build: &PackageBuild<'_>) -> Result<()> {
+    let layout = &build.layout;
+    let long = Path::new(&layout.parent);
+    let beside = match layout.isolation {
+        Isolation::Namespaces => &layout.dir,
+        Isolation::None => long.parent().unwrap_or(long),
+    };
+    for short in FORMS[1..].iter().filter_map(|it| placeholder::shortened(&layout.parent, it.len)) {
+        match symlink(long, beside.join(Path::new(&short).file_name().unwrap_or_default())) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            other => other?,
+        }
+    }
+    if are_needed(build) {
+        let links = layout.dir.join(LINKS_DIR);
+        files::remove(&links)?;
+        fs_err::create_dir(&links)?;
+        for name in build.inputs.iter().map(|(input, _)| input.name.as_str()) {
+            symlink(layout.prefix(name), links.join(name))?;
+        }
+    }
+    Ok(())
+}
+
+/// Writes placeholders where the text files and links of a canonical tree have kept a short link.
+pub fn replace_in(tree: &Path) -> Result<()> {
+    let whole = |old: &[u8]| {
+        let has_link = memchr::memmem::find(old, SHORT_LINKS.as_bytes()).is_some();
+        (has_link && !is_binary(old)).then(|| placeholder::without_short_links(SHORT_LINKS, old))
+    };
+    for entry in WalkDir::new(tree).into_iter().collect::<Result<Vec<_>, _>>()? {
+        let path = entry.path();
+        if entry.file_type().is_symlink() {
+            if let Some(target) = whole(fs_err::read_link(path)?.as_os_str().as_encoded_bytes()) {
+                fs_err::remove_file(path)?;
+                symlink(String::from_utf8(target)?, path)?;
+            }
+        } else if entry.file_type().is_file()
+            && let Some(text) = whole(&map_file(path)?)
+        {
+            let permissions = fs_err::metadata(path)?.permissions();
+            fs_err::remove_file(path)?;
+            fs_err::write(path, text)?;
+            fs_err::set_permissions(path, permissions)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! Directories laid over each other, as one directory of links.
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    fs::File,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use fs_err::os::unix::fs::symlink;
+use serde::{Deserialize, Serialize};
+
+use super::layout::METADATA;
+use crate::{
+    model::{ContentDigest, Name},
+    sys::files::StagedFile,
+};
+
+/// Links to directories are entered only so far down, as `lib64` and `include` must be. Deeper
+/// ones might form a loop.
+const LINK_DEPTH: usize = 2;
+
+/// A package's prefix, or a directory in it.
+#[derive(Clone, Debug)]
+pub struct Layer {
+    pub package: Name,
+    /// As its users see it.
+    pub path: PathBuf,
+    /// Where its files are now.
+    pub dir: PathBuf,
+}
+
+impl Layer {
+    pub fn join(&self, inner: impl AsRef<Path>) -> Self {
+        let (path, dir) = (self.path.join(&inner), self.dir.join(&inner));
+        Self { package: self.package.clone(), path, dir }
+    }
+}
+
+/// A path at which packages have different files.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileConflict {
+    pub path: String,
+    pub used: Name,
+    pub hidden: Vec<Name>,
+}
+
+enum MergedEntry {
+    Dir,
+    Link(PathBuf),
+    /// A script that runs this program, which would not work through a link.
+    Wrapper(PathBuf),
+}
+
+#[derive(Default)]
+pub struct Merge {
+    /// A directory comes before what it holds.
+    entries: Vec<(PathBuf, MergedEntry)>,
+    pub conflicts: Vec<FileConflict>,
+}
+
+impl Merge {
+    /// Merges `layers` into the directory `at`. Of two files, that of the earlier layer is used.
+    /// A directory that only one layer has becomes one link.
+    pub fn add(&mut self, at: &Path, layers: &[Layer]) -> Result<()> {
+        self.entries.push((at.into(), MergedEntry::Dir));
+        let enters_links = at.iter().count() < LINK_DEPTH;
+        let mut holders = BTreeMap::<OsString, Vec<(Layer, bool)>>::new();
+        for layer in layers.iter().filter(|layer| layer.dir.is_dir()) {
+            for entry in fs_err::read_dir(&layer.dir)? {
+                let entry = entry?;
+                let (kind, inner) = (entry.file_type()?, layer.join(entry.file_name()));
+                let is_dir =
+                    kind.is_dir() || kind.is_symlink() && enters_links && inner.dir.is_dir();
+                holders.entry(entry.file_name()).or_default().push((inner, is_dir));
+            }
+        }
+        holders.remove(Path::new(METADATA).as_os_str());
+        for (name, holders) in holders {
+            let (path, (first, is_dir)) = (at.join(name), holders[0].clone());
+            let (dirs, mut others): (Vec<_>, Vec<_>) =
+                holders.into_iter().skip(1).partition(|(_, also)| is_dir && *also);
+            if !others.is_empty() {
+                let used = content(&first.dir);
+                others.retain(|(other, _)| content(&other.dir) != used);
+            }
+            if !others.is_empty() {
+                self.conflicts.push(FileConflict {
+                    path: path.to_string_lossy().into(),
+                    used: first.package.clone(),
+                    hidden: others.into_iter().map(|(other, _)| other.package).collect(),
+                });
+            }
+            if is_dir && (!dirs.is_empty() || path == Path::new("bin")) {
+                let layers = [first].into_iter().chain(dirs.into_iter().map(|(dir, _)| dir));
+                self.add(&path, &layers.collect::<Vec<_>>())?;
+            } else if path == Path::new("bin/nvcc") {
+                self.entries.push((path, MergedEntry::Wrapper(first.path)));
+            } else {
+                self.entries.push((path, MergedEntry::Link(first.path)));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn write(&self, top: &Path) -> Result<()> {
+        for (path, entry) in &self.entries {
+            let path = top.join(path);
+            match entry {
+                MergedEntry::Dir => fs_err::create_dir_all(path)?,
+                MergedEntry::Link(target) => symlink(target, path)?,
+                MergedEntry::Wrapper(program) => {
+                    let program = shlex::try_quote(&program.to_string_lossy())?.into_owned();
+                    let script = format!("#!/bin/sh\nexec {program} \"$@\"\n");
+                    StagedFile::write(top, 0o755, script.as_bytes())?.replace(&path)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A file's digest, or the real path of anything else.
+fn content(path: &Path) -> Result<ContentDigest, Option<PathBuf>> {
+    File::open(path).and_then(ContentDigest::of_reader).map_err(|_| path.canonicalize().ok())
+}

@@ -1,0 +1,185 @@
+//! A view: one directory of links to many packages, which keeps their search paths short.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Root, RootPath, RootWriter,
+    environment::Environment,
+    merge::{FileConflict, Layer, Merge},
+};
+use crate::{
+    model::{ContentDigest, Encoder, TreeDigest},
+    sys::files,
+};
+
+/// A search path of so many entries names the packages' own directories.
+const SHORT_LIST: usize = 32;
+/// Past so many packages, the `NAME_ROOT` variables would fill much of the 2 MiB that Linux allows a
+/// command and its environment together.
+const FEW_ROOTS: usize = 1000;
+const RECORD: &str = ".gpudist/view.json";
+/// A merge of its own for each variable whose directories have different names in each package.
+const LISTS: &str = ".gpudist/lists";
+const ROOTS: &str = ".gpudist/to";
+
+#[derive(Serialize, Deserialize)]
+pub struct ViewRecord {
+    format: u32,
+    /// Of the packages' trees. A `dev` build changes a prefix and keeps its path.
+    content: ContentDigest,
+    prefixes: Vec<PathBuf>,
+    pub conflicts: Vec<FileConflict>,
+}
+
+impl ViewRecord {
+    const FORMAT: u32 = 1;
+
+    pub fn read(view: &Path) -> Option<Self> {
+        files::read_json(&view.join(RECORD), Self::FORMAT).ok()?
+    }
+
+    /// Whether `is_gone` holds for one of the prefixes that the view has links to.
+    pub fn lacks_a_prefix(&self, is_gone: impl Fn(&Path) -> bool) -> bool {
+        self.prefixes.iter().any(|prefix| is_gone(prefix))
+    }
+}
+
+enum ListEntry {
+    Unchanged(String),
+    InView(PathBuf),
+}
+
+pub struct View {
+    /// The first wins a conflict.
+    packages: Vec<Layer>,
+    content: ContentDigest,
+    /// The search paths that it shortens.
+    lists: BTreeMap<String, Vec<ListEntry>>,
+    own_merges: BTreeMap<PathBuf, Vec<Layer>>,
+}
+
+impl View {
+    /// `packages` are in the order of `environment`'s search paths. `None` if those are short.
+    pub fn of(environment: &Environment, packages: Vec<(Layer, TreeDigest)>) -> Option<Self> {
+        let mut content = Encoder::new("view content");
+        packages.iter().for_each(|(_, tree)| _ = content.add(tree.0));
+        let packages: Vec<_> = packages.into_iter().map(|(layer, _)| layer).collect();
+        let by_prefix: HashMap<_, _> = packages.iter().map(|it| (it.path.as_path(), it)).collect();
+        let locate = |entry: &str| {
+            let package = Path::new(entry).ancestors().find_map(|dir| by_prefix.get(dir))?;
+            let inner = Path::new(entry).strip_prefix(&package.path).ok()?.to_owned();
+            // A list of files, such as a class path, cannot be merged.
+            Some((package.join(&inner), inner)).filter(|(layer, _)| !layer.dir.is_file())
+        };
+        let (mut lists, mut own_merges) = (BTreeMap::new(), BTreeMap::new());
+        for (variable, entries) in environment.prepend.iter().filter(|it| it.1.len() > SHORT_LIST) {
+            let located: Vec<_> = entries.iter().map(|entry| locate(entry)).collect();
+            let names: HashSet<_> = located.iter().flatten().map(|(_, inner)| inner).collect();
+            let own = (names.len() > SHORT_LIST).then(|| Path::new(LISTS).join(variable));
+            let (mut list, mut listed) = (Vec::new(), HashSet::new());
+            for (entry, found) in entries.iter().zip(&located) {
+                match found.as_ref().map(|(_, inner)| own.as_ref().unwrap_or(inner)) {
+                    None => list.push(ListEntry::Unchanged(entry.clone())),
+                    Some(dir) if listed.insert(dir) => list.push(ListEntry::InView(dir.clone())),
+                    Some(_) => {}
+                }
+            }
+            lists.insert(variable.clone(), list);
+            let layers = located.into_iter().flatten().map(|(layer, _)| layer);
+            own_merges.extend(own.map(|own| (own, layers.collect())));
+        }
+        (!lists.is_empty()).then(|| Self { packages, content: content.into(), lists, own_merges })
+    }
+
+    /// The name of its directory. The packages' paths hold their hashes, and so decide the rest.
+    pub fn name(&self) -> String {
+        let mut key = Encoder::new("view");
+        self.packages.iter().for_each(|it| _ = key.add(it.path.as_os_str().as_encoded_bytes()));
+        ContentDigest::from(key).short()
+    }
+
+    /// Its record, if it is in `dir` and up to date.
+    pub fn find(&self, dir: &Path) -> Option<ViewRecord> {
+        ViewRecord::read(dir).filter(|record| record.content == self.content)
+    }
+
+    /// Makes it the directory `dir`, through a temporary one in `staging`. Others may do so at once.
+    pub fn write(&self, dir: &Path, staging: &Path) -> Result<ViewRecord> {
+        fs_err::create_dir_all(dir.parent().unwrap_or(dir))?;
+        let temporary = tempfile::tempdir_in(staging)?;
+        let staged = temporary.path().join("view");
+        let mut merge = Merge::default();
+        merge.add(Path::new(""), &self.packages)?;
+        self.own_merges.iter().try_for_each(|(at, layers)| merge.add(at, layers))?;
+        merge.write(&staged)?;
+        fs_err::create_dir_all(staged.join(ROOTS))?;
+        for Layer { package, path, .. } in self.packages_with_linked_roots() {
+            fs_err::os::unix::fs::symlink(path, staged.join(ROOTS).join(package.as_str()))?;
+        }
+        let record = ViewRecord {
+            format: ViewRecord::FORMAT,
+            content: self.content,
+            prefixes: self.packages.iter().map(|package| package.path.clone()).collect(),
+            conflicts: merge.conflicts,
+        };
+        files::write_json(&staged.join(RECORD), &record)?;
+        fs_err::set_permissions(&staged, std::fs::Permissions::from_mode(0o755))?;
+        if self.find(dir).is_none() {
+            // It fails, as it may, where there is no earlier one.
+            let _ = std::fs::rename(dir, temporary.path().join("replaced"));
+        }
+        match fs_err::rename(&staged, dir) {
+            Err(error) if self.find(dir).is_none() => Err(error.into()),
+            _ => Ok(record),
+        }
+    }
+
+    fn packages_with_linked_roots(&self) -> &[Layer] {
+        if self.packages.len() > FEW_ROOTS { &self.packages } else { &[] }
+    }
+
+    /// Spells `environment` through the view, which its users see at `dir`.
+    pub fn shorten(&self, environment: &mut Environment, dir: &Path) {
+        let inside =
+            |path: &Path| dir.join(path).to_string_lossy().trim_end_matches('/').to_owned();
+        for (variable, list) in &self.lists {
+            let entries = list.iter().map(|entry| match entry {
+                ListEntry::Unchanged(entry) => entry.clone(),
+                ListEntry::InView(path) => inside(path),
+            });
+            environment.prepend.insert(variable.clone(), entries.collect());
+        }
+        for Layer { package, path, .. } in self.packages_with_linked_roots() {
+            let value = environment.set.get_mut(&package.root_variable());
+            if let Some(value) = value.filter(|value| Path::new(value.as_str()) == path) {
+                *value = inside(&Path::new(ROOTS).join(package.as_str()));
+            }
+        }
+    }
+}
+
+impl Root {
+    /// The view's path as users see it, and its record, if it is here or upstream.
+    pub fn find_view(&self, view: &View) -> Option<(PathBuf, ViewRecord)> {
+        let name = view.name();
+        self.layers().find_map(|layer| {
+            let record = view.find(&RootPath::Views.under(layer).join(&name))?;
+            let layer = if layer == self.dir() { self.final_dir() } else { layer };
+            Some((RootPath::Views.under(layer).join(&name), record))
+        })
+    }
+}
+
+impl RootWriter {
+    pub fn add_view(&self, view: &View) -> Result<ViewRecord> {
+        let root = self.root();
+        view.write(&root.path(RootPath::Views).join(view.name()), &root.path(RootPath::Staging))
+    }
+}
