@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use super::isolation::Isolation;
 use crate::{
@@ -78,12 +78,16 @@ pub(super) fn plain_name_of(root: &Path) -> Result<String> {
         return Ok(plain.into());
     }
     let user = rustix::process::getuid().as_raw();
-    let links = PathBuf::from(format!("/tmp/gpudist-{user}"));
-    let _ = std::fs::DirBuilder::new().mode(0o700).create(&links);
-    let found = fs_err::symlink_metadata(&links)?;
-    if !found.is_dir() || found.uid() != user || found.mode() & 0o022 != 0 {
-        bail!("{} is not this user's alone: remove it", links.display());
-    }
+    let is_ours_alone = |dir: &PathBuf| {
+        let _ = std::fs::DirBuilder::new().mode(0o700).create(dir);
+        let found = dir.symlink_metadata();
+        found.is_ok_and(|it| it.is_dir() && it.uid() == user && it.mode() & 0o022 == 0)
+    };
+    // In rootless containers that share /tmp, every user has the id 0.
+    let mut names = (0..100).map(|index| PathBuf::from(format!("/tmp/gpudist-{user}-{index}")));
+    let links = names.find(is_ours_alone).context(
+        "cannot make a directory in /tmp: use a root whose path is short, with only letters and digits",
+    )?;
     let link = links.join(ContentDigest::of(root.as_os_str().as_encoded_bytes()).short());
     if !link.is_symlink() {
         fs_err::os::unix::fs::symlink(root, &link)?;
