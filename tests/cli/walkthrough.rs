@@ -1,4 +1,4 @@
-//! docs/walkthrough.md, run as it is written.
+//! docs/walkthrough.md and the README's spec, used as they are written.
 
 use std::{os::unix::fs::symlink, path::Path};
 
@@ -39,4 +39,14 @@ fn the_walkthrough_runs_and_prints_what_it_shows() {
     }
     assert_eq!(world.sh("git -C demo diff --name-only main release-1"), "specs/hello.toml");
     assert_eq!(world.sh("gpudist --root their-root --release 1.0 run -- hello"), "Helo, world");
+}
+
+#[test]
+fn the_readmes_spec_is_the_shipped_one() {
+    let world = World::new();
+    world.write("specs/stack.toml", format!("[stack]\nextends = \"{CHECKOUT}/specs\"\n"));
+    let shipped = world.hash("re2");
+    let page = world.read(Path::new(CHECKOUT).join("README.md"));
+    world.spec("re2", blocks(&page).find(|(language, _)| *language == "toml").unwrap().1);
+    assert_eq!(world.hash("re2"), shipped);
 }
