@@ -13,6 +13,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use memchr::memmem;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
@@ -222,6 +223,27 @@ impl DevSources<'_> {
         Ok(())
     }
 
+    /// Whether one of the `edited` source files may be included by another, or hold a Fortran module.
+    fn is_used_by_another(&self, edited: &[&Path], listed: &[(PathBuf, FileState)]) -> bool {
+        let is_fortran = |path: &&Path| {
+            path.extension().is_some_and(|it| matches!(it.as_bytes().first(), Some(b'f' | b'F')))
+        };
+        let names_an_edited_file = |path: &Path| {
+            let text = std::fs::read(self.work_tree.join(path)).unwrap_or_default();
+            let mut others =
+                edited.iter().filter(|it| **it != path).filter_map(|it| it.file_name());
+            others.any(|name| {
+                let ends = memmem::find_iter(&text, name.as_bytes()).map(|at| at + name.len());
+                ends.into_iter().any(|end| matches!(text.get(end), Some(b'"' | b'>')))
+            })
+        };
+        let mut code = listed.iter().map(|(path, _)| path).filter(|path| {
+            matches!(FileRole::of(path), FileRole::TranslationUnit | FileRole::Header)
+        });
+        edited.iter().any(is_fortran)
+            || !edited.is_empty() && code.any(|path| names_an_edited_file(path))
+    }
+
     fn load(&self) -> Result<Option<SourceIndex>> {
         files::read_json(&self.build_dir.join(INDEX), SourceIndex::FORMAT)
     }
@@ -301,7 +323,7 @@ impl DevSources<'_> {
 
         // Each of these is a path, and the time to give its new copy.
         let mut to_copy = Vec::new();
-        let (mut edited_roles, mut index_changed) = (Vec::new(), false);
+        let (mut edited, mut index_changed) = (Vec::new(), false);
         let mut is_described_anew = false;
         for (path, original) in &listed {
             let Some(file) = index.files.get_mut(&key_of(path)) else {
@@ -323,7 +345,7 @@ impl DevSources<'_> {
             };
             if is_edited || is_touched {
                 to_copy.push((path, None));
-                edited_roles.extend(is_edited.then(|| FileRole::of(path)));
+                edited.extend(is_edited.then_some(path.as_path()));
                 is_described_anew |= is_edited && file.read_by_configure;
             } else if !is_intact && !file.configured {
                 // A step changed or removed it, and will expect the original again.
@@ -332,13 +354,17 @@ impl DevSources<'_> {
             index_changed |= *file != before;
         }
 
+        let edited_roles: Vec<_> = edited.iter().map(|path| FileRole::of(path)).collect();
         is_described_anew |= edited_roles.contains(&FileRole::BuildDescription);
         // Rules often leave out a generator's script or data, under any build tool.
         if edited_roles.contains(&FileRole::Other) || (is_described_anew && !self.tool_is_exact) {
             return Ok(Reusable::Nothing);
         }
         // Many Makefiles do not list headers. The compile cache finds the units that have changed.
-        if edited_roles.contains(&FileRole::Header) && !self.tool_is_exact {
+        let reaches_others = || {
+            edited_roles.contains(&FileRole::Header) || self.is_used_by_another(&edited, &listed)
+        };
+        if !self.tool_is_exact && reaches_others() {
             let is_unit = |(path, state): &&(PathBuf, FileState)| {
                 matches!(state, FileState::File(..))
                     && FileRole::of(path) == FileRole::TranslationUnit

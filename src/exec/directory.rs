@@ -31,7 +31,11 @@ pub fn is_kept(build: &PackageBuild<'_>) -> bool {
 
 /// Prepares the directory of an earlier `dev` build for the next. False if that must start afresh.
 pub fn resume(build: &PackageBuild<'_>) -> Result<bool> {
-    let Some(sources) = build.dev_sources().filter(|_| is_kept(build)) else { return Ok(false) };
+    // Only a build tool expects to find what it left. A script might append to it.
+    let can_resume = systems::of_recipe(build.recipe).build_tool() != systems::StepTool::Other;
+    let Some(sources) = build.dev_sources().filter(|_| can_resume && is_kept(build)) else {
+        return Ok(false);
+    };
     // It stays away until the copy is up to date, so that a kill leads to configuring again.
     let was_configured = is_configured(build);
     forget_configured(build)?;

@@ -70,6 +70,11 @@ fn a_project_that_builds_in_its_source_directory_sees_every_change() {
     prints("1 3 2 2 2 1");
     world.sh("rm tree/set.c");
     prints("1 3 2 2 2 0");
+    world.write("tree/first/h.h", "#include \"table.c\"\n");
+    for value in [4, 5] {
+        world.write("tree/first/table.c", format!("#define H {value}\n"));
+        prints(&format!("1 {value} 2 2 2 0"));
+    }
 }
 
 #[test]
@@ -91,7 +96,7 @@ fn what_a_shell_builds_in_the_work_tree_is_not_installed() {
 fn a_script_finds_its_sources_as_they_are_in_the_work_tree_each_time() {
     let world = World::new();
     world.project("p", "script", &[], &[("a", "1\n"), ("d/b", "2\n"), ("kept.orig", "3\n")]);
-    let script = "echo more >> a; mv a d/b kept.orig $PREFIX; rmdir d";
+    let script = "echo more >> made; cat made >> a; mv a d/b kept.orig $PREFIX; rmdir d";
     world.append("specs/p.toml", &format!("script = '{script}'\n"));
     world.run("dev start p tree").ok();
     for _ in 0..2 {
