@@ -22,6 +22,7 @@ mod outcome;
 mod package;
 mod picks;
 mod remedies;
+mod renames;
 mod report;
 mod search;
 mod sequence;

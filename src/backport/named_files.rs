@@ -8,6 +8,7 @@ use std::{
 use super::{
     inputs::{BackportInputs, MergeSide, quoted, with_choice},
     outcome::StepOutcome,
+    renames,
     sequence::{SequenceKind, Splice},
     steps::short_id,
     timeline::Timeline,
@@ -125,7 +126,8 @@ impl PackageMerge<'_> {
         let history = self.inputs.history;
         let (their_spec, their_commit) = self.theirs;
         let of = |spec: Option<&Spec>| spec.map(|it| self.files_of(it, merged)).unwrap_or_default();
-        let (ours, theirs, at_base) = (of(self.ours), of(Some(their_spec)), of(self.base.0));
+        let (mut ours, theirs, mut at_base) =
+            (of(self.ours), of(Some(their_spec)), of(self.base.0));
         let listed = merged.written.patch.iter().filter_map(|entry| entry.file.as_ref());
         let listed: BTreeSet<_> = listed
             .filter_map(|file| template::fill_version(file, merged.version()?).ok())
@@ -138,6 +140,16 @@ impl PackageMerge<'_> {
             .collect();
         // Version and sources are one field, so a pick that moves the one brings all of the other.
         let version_moves = self.ours.is_none_or(|ours| ours.version() != merged.version());
+
+        if self.is_pick && !version_moves {
+            for (old, new) in self.renamed_sources(&at_base, &theirs) {
+                for side in [&mut ours, &mut at_base] {
+                    if !side.contains_key(&new) {
+                        side.remove(&old).map(|file| side.insert(new.clone(), file));
+                    }
+                }
+            }
+        }
 
         let only_ours = ours.iter().filter(|(target, _)| !theirs.contains_key(*target));
         for (target, named) in theirs.iter().chain(only_ours) {
@@ -231,6 +243,25 @@ impl PackageMerge<'_> {
             }
         }
         files
+    }
+
+    /// The old and the new path of each file that a pick renames within a local source.
+    fn renamed_sources(
+        &self,
+        at_base: &BTreeMap<PathBuf, NamedFile>,
+        theirs: &BTreeMap<PathBuf, NamedFile>,
+    ) -> Vec<(PathBuf, PathBuf)> {
+        let only_in = |side: &BTreeMap<PathBuf, NamedFile>, other: &BTreeMap<_, _>, commit| {
+            let files = self.inputs.history.files(commit);
+            let own =
+                side.iter().filter(|(path, it)| it.is_in_directory && !other.contains_key(*path));
+            own.filter_map(|(path, it)| Some((path.clone(), it.read(&*files, &it.path)?.bytes)))
+                .collect()
+        };
+        renames::pair(
+            only_in(at_base, theirs, self.base.1),
+            only_in(theirs, at_base, self.theirs.1),
+        )
     }
 
     /// Where a pick moves the local source at `root`, if it does that and keeps the version.

@@ -272,6 +272,21 @@ fn a_local_source_gets_the_changed_lines_alone() {
 }
 
 #[test]
+fn a_renamed_source_file_keeps_the_branchs_lines() {
+    for (edit, last) in [("", "5"), ("s/5/fixed/", "fixed")] {
+        let w = &repository();
+        package(w, "a", "1", &source(w, "a", "1\n2\n3\n4\n5\n"));
+        cut(w);
+        package(w, "a", "2", &source(w, "a", "upgraded\n2\n3\n4\n5\n"));
+        commit(w);
+        w.sh(&format!("cd specs/a; mv main.c new.c; sed -i '{edit}' new.c"));
+        switch(w, "release");
+        backport(w, "--pick master");
+        assert_eq!(w.sh("ls specs/a; cat specs/a/*"), format!("new.c\n1\n2\n3\n4\n{last}"));
+    }
+}
+
+#[test]
 fn line_ends_a_bom_and_comments_stay_in_an_overlay_in_a_sub_directory() {
     let w = &repository();
     let (base, overlay) = ("ext dir/specs", "ext dir/specs/é");
