@@ -17,9 +17,8 @@ use anyhow::{Context, Result};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::{
-    arguments,
+    arguments, exit_cause,
     invocation::Invocation,
-    killed,
     observer::log::ObserverLog,
     protocol::{GRANTED_VARIABLE, UsageReport},
     settings::{self, LauncherSettings},
@@ -128,7 +127,7 @@ impl<'a> CompilerCall<'a> {
         let messages = CompilerMessages { stdout: contents(stdout)?, stderr: contents(stderr)? };
         let millis = |time: libc::timeval| time.tv_sec as u64 * 1000 + time.tv_usec as u64 / 1000;
         let report = UsageReport {
-            exit: killed::classify(status, &messages.stderr, threads > 1),
+            exit: exit_cause::classify(status, &messages.stderr, threads > 1),
             largest_process: ByteSize((usage.ru_maxrss as u64) << 10),
             cpu_millis: millis(usage.ru_utime) + millis(usage.ru_stime),
         };

@@ -14,21 +14,21 @@ mod archives;
 mod cache;
 mod compress;
 mod installed;
-mod keys;
 mod manifest;
 mod packs;
 mod repository;
+mod signatures;
 mod transport;
 
 pub use archives::Upload;
 pub use cache::{BinaryCaches, CacheHit, PackHit};
 pub use compress::CompressedFile;
 pub use installed::InstalledRelease;
-pub use keys::{KeyId, PASSWORD_VARIABLE, SigningKey, Trust, public_path};
 pub use manifest::{
     Archive, FORMAT, Manifest, ManifestPackage, ManifestStack, PackedCommit, PublishedSource,
     Remake, RuntimePart, Subject,
 };
 pub use packs::{PackLabel, pack_of};
 pub use repository::{Repository, Signed};
+pub use signatures::{KeyId, PASSWORD_VARIABLE, SigningKey, Trust, public_path};
 pub use transport::Unreachable;

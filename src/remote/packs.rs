@@ -7,7 +7,7 @@
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Archive, KeyId, Repository, SigningKey, Trust, keys, transport::Existing};
+use super::{Archive, KeyId, Repository, SigningKey, Trust, signatures, transport::Existing};
 use crate::{
     model::{ContentDigest, Name, PackageHash, Platform, Record, Version},
     sys::files,
@@ -92,7 +92,7 @@ impl Repository {
 
     /// `None` if one of its files is missing, as in a mirror that is still being filled.
     fn pack_manifest(&self, dir: &str, label: &str, trust: &Trust) -> Result<Option<PackManifest>> {
-        let read = |path: &str| self.transport.read(path, keys::MAX_FILE_SIZE);
+        let read = |path: &str| self.transport.read(path, signatures::MAX_FILE_SIZE);
         let Some(named) = read(label)? else { return Ok(None) };
         let digest = str::from_utf8(&named).ok().and_then(|it| it.trim_end().parse().ok());
         let label = self.transport.address(label);

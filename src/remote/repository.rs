@@ -10,7 +10,7 @@ use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    KeyId, Manifest, SigningKey, Subject, Trust, keys, manifest,
+    KeyId, Manifest, SigningKey, Subject, Trust, manifest, signatures,
     transport::{Existing, Transport},
 };
 use crate::{
@@ -86,7 +86,7 @@ impl Repository {
         let mut pointers = Vec::new();
         loop {
             let path = format!("{}/{}", subject.directory(), pointers.len() + 1);
-            let Some(bytes) = self.transport.read(&path, keys::MAX_FILE_SIZE)? else {
+            let Some(bytes) = self.transport.read(&path, signatures::MAX_FILE_SIZE)? else {
                 return Ok(pointers);
             };
             let address = self.transport.address(&path);
@@ -111,7 +111,7 @@ impl Repository {
             None => bail!("{origin} points to {}, which is missing", self.transport.address(path)),
         };
         let bytes = read(&path, manifest::MAX_SIZE)?;
-        let signature = read(&format!("{path}.minisig"), keys::MAX_FILE_SIZE)?;
+        let signature = read(&format!("{path}.minisig"), signatures::MAX_FILE_SIZE)?;
         let address = self.transport.address(&path);
         let signer = trust.verify(&address, &bytes, &signature)?;
         let manifest = Manifest::parse(&address, &bytes)?;
