@@ -56,21 +56,32 @@ pub fn hide_arguments(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) ->
         .join(" ")
 }
 
-/// Whether `text` has an address on another machine with a password written out in it.
-pub fn has_password(text: &str) -> bool {
-    text.contains('@')
-        && in_text(text).iter().any(|Secret { value, whole, is_login }| {
-            let login = &text[value.clone()];
-            *is_login
-                && text[..value.start].ends_with("://")
-                && login.contains(':')
-                // These stand for a password that is filled in later.
-                && !login.contains(['$', '{', '<', ' '])
-                && !login.contains("%s")
-                && !["localhost", "127.", "[::1]"]
-                    .iter()
-                    .any(|it| text[whole.end..].starts_with(it))
-        })
+/// Whether `text` has an address with what is plainly a password or token written out in it.
+pub fn has_credential(text: &str) -> bool {
+    let is_credential = |Secret { value, whole, is_login }: &Secret| {
+        let (before, secret) = (&text[..value.start], &text[value.clone()]);
+        // These stand for one that is filled in later.
+        let is_variable = secret.contains(['$', '{', '<', ' ']) || secret.contains("%s");
+        let name = text[whole.start..value.start].to_ascii_lowercase();
+        let is_telling = match is_login {
+            true if secret.contains(':') => before.ends_with("://"),
+            true => before.ends_with("http://") || before.ends_with("https://"),
+            // Forums have a topic's words after `/t/`.
+            false => {
+                name == "/t/" && !secret.chars().all(|c| c.is_ascii_lowercase() || c == '-')
+                    || names_a_credential(&name)
+            }
+        };
+        is_telling && !is_variable && !secret.is_empty()
+    };
+    text.contains("://") && in_text(text).iter().any(is_credential)
+}
+
+fn names_a_credential(parameter: &str) -> bool {
+    let name = parameter.to_ascii_lowercase();
+    ["token", "key=", "secret", "pass", "auth=", "sig=", "signature", "credential"]
+        .iter()
+        .any(|word| name.contains(word))
 }
 
 /// `text`, with each of `ranges` replaced by what `filler` gives for its length.
@@ -111,8 +122,12 @@ fn in_text(text: &str) -> Vec<Secret> {
 /// The secrets of each `SCHEME://…` in `text`. An address stops at a character that `is_end`.
 fn scan(text: &str, is_end: impl Fn(char) -> bool + Copy) -> Vec<Secret> {
     let (mut found, mut scanned) = (Vec::new(), 0);
-    for (colon, _) in text.match_indices("://").filter(|(at, _)| !text[..*at].ends_with("file")) {
+    for (colon, _) in text.match_indices("://") {
         let mut host = colon + 3;
+        // A local path may hold anything.
+        if text[..colon].ends_with("file") && text[host..].starts_with('/') {
+            continue;
+        }
         if let Some(at) = login_end(text, host, is_end) {
             // An account on an ssh server, such as `git`, is needed and gives no access.
             if !text[..colon].ends_with("ssh") || text[host..at].contains(':') {
@@ -127,6 +142,10 @@ fn scan(text: &str, is_end: impl Fn(char) -> bool + Copy) -> Vec<Secret> {
             let query = find_from(&text[..fragment], host, |c| c == '?');
             found.extend(conda_token(&text[..query], host));
             found.extend(parameters(&text[..fragment], query));
+            if names_a_credential(&text[fragment..scanned]) && text[fragment..scanned].contains('=')
+            {
+                found.extend(parameters(&text[..scanned], fragment));
+            }
         }
     }
     found
@@ -234,6 +253,7 @@ mod tests {
             ("at 'https://TOKEN@h/x.git/': no", "at 'https://***@h/x.git/': no"),
             ("http://u:a b/c@h/x and s3://b?sig=1a", "http://***@h/x and s3://b?sig=***"),
             ("url = \"ci:pw@h/x\"", "url = \"***@h/x\""),
+            ("file://u:pw@/x http://h/x#token=a1", "file://***@/x http://h/x#token=***"),
             ("GET https://h/t/ab-12/conda-forge/x", "GET https://h/t/***/conda-forge/x"),
         ] {
             assert_eq!(hide(text), shown);

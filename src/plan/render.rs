@@ -169,12 +169,12 @@ impl<'a> Renderer<'a> {
             }
         }
         self.count(text.encoded().len(), place);
-        if time != UsedAt::Planning && secrets::has_password(text.encoded()) {
+        if time != UsedAt::Planning && secrets::has_credential(text.encoded()) {
             let problem = Diagnostic::error(
-                "this text has an address with a password, and is stored with the package",
+                "this text has an address with a password or token, and is stored with the package",
             );
             let help =
-                "builds have no network: name the file in a [[source]], or remove the password";
+                "builds have no network: name the file in a [[source]], or remove the secret";
             self.findings.report(problem.at(place.clone()).help(help));
         }
         Rendered::One(text)

@@ -62,6 +62,12 @@ pub fn resolve_stack(
     for &id in &order.packages {
         resolved.check_dependencies(id, &mut findings);
         let spec = graph.nodes[id].spec;
+        for span in spec.credentials_in_prose() {
+            let message =
+                "this text has an address with a password or token, and is stored with the package";
+            findings
+                .report(Diagnostic::error(message).at(spec.place(span)).help("remove the secret"));
+        }
         // A condition that lost a faulty entry would hold too often.
         for conflict in spec.written.conflict.iter().filter(|_| !spec.incomplete) {
             resolved.check_conflict(

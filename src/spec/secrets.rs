@@ -26,6 +26,20 @@ impl Spec {
         })
     }
 
+    /// Where its descriptions, reasons and advice, which are published, have a password or token.
+    pub fn credentials_in_prose(&self) -> Vec<Range<usize>> {
+        const PROSE: [&str; 6] = ["description", "license", "reason", "link", "cause", "fix"];
+        if !secrets::has_credential(&self.file.text) {
+            return Vec::new();
+        }
+        let (document, _) = DeTable::parse_recoverable(&self.file.text);
+        let mut strings = strings_of(document.get_ref());
+        strings.retain(|StringValue { keys, value, .. }| {
+            matches!(keys[..], [_, key] if PROSE.contains(&key)) && secrets::has_credential(value)
+        });
+        strings.into_iter().map(|string| string.span).collect()
+    }
+
     /// What may be stored of a value of one of its options.
     pub fn public_option(&self, option: &str, value: &str) -> String {
         match self.written.options.get(option) {
@@ -75,13 +89,8 @@ impl Stack {
 /// in its comments. Other strings may be hashed, and stay as they are.
 fn rewrite(text: &str, change: impl Fn(&[&str], &str) -> Option<String>) -> String {
     let (document, _) = DeTable::parse_recoverable(text);
-    let mut strings = Vec::new();
-    for (key, value) in document.get_ref() {
-        collect_strings(value, vec![key.get_ref()], &mut strings);
-    }
-    strings.sort_by_key(|string| string.span.start);
     let (mut result, mut done) = (String::new(), 0);
-    for StringValue { keys, value, span } in strings {
+    for StringValue { keys, value, span } in strings_of(document.get_ref()) {
         result += &secrets::remove(&text[done..span.start]);
         done = span.end;
         result += &match change(&keys, value).filter(|new| new != value) {
@@ -96,6 +105,16 @@ struct StringValue<'a> {
     keys: Vec<&'a str>,
     value: &'a str,
     span: Range<usize>,
+}
+
+/// In the order of the text.
+fn strings_of<'a>(document: &'a DeTable<'_>) -> Vec<StringValue<'a>> {
+    let mut strings = Vec::new();
+    for (key, value) in document {
+        collect_strings(value, vec![key.get_ref()], &mut strings);
+    }
+    strings.sort_by_key(|string| string.span.start);
+    strings
 }
 
 fn collect_strings<'a>(

@@ -90,7 +90,7 @@ fn no_message_shows_a_secret() {
         spec(url);
         world.run("check --json").refused().says("*@host/x").omits(SECRET);
     }
-    world.run("install r1 http://ci:S3CRET@host/x").refused().says("***@host").omits(SECRET);
+    world.run("path p http://ci:S3CRET@host/x").refused().says("***@host").omits(SECRET);
     world.config(&format!("[remote]\ns3-endpoint = \"http://{host}\""));
     world.run("install r1 --from s3://id:S3CRET@bucket").refused().omits(SECRET);
     world.config("[sources]\nmirrors = \"http://ci:S3CRET@host\"");
@@ -119,6 +119,24 @@ fn a_secret_that_a_hash_would_cover_is_refused() {
         "git init -q; git add specs; git commit -qm specs; $GPUDIST keygen key; $GPUDIST build",
     );
     world.run("release r1 --to repo --key key").refused().says("the hash of p covers a password");
+}
+
+#[test]
+fn each_kind_of_secret_is_refused_in_a_test_or_a_description() {
+    let world = World::new();
+    for (address, is_secret) in [
+        ("https://S3CRET@host/x", true),
+        ("http://u:S3CRET@127.0.0.1:81/", true),
+        ("https://host/x?private_token=S3CRET", true),
+        ("https://host/t/S3CRET/conda-forge", true),
+        ("https://host/t/a-forum-topic/12?q=words&author=x", false),
+        ("https://u:$PASSWORD@host/ ssh://git@host/x", false),
+    ] {
+        for key in ["description", "[[test]]\nname = 't'\nrun"] {
+            world.spec("p", &format!("[package]\nversion = '1'\n{key} = 'see {address}'\n"));
+            world.run("check").exits(if is_secret { 2 } else { 0 }).omits("S3CRET");
+        }
+    }
 }
 
 #[test]
