@@ -31,13 +31,14 @@ pub fn build() -> Result<PathBuf> {
     ensure!(cfg!(target_arch = "x86_64"), "the shipped toolchain is for x86-64");
     let bin = tools::shipped_prefix(&command::gpudist("dev")?, "gcc")?.join("bin");
     let dist = checkout().join("target/dist");
-    // Rust links libgcc_s for its unwinder. An empty one is found first, and the static one last.
+    // Rust links libgcc_s for its unwinder. An empty one is found first, so that the static
+    // unwinder serves, which build.rs links.
     let stubs = dist.join("stubs");
     fs_err::create_dir_all(&stubs)?;
     fs_err::write(stubs.join("libgcc_s.so"), "/* nothing */\n")?;
 
     let mut build = cargo(&["rustc", "--locked", "--release", "--bin", "gpudist"]);
-    build.args(["--message-format=json-render-diagnostics", "--", "-Clink-arg=-lgcc_eh"]);
+    build.args(["--message-format=json-render-diagnostics", "--"]);
     build.arg(format!("-Clinker={}", bin.join("gcc").display())).arg("-L").arg(stubs);
     build.env("CC", bin.join("gcc")).env("AR", bin.join("ar")).env_remove("LD_RUN_PATH");
     if std::env::var_os("CARGO_TARGET_DIR").is_none() {
