@@ -15,6 +15,7 @@ use super::{
     probe_names::ProbeNames,
     store::{EntryId, EntryStore},
 };
+use crate::sys::archive::TarWriter;
 
 /// No list of headers is longer.
 const MAX_DEPENDENCY_LIST: u64 = 16 << 20;
@@ -99,19 +100,17 @@ pub fn write<'a>(
     members: impl IntoIterator<Item = &'a PackMember>,
     output: impl Write,
 ) -> io::Result<()> {
-    let (mut tar, names) = (tar::Builder::new(output), ProbeNames::default());
+    let (mut tar, names) = (TarWriter::new(output, 0), ProbeNames::default());
     for member in members {
         let file = File::open(&member.file)?;
         let (mut header, contents) = EntryReader::new(&file, &names)?.into_parts();
         // They quote the source.
         header.lacks_warnings |= !std::mem::take(&mut header.messages.stderr).is_empty();
         let start = header.encode(&names);
-        let mut description = tar::Header::new_gnu();
-        description.set_mode(0o644);
-        description.set_size(start.len() as u64 + header.size_of_outputs());
-        tar.append_data(&mut description, member.id.to_string(), start.chain(contents))?;
+        let size = start.len() as u64 + header.size_of_outputs();
+        tar.add_file(member.id.to_string().as_ref(), 0o644, size, start.chain(contents))?;
     }
-    tar.into_inner()?.flush()
+    tar.finish()
 }
 
 /// Adds to `store` those of the pack's entries that it lacks, and returns the ids of all.
