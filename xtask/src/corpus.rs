@@ -157,9 +157,15 @@ impl Corpus {
                         if module.is_empty() { "" } else { "use " }
                     )
                 }
-                None => format!(
-                    "#include <stdint.h>\n#include <string.h>\n#include <{interface}>\nint main() {{ return !({code}); }}\n"
-                ),
+                None => {
+                    let line = |word: &str| match word.split_once('=') {
+                        Some((name, value)) => format!("#define {name} {value}\n"),
+                        None => format!("#include <{word}>\n"),
+                    };
+                    let words = ["stdint.h", "string.h"].into_iter().chain(interface.split(' '));
+                    words.map(line).collect::<String>()
+                        + &format!("int main() {{ return !({code}); }}\n")
+                }
             };
             fs_err::write(&file, text)?;
         }

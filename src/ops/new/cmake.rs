@@ -183,6 +183,14 @@ impl CmakeReader<'_> {
             }
             _ => {}
         }
+        // Builds are given their run path. The project's own is for another layout, or is relative.
+        let run_path = words
+            .iter()
+            .skip_while(|word| !word.ends_with("INSTALL_RPATH") || word.contains("SKIP"))
+            .nth(1);
+        if command.starts_with("set") && run_path.is_some_and(|path| !path.contains("ORIGIN")) {
+            self.settings.defines.insert("CMAKE_SKIP_INSTALL_RPATH".into(), true.into());
+        }
         if words.contains(&"BUILD_SHARED_LIBS") && command != "set" {
             self.option("BUILD_SHARED_LIBS", Some(false));
         }

@@ -32,6 +32,7 @@ const REPORTED: &[(&str, &str)] = &[
     ("Traceback (most recent call last):\nValueError: Unknown CUDA arch (10.1) or GPU not supported", "leave 10.1 out"),
     ("meson.build:3:0: ERROR: Dependency \"zstd\" not found, tried pkgconfig", "no dependency provides zstd"),
     ("configure.ac:9: error: possibly undefined macro: XORG_MACROS", "the m4 macro XORG_MACROS"),
+    ("a.cc:1:8: error: inlining failed in call to 'always_inline' 'f()': function body can be overwritten at link time", "-fno-semantic-interposition"),
     ("Intel MKL ERROR: Parameter 8 was incorrect on entry to DGEMM.", "integer width"),
     ("nvcc error   : 'cicc' died due to signal 9 (Kill signal)", "was killed"),
     ("c++: fatal error: Killed signal terminated program cc1plus", "was killed"),
