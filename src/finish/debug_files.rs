@@ -7,10 +7,14 @@
 use std::{
     fs::File,
     io::{self, Read, Seek, SeekFrom, Write},
+    os::unix::fs::FileExt,
     path::Path,
 };
 
 use flate2::CrcReader;
+use object::{Endianness, Object, ObjectSection, read::elf::ElfFile64};
+
+use crate::model::placeholder;
 
 /// The directory of debug files. The one at the top of a prefix also holds the sources.
 pub const DIR: &str = ".debug";
@@ -39,7 +43,33 @@ pub fn reseal(original: &Path, copy: &Path) -> io::Result<()> {
         return Ok(());
     }
     let mut file = File::options().read(true).write(true).open(copy)?;
+    drop_padding(&File::open(original)?, &file)?;
     let crc = crc_of((&file).take(file.metadata()?.len().saturating_sub(4)))?;
     file.seek(SeekFrom::End(-4))?;
     file.write_all(&crc.to_le_bytes())
+}
+
+/// Rewrites each path that relocation padded with slashes, since a debugger prints it. The end of the
+/// old string stays, which other strings may share.
+fn drop_padding(original: &File, copy: &File) -> io::Result<()> {
+    // SAFETY: nothing writes to a stored tree.
+    let bytes = unsafe { memmap2::Mmap::map(original) }?;
+    let Ok(elf) = ElfFile64::<Endianness>::parse(&bytes[..]) else { return Ok(()) };
+    for section in [".debug_str", ".debug_line_str"].iter().filter_map(|it| elf.section_by_name(it))
+    {
+        let Some((mut offset, _)) = section.file_range() else { continue };
+        for text in section.data().unwrap_or_default().split_inclusive(|&byte| byte == 0) {
+            if text.starts_with(placeholder::parent().as_bytes()) {
+                let mut padded = vec![0; text.len()];
+                copy.read_exact_at(&mut padded, offset)?;
+                let slashes = padded.iter().take_while(|&&byte| byte == b'/').count();
+                let plain = &padded[slashes.saturating_sub(1)..];
+                if plain.len() <= placeholder::LEN {
+                    copy.write_all_at(plain, offset)?;
+                }
+            }
+            offset += text.len() as u64;
+        }
+    }
+    Ok(())
 }

@@ -25,7 +25,8 @@ fn crasher() -> World {
 
 fn backtrace(world: &World, arguments: &str) -> Ran {
     crate::support::needs(&["gdb"]);
-    world.run(&format!("{arguments} run crasher -- gdb -nx -batch -ex run -ex bt -ex up crasher"))
+    let commands = "-ex run -ex bt -ex up -ex 'info source'";
+    world.run(&format!("{arguments} run crasher -- gdb -nx -batch {commands} crasher"))
 }
 
 #[test]
@@ -51,6 +52,7 @@ fn gdb_shows_the_file_line_and_patched_source_of_a_crash() {
     user.run("--release r1 verify").ok();
     backtrace(&user, "--release r1")
         .prints("at ../src/lib/crash.c:2")
+        .prints(&format!("Compilation directory is {whole}/.debug/build\n"))
         .prints("return *at; /* patched */")
         .prints("int main(void) { return crash(0) + 1; }");
 
