@@ -13,7 +13,7 @@ use super::{
     tree::{ListedFile, TreeListing},
 };
 use crate::{
-    finish::debug_files,
+    finish::{debug_files, runpath::closure::LINKS},
     model::{Diagnostic, Events, Recipe, TreeDigest},
     sys::files,
 };
@@ -38,7 +38,7 @@ impl Root {
         }
         let whole = self.manifest(tree)?;
         // Libraries reach their dependencies through these links.
-        let mut patterns = vec![compile(".links")?];
+        let mut patterns = vec![compile(LINKS)?];
         for pattern in written.unwrap_or_default() {
             let compiled = compile(pattern)?;
             if !whole.entries.keys().any(|path| compiled.is_match(path)) {
