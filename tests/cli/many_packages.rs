@@ -87,11 +87,19 @@ END
 cc a.c -shared -fPIC -ldl -o $PREFIX/lib/libasks.so"#);
     names.push("asks".into());
     let main = r#"printf '#include <dlfcn.h>\nint main() { return !dlopen("libasks.so", 2) || !dlopen("libd3.so", 2); }' |
-        cc -xc - -ldl -o $PREFIX/main"#;
+        cc -xc - -ldl -Wl,--no-as-needed -ld0 -ld1 -ld2 -o $PREFIX/main
+        mkdir $PREFIX/lib; touch $PREFIX/lib/file"#;
     world.script("top", &names.iter().map(String::as_str).collect::<Vec<_>>(), main);
     world.build("");
     let said = world.sh("env -i $($GPUDIST path top)/main");
     assert_eq!(said, format!("{}/lib/libasks.so", world.prefix("asks").display()));
+    // It needs three of the linked libraries, so the links are searched first.
+    let (top, asks) = (world.prefix("top"), world.prefix("asks"));
+    let (top, asks) = (top.display(), asks.display());
+    assert_eq!(
+        run_path(&world, &format!("{top}/main")),
+        format!("{top}/.links/top/lib:{top}/lib:{asks}/lib")
+    );
 }
 
 #[test]

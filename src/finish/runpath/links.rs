@@ -59,7 +59,8 @@ impl<'a> TreeLinks<'a> {
                 contested.extend(holders.next().map(|_| first));
             }
         }
-        let kept = if wanted.len() <= MAX_NEEDED_DIRS { wanted } else { contested };
+        let needs_many = wanted.len() > MAX_NEEDED_DIRS;
+        let kept = if needs_many { contested } else { wanted };
         let folds = |at: &usize| linkable.contains_key(&entries[*at]) && !kept.contains(at);
         let folded: BTreeSet<_> = (0..entries.len()).filter(folds).collect();
         let place = folded.iter().rfind(|&&at| !linkable[&entries[at]].is_empty()).copied();
@@ -70,6 +71,13 @@ impl<'a> TreeLinks<'a> {
             false => Some(old),
         };
         *entries = std::mem::take(entries).into_iter().enumerate().filter_map(entry).collect();
+        if let Some(at) = entries.iter().position(|entry| needs_many && *entry == links) {
+            // Each directory before it would cost a look-up for each of those libraries. It shares
+            // no name with the packages' usual directories, so it can pass them.
+            let usual = closure.library_dirs();
+            let passed = entries[..at].iter().rev().take_while(|dir| usual.contains(dir)).count();
+            entries[at - passed..=at].rotate_right(1);
+        }
     }
 
     /// Spells `entry` from `$ORIGIN`, so that `file` is the same in every root.
