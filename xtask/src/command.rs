@@ -41,7 +41,9 @@ pub fn gpudist(profile: &str) -> Result<std::path::PathBuf> {
 pub fn executable_of(build: &mut Command) -> Result<std::path::PathBuf> {
     let messages = output(build.stderr(Stdio::inherit()))?;
     let executable = |line| {
-        Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.into())
+        let message = serde_json::from_str::<serde_json::Value>(line).ok()?;
+        let is_test = message["profile"]["test"] == true;
+        Some(message["executable"].as_str().filter(|_| !is_test)?.into())
     };
     messages.lines().find_map(executable).context("cargo built no program")
 }

@@ -22,18 +22,12 @@ const WITH_DISTRIBUTION_TOOLS: [&str; 6] = [
 
 pub fn run(filters: &[String]) -> Result<()> {
     if filters.is_empty() {
-        run_command(&mut cargo(&["fmt", "--all", "--", "--check"]))?;
-        imports::check()?;
-        run_command(&mut cargo(&[
-            "clippy",
-            "--locked",
-            "--workspace",
-            "--all-targets",
-            "--",
-            "-D",
-            "warnings",
-        ]))?;
-        setup(&[])?;
+        // The downloads need little CPU, so they run beside the compiler.
+        let installing = std::thread::spawn(install_tools);
+        let linted = lint();
+        installing.join().ok().context("installing the tools panicked")??;
+        linted?;
+        build_shipped()?;
     }
     // Many tests wait for a child or a server, so more of them than cores run at once.
     let threads = (std::thread::available_parallelism()?.get() * 2).min(16).to_string();
@@ -51,10 +45,21 @@ pub fn run(filters: &[String]) -> Result<()> {
     run_command(cargo(&["test", "--locked", "--package", "xtask", "--"]).args(filters))
 }
 
+fn lint() -> Result<()> {
+    run_command(&mut cargo(&["fmt", "--all", "--", "--check"]))?;
+    imports::check()?;
+    let mut clippy = cargo(&["clippy", "--locked", "--workspace", "--all-targets"]);
+    run_command(clippy.args(["--", "-D", "warnings"]))
+}
+
+fn install_tools() -> Result<()> {
+    tools::FOR_TESTS.iter().try_for_each(|tool| tool.install().map(drop))
+}
+
 /// Installs the named tools, or all that tests need.
 pub fn setup(names: &[String]) -> Result<()> {
     if names.is_empty() {
-        tools::FOR_TESTS.iter().try_for_each(|tool| tool.install().map(drop))?;
+        install_tools()?;
         return build_shipped();
     }
     names.iter().try_for_each(|name| match name.as_str() {
@@ -69,5 +74,9 @@ pub fn setup(names: &[String]) -> Result<()> {
 fn build_shipped() -> Result<()> {
     // A running test names its own binary, which cargo must not replace under it.
     let given = std::env::var_os("GPUDIST").map(|path| Ok(path.into()));
-    tools::shipped(&given.unwrap_or_else(|| command::gpudist("dev"))?, &SHIPPED).map(drop)
+    // `cargo build` would choose other features, and so compile it all a second time.
+    let mut build =
+        cargo(&["test", "--locked", "--no-run", "--message-format=json-render-diagnostics"]);
+    let gpudist = given.unwrap_or_else(|| command::executable_of(&mut build))?;
+    tools::shipped(&gpudist, &SHIPPED).map(drop)
 }

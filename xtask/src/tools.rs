@@ -43,10 +43,6 @@ pub const BUBBLEWRAP: Tool = Tool {
 pub const FOR_TESTS: &[Tool] = &[
     CMAKE,
     Tool {
-        name: "strace",
-        from: Registry::Debian { packages: &["strace"], file: "/usr/bin/strace" },
-    },
-    Tool {
         name: "debian-cmake",
         from: Registry::Debian { packages: &["cmake", "make"], file: "/usr/bin/cmake" },
     },
