@@ -13,6 +13,7 @@ mod dev_sources;
 pub mod diagnose;
 mod directory;
 mod environment;
+mod file_role;
 mod finish;
 pub mod host_tools;
 mod isolation;
