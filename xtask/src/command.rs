@@ -37,6 +37,16 @@ pub fn gpudist(profile: &str) -> Result<std::path::PathBuf> {
     executable_of(&mut build)
 }
 
+/// The gpudist that the tests use. A running test names it, as cargo must not replace it meanwhile.
+pub fn debug_gpudist() -> Result<std::path::PathBuf> {
+    if let Some(given) = std::env::var_os("GPUDIST") {
+        return Ok(given.into());
+    }
+    // `cargo build` would choose other features, and so compile it all a second time.
+    let arguments = ["test", "--locked", "--no-run", "--message-format=json-render-diagnostics"];
+    executable_of(&mut cargo(&arguments))
+}
+
 /// Runs a build of cargo's that prints JSON, and returns the program that it made.
 pub fn executable_of(build: &mut Command) -> Result<std::path::PathBuf> {
     let messages = output(build.stderr(Stdio::inherit()))?;

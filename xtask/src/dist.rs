@@ -29,7 +29,7 @@ pub const GLIBC_LIBRARIES: [&str; 7] = [
 /// Returns the file's path.
 pub fn build() -> Result<PathBuf> {
     ensure!(cfg!(target_arch = "x86_64"), "the shipped toolchain is for x86-64");
-    let bin = tools::shipped_prefix(&command::gpudist("dev")?, "gcc")?.join("bin");
+    let bin = tools::shipped_prefix(&command::debug_gpudist()?, "gcc")?.join("bin");
     let dist = checkout().join("target/dist");
     // Rust links libgcc_s for its unwinder. An empty one is found first, so that the static
     // unwinder serves, which build.rs links.

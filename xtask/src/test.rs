@@ -72,11 +72,5 @@ pub fn setup(names: &[String]) -> Result<()> {
 }
 
 fn build_shipped() -> Result<()> {
-    // A running test names its own binary, which cargo must not replace under it.
-    let given = std::env::var_os("GPUDIST").map(|path| Ok(path.into()));
-    // `cargo build` would choose other features, and so compile it all a second time.
-    let mut build =
-        cargo(&["test", "--locked", "--no-run", "--message-format=json-render-diagnostics"]);
-    let gpudist = given.unwrap_or_else(|| command::executable_of(&mut build))?;
-    tools::shipped(&gpudist, &SHIPPED).map(drop)
+    tools::shipped(&command::debug_gpudist()?, &SHIPPED).map(drop)
 }
