@@ -186,7 +186,7 @@ mod tests {
             (List, "AoC", "AUC", "AFC", None),
             (Lines, "AOC", "AUC", "AC", None),
             (List, "FA", "A", "AF", Some("FA")),
-            (List, "XAo", "XA", "AX", None),
+            (List, "XAo", "XA", "AX", Some("AXo")),
             (List, "oXAB", "XAB", "ABX", Some("oABX")),
         ] {
             assert_eq!(
