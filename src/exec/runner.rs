@@ -44,7 +44,14 @@ impl<'a> CommandRunner<'a> {
         env.insert("PWD".into(), dir.clone());
         gate::preload(&mut env, &self.build.layout.support);
         let mounts = self.mounts.clone();
-        SandboxedCommand { command, dir: dir.into(), env, mounts, interactive: false }
+        SandboxedCommand {
+            command,
+            dir: dir.into(),
+            env,
+            mounts,
+            interactive: false,
+            has_proxy: true,
+        }
     }
 
     /// Runs `job` to its end, with its output in `log`. Returns its exit code.

@@ -62,7 +62,14 @@ fn run_in(case: &TestCase, dir: &Path) -> Result<CaseOutput> {
     env.extend([("METRICS".into(), text(&metrics)), ("TMPDIR".into(), text(&temporary))]);
     let bash = host::find("bash").context("tests need bash, and it is not on PATH")?;
     let command = vec![text(&bash), "-euo".into(), "pipefail".into(), text(&script)];
-    let job = SandboxedCommand { command, dir: work, env, mounts: None, interactive: false };
+    let job = SandboxedCommand {
+        command,
+        dir: work,
+        env,
+        mounts: None,
+        interactive: false,
+        has_proxy: false,
+    };
 
     let log = File::options().create(true).append(true).open(&output)?.into_parts().0;
     let mut helper = job.helper(&dir.join("job.json"))?;

@@ -222,7 +222,14 @@ impl<'a> StepRunner<'a> {
         let defines =
             step.defines.iter().map(|(key, it)| format!("{flag}{key}={}", paths.fill(it)));
         let command = step.command.iter().map(|word| paths.fill(word)).chain(defines).collect();
-        SandboxedCommand { command, dir: dir.into(), env, mounts, interactive: false }
+        SandboxedCommand {
+            command,
+            dir: dir.into(),
+            env,
+            mounts,
+            interactive: false,
+            has_proxy: false,
+        }
     }
 
     /// Without namespaces: rewrites the paths in the files and links under `dir`. Placeholders keep

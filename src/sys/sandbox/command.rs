@@ -25,6 +25,8 @@ pub struct SandboxedCommand {
     pub mounts: Option<Vec<Mount>>,
     /// Whether it keeps the user's terminal.
     pub interactive: bool,
+    /// Whether its variables name a proxy that prints and refuses each download.
+    pub has_proxy: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

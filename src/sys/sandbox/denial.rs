@@ -26,6 +26,7 @@ pub fn denial(scratch: &Path) -> Result<Option<Denial>> {
         env: BTreeMap::new(),
         mounts: Some(vec![Mount::Writable { from: scratch.into(), at: "/tmp".into() }]),
         interactive: false,
+        has_proxy: false,
     };
     let file = tempfile::NamedTempFile::new_in(scratch)?;
     let output = job.helper(file.path())?.stdin(Stdio::null()).output()?;

@@ -51,7 +51,7 @@ pub(super) fn run(job: &SandboxedCommand, view: &[Mount], parent: i32) -> Result
         return Ok(0);
     }
     let mut job = job.clone();
-    if has_loopback {
+    if has_loopback && job.has_proxy {
         job.env.extend(proxy::start().context("cannot start the sandbox's proxy")?);
     }
     reap_until(job.spawn()?.id() as i32)
