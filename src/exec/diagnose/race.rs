@@ -35,6 +35,8 @@ pub fn explain(evidence: &str, failure: ParallelFailure, dirs: &[PathBuf]) -> Op
         None => vec![groups.iter().skip(2).flatten().next()?.as_str().to_owned()],
     };
     let files = files_below(dirs);
+    // Without a build tool, nothing ran in parallel.
+    files.iter().find_map(|file| rule_start(file))?;
     let cause = names.iter().find_map(|name| {
         // An absolute path is the build's, which is another on the disk.
         let tail = match name.rsplit("../").next()?.trim_start_matches("./") {
@@ -76,13 +78,18 @@ fn is_newer(file: &Path, than: SystemTime) -> bool {
     file.metadata().and_then(|file| file.modified()).is_ok_and(|modified| modified > than)
 }
 
+/// What stands before a rule's targets, if `file` is a build tool's.
+fn rule_start(file: &Path) -> Option<&'static str> {
+    match file.file_name()?.to_str()? {
+        "build.ninja" => Some("build "),
+        "GNUmakefile" | "Makefile" | "makefile" => Some(""),
+        _ => None,
+    }
+}
+
 /// Whether `file` is a build tool's, and names `output` as a target.
 fn has_rule_for(file: &Path, output: &str) -> bool {
-    let start = match file.file_name().and_then(|name| name.to_str()) {
-        Some("build.ninja") => "build ",
-        Some("GNUmakefile" | "Makefile" | "makefile") => "",
-        _ => return false,
-    };
+    let Some(start) = rule_start(file) else { return false };
     let text = fs::read(file).unwrap_or_default();
     let text = String::from_utf8_lossy(&text);
     let rules = text.lines().filter_map(|line| Some(line.strip_prefix(start)?.split_once(':')?.0));
