@@ -135,7 +135,8 @@ fn apply_text(
         Ok((commits, changed)) => {
             let diffs: Vec<_> = commits.iter().flatten().collect();
             if let Some(path) = meant_for_level_0(&diffs, tree).filter(|_| strip.is_none()) {
-                let (whole, short) = (path.display(), diffs[0].names[0].display());
+                let short: PathBuf = path.iter().skip(1).collect();
+                let (whole, short) = (path.display(), short.display());
                 let cause = format!("it may mean {whole} (strip = 0) or {short} (strip = 1)");
                 return refuse(PatchErrorKind::StripLevel, cause);
             }

@@ -71,8 +71,11 @@ fn check(world: &World, dependencies: &[&str], tools: &str, files: &[(&str, &str
     needs(&["strace"]);
     world.project("app", "script", dependencies, files);
     let build = format!("host-tools = [{tools}]\nscript = '''\n{TRACE}\n{script}\n'''\n");
-    // Compressed, since the audit would find the placeholders in these lists.
-    world.append("specs/app.toml", &format!("{build}post-install = 'gzip read absent'\n"));
+    let waiver = "finding = 'broken-prefix'\nreason = 'These lists have placeholders on purpose.'";
+    world.append(
+        "specs/app.toml",
+        &format!("{build}post-install = 'gzip read absent'\n[[waive]]\n{waiver}\n"),
+    );
     world.build("app");
     world.run("log app").ok().omits("not cached");
     let recorded = recorded(world);
