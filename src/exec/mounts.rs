@@ -35,6 +35,7 @@ pub fn of(build: &PackageBuild<'_>) -> Result<Vec<Mount>> {
     if let Some(cache) = &build.task.compile_cache {
         mounts.push(writable(cache.dir.clone(), layout.inside(CACHE)));
     }
+    mounts.extend(super::short_paths::mount(build));
     mounts.push(writable(build.shared.digest_memo()?, layout.inside(DIGESTS)));
     for input in &build.task.action.inputs {
         let dir = match &input.site {

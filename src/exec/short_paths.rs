@@ -1,6 +1,6 @@
 //! Shorter names for a build's prefixes, where placeholders would pass a limit.
 
-use std::{io::ErrorKind, path::Path};
+use std::{collections::BTreeMap, io::ErrorKind, path::Path};
 
 use anyhow::Result;
 use fs_err::os::unix::fs::symlink;
@@ -11,7 +11,7 @@ use crate::{
     finish::runpath::elf::map_file,
     model::placeholder::{self, FORMS, SHORT_LINKS},
     store::relocate::is_binary,
-    sys::files,
+    sys::{files, sandbox::Mount},
 };
 
 /// GCC joins its flags into one variable, and Linux passes none above 128 KiB. That is 400
@@ -37,7 +37,18 @@ pub fn searched_prefix(build: &PackageBuild<'_>, name: &str) -> String {
     }
 }
 
-/// Makes the placeholders' shorter forms work, and the links to the inputs.
+fn targets(build: &PackageBuild<'_>) -> BTreeMap<String, String> {
+    let names = build.inputs.iter().map(|(input, _)| input.name.as_str());
+    names.map(|name| (name.into(), build.layout.prefix(name))).collect()
+}
+
+/// The links to the inputs, for a sandbox.
+pub fn mount(build: &PackageBuild<'_>) -> Option<Mount> {
+    let at = build.layout.inside(LINKS_DIR).into();
+    are_needed(build).then(|| Mount::Links { at, targets: targets(build) })
+}
+
+/// Makes the placeholders' shorter forms work, and without a sandbox the links to the inputs.
 pub fn link(build: &PackageBuild<'_>) -> Result<()> {
     let layout = &build.layout;
     let long = Path::new(&layout.parent);
@@ -45,18 +56,23 @@ pub fn link(build: &PackageBuild<'_>) -> Result<()> {
         Isolation::Namespaces => &layout.dir,
         Isolation::None => long.parent().unwrap_or(long),
     };
+    let mut first = None;
     for short in FORMS[1..].iter().filter_map(|it| placeholder::shortened(&layout.parent, it.len)) {
-        match symlink(long, beside.join(Path::new(&short).file_name().unwrap_or_default())) {
+        let path = beside.join(Path::new(&short).file_name().unwrap_or_default());
+        // A link this long takes a block of the disk, so they all share one.
+        match first.as_ref().map_or_else(|| symlink(long, &path), |it| fs_err::hard_link(it, &path))
+        {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             other => other?,
         }
+        first.get_or_insert(path);
     }
-    if are_needed(build) {
+    if are_needed(build) && layout.isolation == Isolation::None {
         let links = layout.dir.join(LINKS_DIR);
         files::remove(&links)?;
         fs_err::create_dir(&links)?;
-        for name in build.inputs.iter().map(|(input, _)| input.name.as_str()) {
-            symlink(layout.prefix(name), links.join(name))?;
+        for (name, target) in targets(build) {
+            symlink(target, links.join(name))?;
         }
     }
     Ok(())

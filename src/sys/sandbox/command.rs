@@ -42,6 +42,11 @@ pub enum Mount {
     Empty {
         at: PathBuf,
     },
+    /// A directory of links, by their names. It is in memory, as a long link takes a block of a disk.
+    Links {
+        at: PathBuf,
+        targets: BTreeMap<String, String>,
+    },
     /// What is seen as /usr, in place of all the host's system directories.
     Base {
         usr: PathBuf,

@@ -66,6 +66,10 @@ pub(super) fn replace_root(view: &[Mount]) -> Result<()> {
             Mount::ReadOnly { from, at } => read_only(from, at)?,
             Mount::Writable { from, at } => bind(from, at)?,
             Mount::Empty { at } => empty(at)?,
+            Mount::Links { at, targets } => {
+                empty(at)?;
+                targets.iter().try_for_each(|(name, target)| symlink(target, at.join(name)))?;
+            }
             Mount::Base { .. } => {}
         }
     }
