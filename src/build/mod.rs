@@ -76,7 +76,8 @@ pub fn build_selection(
     needs::check_ahead(selection, &states, &context.machine)?;
     sources::check(context, selection, &states)?;
     // A root that holds everything may be read-only, as an installed release often is.
-    if is_done(&states) && (selection.is_noted()? || selection.root.is_read_only()) {
+    let is_recorded = || anyhow::Ok(selection.is_noted()? && !selection.lacks_python_view());
+    if is_done(&states) && (is_recorded()? || selection.root.is_read_only()) {
         return Ok(BuildReport::nothing_to_do(selection, &states));
     }
     let writer = selection.root.lock(&context.events)?;

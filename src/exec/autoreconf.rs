@@ -33,6 +33,7 @@ pub fn step(build: &PackageBuild<'_>) -> Result<Option<Step>> {
     let rest = ["GTKDOCIZE=true", PROGRAM, "--force", "--install"].map(Text::from);
     let command = ["env".into(), search_path].into_iter().chain(rest).collect();
     Ok(Some(Step {
+        files: Default::default(),
         kind: BuildStepKind::Autoreconf,
         dir: WorkDir::Project,
         command,

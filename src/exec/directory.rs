@@ -6,12 +6,7 @@ use super::{
     build::{BASE_DIR, PackageBuild},
     dev_sources::Reusable,
 };
-use crate::{
-    model::{BuildStepKind, System},
-    source,
-    sys::files,
-    systems,
-};
+use crate::{model::BuildStepKind, source, sys::files, systems};
 
 /// Says which action a kept directory was unpacked for.
 const UNPACKED: &str = "unpacked";
@@ -77,7 +72,7 @@ pub fn unpack(build: &PackageBuild<'_>) -> Result<()> {
         let prefix = layout.prefix(recipe.name.as_str());
         let (dir, prefix) = match recipe.system {
             _ if recipe.as_base.is_some() => (build.output().join(BASE_DIR), "/usr".into()),
-            Some(System::Unpack) => (build.output(), prefix),
+            Some(system) if system.is_prebuilt() => (build.output(), prefix),
             _ => (build.source_dir(), prefix),
         };
         fs_err::create_dir_all(&dir)?;

@@ -43,6 +43,8 @@ pub fn variables(
     }
     let prefix = layout.prefix(recipe.name.as_str());
     given.set.entry(recipe.name.root_variable()).or_insert(prefix.clone());
+    // A build may run any Python, and has no venv that must come first.
+    given.list_sites_in_pythonpath();
     shorten(build, &mut given);
     let path = given.prepend.entry("PATH".into()).or_default();
     path.insert(0, layout.inside("bin"));

@@ -7,12 +7,12 @@ use walkdir::WalkDir;
 
 use super::{
     build::{BASE_DIR, PackageBuild},
-    debug_info, diagnose,
+    commands_venv, debug_info, diagnose,
     isolation::Isolation,
     short_paths,
 };
 use crate::{
-    finish::{audit, runpath, shebang, static_library},
+    finish::{audit, python, runpath, shebang, static_library},
     model::{Base, Diagnostic, Name, TreeDigest, placeholder},
     store::relocate::Relocation,
     sys::files,
@@ -26,6 +26,8 @@ pub fn store_tree(build: &PackageBuild<'_>) -> Result<TreeDigest> {
         build.recipe.name
     );
     files::open_directories(&tree);
+    python::bytecode::settle_all(&tree, build.recipe)?;
+    python::add_hook(&tree)?;
     if build.layout.isolation == Isolation::None {
         make_canonical(build, &tree)?;
     }
@@ -42,6 +44,7 @@ pub fn store_tree(build: &PackageBuild<'_>) -> Result<TreeDigest> {
     let root = build.shared.writer.root();
     let input_dir = |name: &Name| root.input_dir(action, name);
     runpath::complete(&tree, action, &input_dir, &short_paths::links_dir(build))?;
+    commands_venv::fill(build, &tree)?;
     let allowed: Vec<PathBuf> = build.task.work_tree.iter().cloned().collect();
     let mut findings = audit::audit(&tree, action, &input_dir, &allowed)?;
     if let Some(last) = findings.iter_mut().rfind(|finding| finding.is_error()) {

@@ -6,6 +6,7 @@
 mod autoreconf;
 mod build;
 mod builder;
+mod commands_venv;
 mod compile_commands;
 mod configured;
 mod debug_info;

@@ -1,4 +1,4 @@
-//! The files that tell each build system where the dependencies are.
+//! The files that tell each build system where the dependencies are, and those that its steps run.
 
 use std::path::Path;
 
@@ -18,6 +18,10 @@ pub fn write(build: &PackageBuild<'_>) -> Result<Vec<(&'static str, String)>> {
             fs_err::write(path, file.text)?;
         }
         variables.push((file.variable, build.layout.inside(file.name)));
+    }
+    for (file, text) in build.recipe.steps.iter().flat_map(|step| &step.files) {
+        let name = Path::new(file).file_name().unwrap_or_default();
+        fs_err::write(build.layout.dir.join(name), &**text)?;
     }
     Ok(variables)
 }

@@ -120,6 +120,9 @@ fn module_of(selection: &Selection, package: &Planned) -> Option<Module> {
     let mut environment = Environment::default();
     environment.add(&recipe.name, &contents, &recipe.env, &prefix_of);
     environment.add_run_path(&prefix_of(recipe.name.as_str()), &contents);
+    if !contents.python_sites.is_empty() && !selection.has_hooked_python(&recipe.name) {
+        environment.list_sites_in_pythonpath();
+    }
     Some(Module {
         name: module_name(package),
         description: recipe.about.description.clone().unwrap_or_else(|| recipe.name.to_string()),

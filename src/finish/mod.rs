@@ -1,8 +1,9 @@
 //! What is done to a build's output before it is stored: run paths, scripts' first lines, static
-//! libraries, and the audit.
+//! libraries, Python's files, and the audit.
 
 pub mod audit;
 pub mod debug_files;
+pub mod python;
 pub mod runpath;
 pub mod shebang;
 pub mod static_library;

@@ -28,8 +28,7 @@ pub fn mend_all(tree: &Path) -> Result<()> {
         if !found.is_file() || found.mode() & 0o400 == 0 {
             continue;
         }
-        let mut start = Vec::new();
-        fs_err::File::open(path)?.take(1024).read_to_end(&mut start)?;
+        let start = start_of(path)?;
         let line = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
         let Some(mended) = str::from_utf8(line).ok().and_then(mend) else { continue };
         let script = fs_err::read(path)?;
@@ -61,11 +60,29 @@ fn mend(line: &str) -> Option<String> {
         // The kernel passes all that follows the interpreter as one argument.
         false => quoted(&words.join(" ")),
     };
+    let command = starter(&arguments);
+    (command.len() <= KERNEL_LIMIT).then(|| format!("{command}{interpreter}"))
+}
+
+/// The line up to its interpreter.
+fn starter(arguments: &str) -> String {
     // No root's path has a colon. Perl and Ruby want their names in this line, and the path has them.
-    let command = format!(
-        "#!/usr/bin/env -S /bin/sh -c 'read -r i<\"$0\";exec \"${{i##*:}}\"{arguments} \"$0\" \"$@\"' #"
-    );
-    (command.len() < KERNEL_LIMIT).then(|| format!("{command}:{interpreter}"))
+    format!(
+        "#!/usr/bin/env -S /bin/sh -c 'read -r i<\"$0\";exec \"${{i##*:}}\"{arguments} \"$0\" \"$@\"' #:"
+    )
+}
+
+/// The interpreter of an installed script, if that is in a prefix and is given no options.
+pub fn interpreter_of(script: &Path) -> Option<String> {
+    let start = start_of(script).ok()?;
+    let line = str::from_utf8(start.split(|&byte| byte == b'\n').next()?).ok()?;
+    line.strip_prefix(&starter("")).map(String::from)
+}
+
+fn start_of(path: &Path) -> Result<Vec<u8>> {
+    let mut start = Vec::new();
+    fs_err::File::open(path)?.take(1024).read_to_end(&mut start)?;
+    Ok(start)
 }
 
 /// A space, and `word` for sh, inside the single quotes of `env -S`.

@@ -126,6 +126,10 @@ impl Recipe {
             for (key, value) in &step.defines {
                 visit(&format!("build.{}.defines.{key}", step.kind.name()), value.encoded());
             }
+            for (file, text) in &step.files {
+                let digest = format!("sha256:{}", ContentDigest::of(text.as_bytes()));
+                visit(&format!("build.{}.{file}", step.kind.name()), &digest);
+            }
         }
         for (key, value) in build_env {
             visit(&format!("build.env.{key}"), value.encoded());

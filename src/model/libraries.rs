@@ -14,6 +14,14 @@ const COMPILER_RUNTIME: [&str; 14] = [
     "libasan", "libtsan", "liblsan", "libubsan", "libc++", "libc++abi", "libomp",
 ];
 
+/// What the manylinux standard lets a wheel take from the machine, beyond glibc.
+#[rustfmt::skip]
+const MANYLINUX: [&str; 14] = [
+    "libstdc++.so.6", "libgcc_s.so.1", "libatomic.so.1", "libz.so.1", "libexpat.so.1", "libX11.so.6",
+    "libXext.so.6", "libXrender.so.1", "libICE.so.6", "libSM.so.6", "libGL.so.1",
+    "libglib-2.0.so.0", "libgobject-2.0.so.0", "libgthread-2.0.so.0",
+];
+
 /// `libz` of `libz.so.1`.
 pub fn stem(library: &str) -> &str {
     library.split_once(".so").map_or(library, |(stem, _)| stem)
@@ -31,4 +39,8 @@ pub fn is_of_driver(library: &str) -> bool {
 
 pub fn is_of_compiler(library: &str) -> bool {
     COMPILER_RUNTIME.contains(&stem(library))
+}
+
+pub fn is_of_manylinux(library: &str) -> bool {
+    MANYLINUX.contains(&library)
 }

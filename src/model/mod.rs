@@ -26,6 +26,7 @@ mod source;
 mod text;
 mod version;
 mod waiver;
+mod wheel;
 
 pub use action::{Action, Input};
 pub use address::{Address, Login};
@@ -54,6 +55,7 @@ pub use source::{
 pub use text::{Text, Variable};
 pub use version::{Range, Version};
 pub use waiver::{FindingKind, Waiver};
+pub use wheel::WheelName;
 
 /// The one time that builds see, in seconds since 1970. It is after 1980, where zip's times begin.
 pub const EPOCH: u64 = 946_684_800;

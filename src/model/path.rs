@@ -20,6 +20,17 @@ pub fn escapes(path: &Path) -> bool {
     normalize(path).components().any(|component| component == Component::ParentDir)
 }
 
+/// What Python calls a directory of installed modules. Debian's uses the second name.
+pub const PYTHON_SITES: [&str; 2] = ["site-packages", "dist-packages"];
+
+pub fn is_python_site(path: &Path) -> bool {
+    PYTHON_SITES.iter().any(|name| path.ends_with(name))
+}
+
+pub fn is_in_python_site(path: &Path) -> bool {
+    path.ancestors().skip(1).any(is_python_site)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,6 +1,7 @@
 //! A spec with its options, conditions and templates resolved.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, BTreeSet},
     fmt,
     path::PathBuf,
@@ -106,8 +107,16 @@ pub enum System {
     Autotools,
     Make,
     Python,
+    Wheel,
     Unpack,
     Script,
+}
+
+impl System {
+    /// Whether the sources are unpacked in the prefix, and not in a source directory.
+    pub fn is_prebuilt(self) -> bool {
+        matches!(self, Self::Wheel | Self::Unpack)
+    }
 }
 
 impl fmt::Display for System {
@@ -118,6 +127,7 @@ impl fmt::Display for System {
             Self::Autotools => "autotools",
             Self::Make => "make",
             Self::Python => "python",
+            Self::Wheel => "wheel",
             Self::Unpack => "unpack",
             Self::Script => "script",
         })
@@ -133,6 +143,10 @@ pub struct Step {
     pub command: Vec<Text>,
     /// Appended to the command as `KEY=VALUE`, behind `-D` for CMake and Meson.
     pub defines: BTreeMap<String, Text>,
+    /// Programs of gpudist's own that it runs, by their names in the support directory. They are in
+    /// the recipe, so that its hash covers them and any later gpudist can run it again.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, Cow<'static, str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -148,6 +162,7 @@ pub enum BuildStepKind {
     PostInstall,
     Drop,
     Strip,
+    Bytecode,
 }
 
 impl BuildStepKind {
@@ -168,6 +183,7 @@ impl BuildStepKind {
             Self::PostInstall => "post-install",
             Self::Drop => "drop",
             Self::Strip => "strip",
+            Self::Bytecode => "bytecode",
         }
     }
 }

@@ -149,6 +149,7 @@ impl<'a> Graph<'a> {
                 graph.nodes[id].system = base.system.or(base.script.map(|_| System::Script));
             }
         }
+        graph.link_interpreters();
         graph.link_toolchain();
         let optional = systems::ALL.into_iter().flat_map(|it| systems::of(it).optional_tools());
         build_tools().chain(optional.copied()).for_each(|tool| graph.link_build_tool(tool));
@@ -224,6 +225,22 @@ impl<'a> Graph<'a> {
         edges.dedup_by_key(|edge| edge.to);
         self.nodes[id].edges = edges;
         self.nodes[id].host_programs = from_host;
+    }
+
+    /// What the interpreter itself needs runs on the host's.
+    fn link_interpreters(&mut self) {
+        for system in
+            systems::ALL.into_iter().filter(|it| systems::of(*it).depends_on_interpreter())
+        {
+            let names = systems::of(system).interpreter();
+            let Some(to) = names.iter().find_map(|name| self.id(name)) else { continue };
+            let bootstrap = self.closure([to]);
+            for (node, is_bootstrap) in self.nodes.iter_mut().zip(bootstrap) {
+                if node.system == Some(system) && !is_bootstrap {
+                    node.link(Edge { to, at_run_time: true, span: None });
+                }
+            }
+        }
     }
 
     /// What the toolchain itself needs is built with the host's compiler.

@@ -83,14 +83,15 @@ fn host_tools<'a>(graph: &Graph<'a>, id: NodeId) -> Option<BTreeSet<&'a str>> {
     let extras =
         extras.iter().filter(|it| it.system.is_none() && graph.allows(id, it.when.as_deref()));
     let parts: Vec<BuildPart<'a>> = [first].into_iter().chain(extras.map(|it| it.part())).collect();
+    let interpreter = systems::of(node.system?).interpreter();
     if !node.compiles()
+        && interpreter.is_empty()
         && parts.iter().all(|part| {
             part.post_install.is_none() && part.drop.is_empty() && part.strip.is_empty()
         })
     {
         return None;
     }
-    let interpreter = systems::of(node.system?).interpreter();
     let is_there = |name: &&str| graph.id(name).is_some_and(|it| graph.is_built_with(id, it));
     let interpreter = interpreter.last().filter(|_| !interpreter.iter().any(is_there));
     let own = parts.iter().flat_map(|part| part.host_tools).map(|tool| tool.as_str());

@@ -27,6 +27,7 @@ mod sources;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod wheels;
 
 pub use findings::{PlanFindings, Rule, Violation};
 pub use options::{PackageOptions, option_values};

@@ -11,7 +11,7 @@ use super::{
     platform::{self, Target},
     render::Renderer,
     resolved::ResolvedPackages,
-    rules,
+    rules, wheels,
 };
 use crate::{
     model::{Diagnostic, PackageHash, Refused},
@@ -61,6 +61,7 @@ pub fn resolve_stack(
     };
     for &id in &order.packages {
         resolved.check_dependencies(id, &mut findings);
+        wheels::check(&resolved, id, &mut findings);
         let spec = graph.nodes[id].spec;
         for span in spec.credentials_in_prose() {
             let message =

@@ -87,6 +87,7 @@ impl Assembly {
                     content_of(made, &path).with_context(differs)?;
                     let (old, new) = (map_file(&output.join(&path))?, map_file(&tree.join(&path))?);
                     let is_ever_edited = has_placeholder
+                        || path.ends_with(".pyc")
                         || [&b"\x7fELF"[..], b"#!", b"!<arch>"]
                             .iter()
                             .any(|it| new.starts_with(it));

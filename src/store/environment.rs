@@ -1,10 +1,16 @@
 //! The variables that a set of packages gives its users and dependents.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Env, Name, Text, Variable};
+use crate::{
+    finish::python::{self, SITES_VARIABLE},
+    model::{Env, Name, Text, Variable, path::PYTHON_SITES},
+};
 
 /// The usual directories of a prefix, each with the variable that lists it.
 const SEARCHED: [(&str, &str); 4] = [
@@ -13,6 +19,7 @@ const SEARCHED: [(&str, &str); 4] = [
     ("lib64/pkgconfig", "PKG_CONFIG_PATH"),
     ("share/pkgconfig", "PKG_CONFIG_PATH"),
 ];
+const CMAKE_DIRS: [&str; 3] = ["cmake", "lib/cmake", "share/cmake"];
 
 /// The directories of a prefix that its users search.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +29,10 @@ pub struct PrefixContents {
     pub include: bool,
     /// Those of `lib` and `lib64` that it has.
     pub libraries: Vec<&'static str>,
+    /// Where it has Python modules, other than those that came with an interpreter of its own.
+    pub python_sites: Vec<String>,
+    /// `lib/python3.11`, if it has that interpreter.
+    pub python_stdlib: Option<String>,
 }
 
 impl PrefixContents {
@@ -37,18 +48,22 @@ impl PrefixContents {
             .into_iter()
             .filter_map(|(name, other)| (has(name) && !is_alias(name, other)).then_some(name))
             .collect();
-        for library in &libraries {
-            let entries = std::fs::read_dir(dir.join(library)).into_iter().flatten().flatten();
-            let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-            let pythons = names.filter(|name| name.starts_with("python"));
-            let mut sites: Vec<_> =
-                pythons.map(|python| format!("{library}/{python}/site-packages")).collect();
-            sites.sort();
-            searched.extend(
-                sites.into_iter().filter(|site| has(site)).map(|site| ("PYTHONPATH", site)),
-            );
+        let local = has("local").then_some(&"local/lib");
+        let pythons = libraries.iter().chain(local).flat_map(|it| python::versioned_dirs(dir, it));
+        let (stdlibs, others): (Vec<_>, Vec<_>) =
+            pythons.partition(|it| python::is_stdlib(dir, it));
+        let sites = others.iter().flat_map(|it| PYTHON_SITES.map(|name| format!("{it}/{name}")));
+        let python_sites: Vec<_> = sites.filter(|site| has(site)).collect();
+        for site in &python_sites {
+            searched.push((SITES_VARIABLE, site.clone()));
+            // CMake looks in `NAME/share/cmake` under each entry, as pybind11 and torch have it.
+            let mut modules = std::fs::read_dir(dir.join(site)).into_iter().flatten().flatten();
+            if modules.any(|it| CMAKE_DIRS.iter().any(|inner| it.path().join(inner).is_dir())) {
+                searched.push(("CMAKE_PREFIX_PATH", site.clone()));
+            }
         }
-        Self { searched, include: has("include"), libraries }
+        let python_stdlib = stdlibs.into_iter().next();
+        Self { searched, include: has("include"), libraries, python_sites, python_stdlib }
     }
 }
 
@@ -100,6 +115,15 @@ impl Environment {
                 .or_default()
                 .insert(0, format!("{prefix}/{dir}"));
         }
+    }
+
+    /// For a Python that does not read [`SITES_VARIABLE`].
+    pub fn list_sites_in_pythonpath(&mut self) {
+        let Some(mut sites) = self.prepend.get(SITES_VARIABLE).cloned() else { return };
+        let path = self.prepend.entry("PYTHONPATH".into()).or_default();
+        let listed: BTreeSet<_> = path.iter().collect();
+        sites.retain(|site| !listed.contains(site));
+        path.extend(sites);
     }
 
     /// Each variable's value, on top of the values that `present` gives.

@@ -51,7 +51,7 @@ root_paths! {
     Compiled "compiled" is_digest "The results of each build's compiles and links, from which its pack is made."
     Stacks "stacks" is_known_stack "What each stack last built, or began to build."
     Releases "releases" unlisted "The signed manifests of installed releases."
-    Views "views" is_view "For each large set of packages that was built or installed, one directory of links to their files."
+    Views "views" is_view "For each set of packages that was built or installed, and is large or has Python modules, one directory of links to their files."
     Logs "logs" is_package_dir "The log of each build."
     Work "work" is_build_dir "The build directories of running and failed builds."
     Dev "dev" is_build_dir "The list of `dev` work trees, and their build directories."
@@ -65,6 +65,7 @@ root_paths! {
 /// The directory in each prefix that is gpudist's own, and its files.
 pub(super) const METADATA: &str = ".gpudist";
 pub(super) const RECORD: &str = ".gpudist/record.json";
+pub(super) const VIEW_RECORD: &str = ".gpudist/view.json";
 pub(super) const RELOCATED: &str = ".gpudist/relocated.json";
 /// In [`RootPath::Dev`]. No package's name starts with a dot, so no build directory has this one.
 pub(super) const DEV_LIST: &str = ".trees";
@@ -82,6 +83,12 @@ impl RootPath {
         made.retain(|child| self.is_ours(child));
         Ok(made)
     }
+}
+
+/// Whether `path` is in a prefix or a view, of any root.
+pub fn is_in_prefix(path: &Path) -> bool {
+    let is_one = |dir: &Path| [RECORD, VIEW_RECORD].iter().any(|file| dir.join(file).exists());
+    path.ancestors().any(is_one)
 }
 
 /// The version of the layout in `dir`, or `None` if that is no root.

@@ -20,6 +20,7 @@ use crate::{
 /// Links to directories are entered only so far down, as `lib64` and `include` must be. Deeper
 /// ones might form a loop.
 const LINK_DEPTH: usize = 2;
+const BYTECODE: &str = "__pycache__";
 
 /// A package's prefix, or a directory in it.
 #[derive(Clone, Debug)]
@@ -58,9 +59,22 @@ pub struct Merge {
     /// A directory comes before what it holds.
     entries: Vec<(PathBuf, MergedEntry)>,
     pub conflicts: Vec<FileConflict>,
+    real_dirs: Vec<PathBuf>,
 }
 
 impl Merge {
+    /// These directories, and those above them, never become links, so that files can be put there.
+    pub fn with_real_dirs(dirs: impl IntoIterator<Item = PathBuf>) -> Self {
+        Self { real_dirs: dirs.into_iter().collect(), ..Self::default() }
+    }
+
+    /// Python would write one package's bytecode through a link to another's `__pycache__`.
+    fn is_real(&self, dir: &Path) -> bool {
+        dir == Path::new("bin")
+            || dir.ends_with(BYTECODE)
+            || self.real_dirs.iter().any(|real| real.starts_with(dir))
+    }
+
     /// Merges `layers` into the directory `at`. Of two files, that of the earlier layer is used.
     /// A directory that only one layer has becomes one link.
     pub fn add(&mut self, at: &Path, layers: &[Layer]) -> Result<()> {
@@ -71,8 +85,9 @@ impl Merge {
             for entry in fs_err::read_dir(&layer.dir)? {
                 let entry = entry?;
                 let (kind, inner) = (entry.file_type()?, layer.join(entry.file_name()));
+                let is_entered = || enters_links || self.is_real(&at.join(entry.file_name()));
                 let is_dir =
-                    kind.is_dir() || kind.is_symlink() && enters_links && inner.dir.is_dir();
+                    kind.is_dir() || kind.is_symlink() && is_entered() && inner.dir.is_dir();
                 holders.entry(entry.file_name()).or_default().push((inner, is_dir));
             }
         }
@@ -81,7 +96,10 @@ impl Merge {
             let (path, (first, is_dir)) = (at.join(name), holders[0].clone());
             let (dirs, mut others): (Vec<_>, Vec<_>) =
                 holders.into_iter().skip(1).partition(|(_, also)| is_dir && *also);
-            if !others.is_empty() {
+            if at.ends_with(BYTECODE) {
+                // Their sources tell whether they differ.
+                others.clear();
+            } else if !others.is_empty() {
                 let used = content(&first.dir);
                 others.retain(|(other, _)| content(&other.dir) != used);
             }
@@ -92,7 +110,7 @@ impl Merge {
                     hidden: others.into_iter().map(|(other, _)| other.package).collect(),
                 });
             }
-            if is_dir && (!dirs.is_empty() || path == Path::new("bin")) {
+            if is_dir && (!dirs.is_empty() || self.is_real(&path)) {
                 let layers = [first].into_iter().chain(dirs.into_iter().map(|(dir, _)| dir));
                 self.add(&path, &layers.collect::<Vec<_>>())?;
             } else if path == Path::new("bin/nvcc") {
@@ -110,15 +128,19 @@ impl Merge {
             match entry {
                 MergedEntry::Dir => fs_err::create_dir_all(path)?,
                 MergedEntry::Link(target) => symlink(target, path)?,
-                MergedEntry::Wrapper(program) => {
-                    let program = shlex::try_quote(&program.to_string_lossy())?.into_owned();
-                    let script = format!("#!/bin/sh\nexec {program} \"$@\"\n");
-                    StagedFile::write(top, 0o755, script.as_bytes())?.replace(&path)?;
-                }
+                MergedEntry::Wrapper(program) => write_wrapper(&path, &[program])?,
             }
         }
         Ok(())
     }
+}
+
+/// Puts a script that runs `command` in the place of whatever is at `path`.
+pub(super) fn write_wrapper(path: &Path, command: &[&Path]) -> Result<()> {
+    let words: Vec<_> = command.iter().map(|word| word.to_string_lossy()).collect();
+    let script =
+        format!("#!/bin/sh\nexec {} \"$@\"\n", shlex::try_join(words.iter().map(|it| &**it))?);
+    Ok(StagedFile::write(&path.with_file_name(""), 0o755, script.as_bytes())?.replace(path)?)
 }
 
 /// A file's digest, or the real path of anything else.

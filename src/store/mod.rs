@@ -9,6 +9,7 @@ pub mod gc;
 mod install;
 mod layout;
 pub mod merge;
+pub mod python_view;
 pub mod relocate;
 mod root;
 mod runtime;
@@ -19,6 +20,6 @@ pub mod view;
 mod writer;
 
 pub use dev::DevTree;
-pub use layout::RootPath;
+pub use layout::{RootPath, is_in_prefix};
 pub use root::{Installed, Root};
 pub use writer::RootWriter;

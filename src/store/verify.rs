@@ -10,6 +10,7 @@ use super::{
     layout::{self, METADATA, RECORD, RELOCATED},
     tree::{ListedFile, TreeListing},
 };
+use crate::finish::python::bytecode;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -72,14 +73,9 @@ impl Root {
 
 /// Whether `path` is a directory `__pycache__`, or `__pycache__/M.TAG.pyc` beside an installed `M.py`.
 fn is_bytecode(path: &str, expected: &TreeListing, found: &TreeListing) -> bool {
-    const CACHE: &str = "__pycache__";
-    let module = || {
-        let (cache, name) = (Path::new(path).parent()?, Path::new(path).file_name()?.to_str()?);
-        let (module, _tag) = name.strip_suffix(".pyc")?.split_once('.')?;
-        cache.ends_with(CACHE).then(|| cache.with_file_name(format!("{module}.py")))
-    };
+    let module = || bytecode::source_of(Path::new(path));
     match found.entries.get(path) {
-        Some(ListedFile::Dir) => Path::new(path).ends_with(CACHE),
+        Some(ListedFile::Dir) => Path::new(path).ends_with("__pycache__"),
         Some(ListedFile::File { .. }) => {
             module().is_some_and(|it| expected.entries.contains_key(&*it.to_string_lossy()))
         }

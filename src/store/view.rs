@@ -1,4 +1,5 @@
-//! A view: one directory of links to many packages, which keeps their search paths short.
+//! A view: one directory of links to many packages, which keeps their search paths short, and
+//! makes one installation of their Python modules.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -12,9 +13,12 @@ use serde::{Deserialize, Serialize};
 use super::{
     Root, RootPath, RootWriter,
     environment::Environment,
+    layout::VIEW_RECORD as RECORD,
     merge::{FileConflict, Layer, Merge},
+    python_view::PythonView,
 };
 use crate::{
+    finish::python::SITES_VARIABLE,
     model::{ContentDigest, Encoder, TreeDigest},
     sys::files,
 };
@@ -24,7 +28,6 @@ const SHORT_LIST: usize = 32;
 /// Past so many packages, the `NAME_ROOT` variables would fill much of the 2 MiB that Linux allows a
 /// command and its environment together.
 const FEW_ROOTS: usize = 1000;
-const RECORD: &str = ".gpudist/view.json";
 /// A merge of its own for each variable whose directories have different names in each package.
 const LISTS: &str = ".gpudist/lists";
 const ROOTS: &str = ".gpudist/to";
@@ -36,6 +39,9 @@ pub struct ViewRecord {
     content: ContentDigest,
     prefixes: Vec<PathBuf>,
     pub conflicts: Vec<FileConflict>,
+    /// Whether it has only the packages of Python.
+    #[serde(default)]
+    pub is_partial: bool,
 }
 
 impl ViewRecord {
@@ -59,17 +65,35 @@ enum ListEntry {
 pub struct View {
     /// The first wins a conflict.
     packages: Vec<Layer>,
+    name: String,
     content: ContentDigest,
+    python: Option<PythonView>,
+    /// Whether it holds all the packages. Where they are few, it holds only those of Python.
+    pub is_whole: bool,
     /// The search paths that it shortens.
     lists: BTreeMap<String, Vec<ListEntry>>,
     own_merges: BTreeMap<PathBuf, Vec<Layer>>,
 }
 
 impl View {
-    /// `packages` are in the order of `environment`'s search paths. `None` if those are short.
-    pub fn of(environment: &Environment, packages: Vec<(Layer, TreeDigest)>) -> Option<Self> {
-        let mut content = Encoder::new("view content");
-        packages.iter().for_each(|(_, tree)| _ = content.add(tree.0));
+    /// `packages` are in the order of `environment`'s search paths. `None` if those are short, and
+    /// there is no `python`.
+    pub fn of(
+        environment: &Environment,
+        mut packages: Vec<(Layer, TreeDigest)>,
+        python: Option<PythonView>,
+    ) -> Option<Self> {
+        let is_whole = environment.prepend.values().any(|entries| entries.len() > SHORT_LIST);
+        if !is_whole {
+            let of_python = &python.as_ref()?.packages;
+            packages.retain(|(layer, _)| of_python.contains(&layer.package));
+        }
+        let (mut name, mut content) = (Encoder::new("view"), Encoder::new("view content"));
+        for (layer, tree) in &packages {
+            name.add(layer.path.as_os_str().as_encoded_bytes());
+            content.add(tree.0);
+        }
+        python.iter().for_each(|python| python.identify(&mut name, &mut content));
         let packages: Vec<_> = packages.into_iter().map(|(layer, _)| layer).collect();
         let by_prefix: HashMap<_, _> = packages.iter().map(|it| (it.path.as_path(), it)).collect();
         let locate = |entry: &str| {
@@ -79,7 +103,11 @@ impl View {
             Some((package.join(&inner), inner)).filter(|(layer, _)| !layer.dir.is_file())
         };
         let (mut lists, mut own_merges) = (BTreeMap::new(), BTreeMap::new());
-        for (variable, entries) in environment.prepend.iter().filter(|it| it.1.len() > SHORT_LIST) {
+        let is_merged = |(variable, entries): &(&String, &Vec<String>)| {
+            entries.len() > SHORT_LIST
+                || python.is_some() && ["PATH", SITES_VARIABLE].contains(&variable.as_str())
+        };
+        for (variable, entries) in environment.prepend.iter().filter(is_merged) {
             let located: Vec<_> = entries.iter().map(|entry| locate(entry)).collect();
             let names: HashSet<_> = located.iter().flatten().map(|(_, inner)| inner).collect();
             let own = (names.len() > SHORT_LIST).then(|| Path::new(LISTS).join(variable));
@@ -95,14 +123,23 @@ impl View {
             let layers = located.into_iter().flatten().map(|(layer, _)| layer);
             own_merges.extend(own.map(|own| (own, layers.collect())));
         }
-        (!lists.is_empty()).then(|| Self { packages, content: content.into(), lists, own_merges })
+        if python.is_some() {
+            // The host's Python brings no `bin` of its own.
+            let path: &mut Vec<_> = lists.entry("PATH".into()).or_default();
+            if !path
+                .iter()
+                .any(|it| matches!(it, ListEntry::InView(dir) if dir == Path::new("bin")))
+            {
+                path.insert(0, ListEntry::InView("bin".into()));
+            }
+        }
+        let (name, content) = (ContentDigest::from(name).short(), content.into());
+        Some(Self { packages, name, content, python, is_whole, lists, own_merges })
     }
 
     /// The name of its directory. The packages' paths hold their hashes, and so decide the rest.
-    pub fn name(&self) -> String {
-        let mut key = Encoder::new("view");
-        self.packages.iter().for_each(|it| _ = key.add(it.path.as_os_str().as_encoded_bytes()));
-        ContentDigest::from(key).short()
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// Its record, if it is in `dir` and up to date.
@@ -111,14 +148,16 @@ impl View {
     }
 
     /// Makes it the directory `dir`, through a temporary one in `staging`. Others may do so at once.
-    pub fn write(&self, dir: &Path, staging: &Path) -> Result<ViewRecord> {
+    /// Its users see it at `seen_at`.
+    pub fn write(&self, dir: &Path, seen_at: &Path, staging: &Path) -> Result<ViewRecord> {
         fs_err::create_dir_all(dir.parent().unwrap_or(dir))?;
         let temporary = tempfile::tempdir_in(staging)?;
         let staged = temporary.path().join("view");
-        let mut merge = Merge::default();
+        let mut merge = Merge::with_real_dirs(self.python.iter().flat_map(PythonView::real_dirs));
         merge.add(Path::new(""), &self.packages)?;
         self.own_merges.iter().try_for_each(|(at, layers)| merge.add(at, layers))?;
         merge.write(&staged)?;
+        self.python.iter().try_for_each(|python| python.write(&staged, seen_at, &self.packages))?;
         fs_err::create_dir_all(staged.join(ROOTS))?;
         for Layer { package, path, .. } in self.packages_with_linked_roots() {
             fs_err::os::unix::fs::symlink(path, staged.join(ROOTS).join(package.as_str()))?;
@@ -128,6 +167,7 @@ impl View {
             content: self.content,
             prefixes: self.packages.iter().map(|package| package.path.clone()).collect(),
             conflicts: merge.conflicts,
+            is_partial: !self.is_whole,
         };
         files::write_json(&staged.join(RECORD), &record)?;
         fs_err::set_permissions(&staged, std::fs::Permissions::from_mode(0o755))?;
@@ -170,9 +210,9 @@ impl Root {
     pub fn find_view(&self, view: &View) -> Option<(PathBuf, ViewRecord)> {
         let name = view.name();
         self.layers().find_map(|layer| {
-            let record = view.find(&RootPath::Views.under(layer).join(&name))?;
+            let record = view.find(&RootPath::Views.under(layer).join(name))?;
             let layer = if layer == self.dir() { self.final_dir() } else { layer };
-            Some((RootPath::Views.under(layer).join(&name), record))
+            Some((RootPath::Views.under(layer).join(name), record))
         })
     }
 }
@@ -180,6 +220,7 @@ impl Root {
 impl RootWriter {
     pub fn add_view(&self, view: &View) -> Result<ViewRecord> {
         let root = self.root();
-        view.write(&root.path(RootPath::Views).join(view.name()), &root.path(RootPath::Staging))
+        let under = |top| RootPath::Views.under(top).join(view.name());
+        view.write(&under(root.dir()), &under(root.final_dir()), &root.path(RootPath::Staging))
     }
 }

@@ -35,8 +35,12 @@ pub fn find(name: &str) -> Option<PathBuf> {
     let is_ccache_link = |program: &Path| {
         name != "ccache" && program.canonicalize().is_ok_and(|real| real.ends_with("ccache"))
     };
-    std::env::split_paths(&path)
-        .filter(|dir| dir.is_absolute())
+    let mut dirs: Vec<_> = std::env::split_paths(&path).filter(|dir| dir.is_absolute()).collect();
+    if name.starts_with("python3") {
+        // Entering a venv or a view must not change which Python is the host's.
+        dirs.sort_by_cached_key(|dir| dir.with_file_name("pyvenv.cfg").exists());
+    }
+    dirs.iter()
         .flat_map(|dir| names.iter().map(move |name| dir.join(name)))
         .find(|program| is_program(program) && !is_ccache_link(program))
 }

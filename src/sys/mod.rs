@@ -7,6 +7,7 @@ pub mod files;
 pub mod git;
 pub mod gpu;
 pub mod host;
+pub mod host_python;
 pub mod http;
 pub mod interrupt;
 pub mod limits;

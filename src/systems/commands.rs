@@ -15,7 +15,7 @@ pub fn step(
     more: impl IntoIterator<Item = Text>,
 ) -> Step {
     let command = words.iter().copied().map(Text::from).chain(more).collect();
-    Step { kind, dir, command, defines: BTreeMap::new() }
+    Step { kind, dir, command, defines: BTreeMap::new(), files: BTreeMap::new() }
 }
 
 pub fn bash(kind: BuildStepKind, dir: WorkDir, script: Text) -> Step {

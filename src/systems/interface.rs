@@ -11,6 +11,11 @@ pub trait BuildSystem: Sync {
     /// What it runs. The executor adds the compilers, the variables and the dependencies' paths.
     fn steps(&self, recipe: &Recipe, table: &BuildTable) -> Vec<Step>;
 
+    /// What it runs after the spec's own steps.
+    fn last_step(&self, _table: &BuildTable) -> Option<Step> {
+        None
+    }
+
     /// The files by which `new` knows a project of this system, the best first.
     fn project_files(&self) -> &'static [&'static str] {
         &[]
@@ -29,6 +34,11 @@ pub trait BuildSystem: Sync {
     /// The names that the spec of its interpreter may have. The last is the host's program.
     fn interpreter(&self) -> &'static [&'static str] {
         &[]
+    }
+
+    /// Whether the stack's spec of its interpreter is a dependency even where a spec does not say so.
+    fn depends_on_interpreter(&self) -> bool {
+        false
     }
 
     /// Whether its steps get the compilers.

@@ -18,13 +18,14 @@ pub use interface::{BuildKey, BuildPaths, BuildSystem, BuildTable, ConfiguredBui
 use crate::model::{BuildStepKind, Recipe, Step, System, Text, WorkDir};
 
 /// In the order in which `new` prefers them.
-pub const ALL: [System; 7] = [
+pub const ALL: [System; 8] = [
     System::Cmake,
     System::Meson,
     System::Autotools,
     System::Python,
     System::Make,
     System::Script,
+    System::Wheel,
     System::Unpack,
 ];
 
@@ -34,6 +35,7 @@ pub fn of(system: System) -> &'static dyn BuildSystem {
         System::Meson => &meson::Meson,
         System::Autotools => &autotools::Autotools,
         System::Python => &python::Python,
+        System::Wheel => &python::Wheel,
         System::Make => &make::Make,
         System::Script => &script::Script,
         System::Unpack => &unpack::Unpack,
@@ -53,7 +55,8 @@ pub fn steps(recipe: &Recipe, table: &BuildTable) -> Vec<Step> {
     let before = script(BuildStepKind::PreConfigure, WorkDir::Project, &table.pre_configure);
     let after = script(BuildStepKind::PostInstall, WorkDir::Prefix, &table.post_install);
     let own = before.into_iter().chain(of_recipe(recipe).steps(recipe, table)).chain(after);
-    own.chain(trim::steps(&table.drop, &table.strip)).collect()
+    let last = of_recipe(recipe).last_step(table);
+    own.chain(trim::steps(&table.drop, &table.strip)).chain(last).collect()
 }
 
 /// The program that runs one of `recipe`'s steps.
@@ -61,7 +64,7 @@ pub fn tool_of(recipe: &Recipe, step: &Step) -> StepTool {
     use BuildStepKind::*;
     match step.kind {
         PreConfigure | Script | PostInstall => StepTool::Bash,
-        Autoreconf | Configure | Drop | Strip => StepTool::Other,
+        Autoreconf | Configure | Drop | Strip | Bytecode => StepTool::Other,
         Build | Install => of_recipe(recipe).build_tool(),
     }
 }

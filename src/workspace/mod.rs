@@ -7,6 +7,7 @@ pub mod files;
 pub mod log;
 mod options;
 pub mod previous;
+pub mod python;
 pub mod release;
 pub mod remote;
 pub mod revision;

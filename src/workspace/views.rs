@@ -1,4 +1,5 @@
-//! The environment of packages as people use it: through a view, where they are many.
+//! The environment of packages as people use it: through a view, where they are many or have
+//! Python modules.
 
 use std::path::Path;
 
@@ -6,7 +7,7 @@ use anyhow::Result;
 
 use super::{context::Context, selection::Selection};
 use crate::{
-    model::{Diagnostic, Events, Name, TreeDigest},
+    model::{Diagnostic, Events, Name, Severity, System, TreeDigest},
     store::{
         RootWriter,
         environment::Environment,
@@ -34,10 +35,31 @@ impl Selection {
             .collect()
     }
 
+    /// The view that `names` need, if any. `environment` is theirs.
+    pub fn view(
+        &self,
+        environment: &mut Environment,
+        names: &[Name],
+        may_use_host: bool,
+    ) -> Option<View> {
+        let python = self.python_view(environment, names, may_use_host);
+        if python.is_none() {
+            environment.list_sites_in_pythonpath();
+        }
+        View::of(environment, self.layers(names), python)
+    }
+
+    /// Whether the targets have wheels, and the root lacks the view that a venv should name.
+    pub fn lacks_python_view(&self) -> bool {
+        let mut systems = self.plan.packages().iter().filter_map(|it| it.recipe.system);
+        systems.any(|system| matches!(system, System::Wheel | System::Python))
+            && matches!(self.with_view(&self.plan.targets), Ok((_, Some(view))) if self.root.find_view(&view).is_none())
+    }
+
     /// The variables of `names`, and the view that they need, if any.
     fn with_view(&self, names: &[Name]) -> Result<(Environment, Option<View>)> {
-        let environment = self.environment(names)?;
-        let view = View::of(&environment, self.layers(names));
+        let mut environment = self.environment(names)?;
+        let view = self.view(&mut environment, names, true);
         Ok((environment, view))
     }
 
@@ -85,7 +107,8 @@ impl Context {
         selection: &Selection,
         names: &[Name],
     ) -> Result<Option<ViewRecord>> {
-        let Some(view) = View::of(environment, selection.layers(names)) else { return Ok(None) };
+        selection.shut_out_other_pythons(environment, names);
+        let Some(view) = selection.view(environment, names, true) else { return Ok(None) };
         let views = self.cache_dir.join("views");
         let cached = views.join(view.name());
         let found = selection.root.find_view(&view);
@@ -93,11 +116,20 @@ impl Context {
             Some(found) => found,
             None => {
                 remove_stale(&views);
-                let record = view.write(&cached, &views).map_err(|error| {
-                    Diagnostic::error(format!("cannot write a view of these packages: {error:#}"))
-                        .help("set XDG_CACHE_HOME to a directory that you can write")
-                })?;
-                (cached, record)
+                match view.write(&cached, &cached, &views) {
+                    Ok(record) => (cached, record),
+                    Err(error) => {
+                        let severity =
+                            if view.is_whole { Severity::Error } else { Severity::Warning };
+                        let message = format!("cannot write a view of these packages: {error:#}");
+                        let problem = Diagnostic::new(severity, message)
+                            .help("set XDG_CACHE_HOME to a directory that you can write");
+                        anyhow::ensure!(!view.is_whole, problem);
+                        self.events.report(problem);
+                        environment.list_sites_in_pythonpath();
+                        return Ok(None);
+                    }
+                }
             }
         };
         view.shorten(environment, &dir);

@@ -21,6 +21,7 @@ mod parallelism;
 mod pins;
 mod projects;
 mod pull_request;
+mod python;
 mod rebuild;
 mod release;
 mod relocation;

@@ -75,21 +75,6 @@ fn autotools() {
 }
 
 #[test]
-fn python() {
-    let world = World::new().with_tool("python/bin/python3");
-    let project =
-        "[project]\nname = \"greet\"\nversion = \"1.0\"\nscripts = { greet = \"greet:main\" }\n";
-    world.project(
-        "greet",
-        "python",
-        &[],
-        &[("pyproject.toml", project), ("greet.py", "def main():\n    print('hello')\n")],
-    );
-    world.build("");
-    assert_eq!(world.sh("$GPUDIST run -- greet"), "hello");
-}
-
-#[test]
 fn unpack() {
     let world = World::new();
     world.project("data", "unpack", &[], &[("share/table", "1 2 3\n"), ("junk", "")]);

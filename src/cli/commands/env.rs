@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::{
     cli::Console,
     store::{environment::Environment, merge::FileConflict},
-    workspace::{Context, views::report_conflicts},
+    workspace::{Context, python, views::report_conflicts},
 };
 
 /// Print the commands that put packages in a shell's environment
@@ -39,9 +39,15 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
     let targets = &selection.plan.targets;
     let mut environment = selection.environment(targets)?;
     let conflicts = match context.shorten_by_view(&mut environment, &selection, targets)? {
-        Some(view) => view.conflicts,
-        None => selection.hidden_programs(targets)?,
+        Some(view) if !view.is_partial => view.conflicts,
+        view => {
+            let of_view = view.into_iter().flat_map(|view| view.conflicts);
+            let mut conflicts = selection.hidden_programs(targets)?;
+            conflicts.extend(of_view.filter(|conflict| !conflict.path.starts_with("bin/")));
+            conflicts
+        }
     };
+    python::keep_venv_first(&mut environment);
     report_conflicts(&conflicts, &context.events);
     console.result(&EnvReport { environment: &environment, conflicts }, || {
         args.shell.script(&environment)

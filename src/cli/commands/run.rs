@@ -7,7 +7,11 @@ use std::{
 
 use anyhow::Result;
 
-use crate::{cli::Console, model::Diagnostic, workspace::Context};
+use crate::{
+    cli::Console,
+    model::Diagnostic,
+    workspace::{Context, python},
+};
 
 /// Run a command in the environment of packages
 #[derive(clap::Args)]
@@ -23,6 +27,7 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
     let selection = context.select(&args.packages)?;
     let mut environment = selection.environment(&selection.plan.targets)?;
     context.shorten_by_view(&mut environment, &selection, &selection.plan.targets)?;
+    python::keep_venv_first(&mut environment);
     let variables = environment.apply(|name| {
         // With no PATH at all, the system's programs are found by default, and must stay so.
         std::env::var(name).ok().or_else(|| (name == "PATH").then(|| "/usr/bin:/bin".into()))

@@ -9,7 +9,7 @@ mod system;
 
 use std::{
     collections::{BTreeSet, HashMap},
-    path::Path,
+    path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
@@ -21,7 +21,7 @@ use self::layout::{Blob, ImageLayout, LayerTar, media_type};
 use crate::{
     model::{ByteSize, Compiler, Diagnostic, EPOCH, Mark, Name, Record},
     plan::{Plan, Planned},
-    store::{Installed, Root, RootWriter, environment::Environment},
+    store::{Installed, Root, RootPath, RootWriter, environment::Environment},
     sys::parallel,
     workspace::{Context, Selection},
 };
@@ -75,11 +75,22 @@ pub fn write(context: &Context, request: &ImageRequest<'_>) -> Result<Image> {
     let prefix_of = |name: &Name| staged.prefix_of(name.as_str());
     let install = |(record, _): &(Record, u64)| writer.install(record, &plan.platform, &prefix_of);
     let prefixes = copies.iter().map(install).collect::<Result<Vec<_>>>()?;
-    let environment = environment_of(&Selection::of_release(plan.clone(), root)?)?;
+    let staged = Selection::of_release(plan.clone(), root.clone())?;
+    let mut environment = environment_of(&staged)?;
+    let mut view_dirs = None;
+    if let Some(view) = staged.view(&mut environment, &plan.targets, false) {
+        writer.add_view(&view)?;
+        let under = |top: &Path| RootPath::Views.under(top).join(view.name());
+        view.shorten(&mut environment, &under(ROOT.as_ref()));
+        view_dirs = Some((under(ROOT.as_ref()), under(root.dir())));
+    }
     prefixes.iter().try_for_each(Installed::remove_records)?;
 
     let sizes = copies.iter().map(|(record, size)| (record.recipe.name.as_str(), *size));
-    let groups = grouping::group(&sizes.collect::<Vec<_>>(), MAX_LAYERS - 1);
+    let groups = grouping::group(
+        &sizes.collect::<Vec<_>>(),
+        MAX_LAYERS - 1 - usize::from(view_dirs.is_some()),
+    );
     let add_layer = |group: Option<&Vec<usize>>| match group {
         None => Ok((
             vec![base.recipe.name.clone()],
@@ -87,11 +98,16 @@ pub fn write(context: &Context, request: &ImageRequest<'_>) -> Result<Image> {
         )),
         Some(group) => Ok((
             group.iter().map(|&at| packages[at].recipe.name.clone()).collect(),
-            layout.add_layer(|tar| add_prefixes(tar, group.iter().map(|&at| &prefixes[at])))?,
+            layout.add_layer(|tar| {
+                add_dirs(tar, group.iter().map(|&at| (&prefixes[at].prefix, &prefixes[at].dir)))
+            })?,
         )),
     };
     let all = [None].into_iter().chain(groups.iter().map(Some));
-    let layers: Vec<(Vec<Name>, _)> = parallel::try_map(all, cores, add_layer)?;
+    let mut layers: Vec<(Vec<Name>, _)> = parallel::try_map(all, cores, add_layer)?;
+    if let Some((path, dir)) = &view_dirs {
+        layers.push((Vec::new(), layout.add_layer(|tar| add_dirs(tar, [(path, dir)]))?));
+    }
 
     let created = SystemTime::UNIX_EPOCH + Duration::from_secs(EPOCH);
     let created = humantime::format_rfc3339_seconds(created).to_string();
@@ -240,13 +256,14 @@ fn environment_of(staged: &Selection) -> Result<Environment> {
     Ok(environment)
 }
 
-fn add_prefixes<'a>(
+/// Each of `dirs` is a path in the image, and where its files are now.
+fn add_dirs<'a>(
     tar: &mut LayerTar<'_>,
-    prefixes: impl Iterator<Item = &'a Installed>,
+    dirs: impl IntoIterator<Item = (&'a PathBuf, &'a PathBuf)>,
 ) -> Result<()> {
     let mut written = BTreeSet::from([Path::new("")]);
-    for Installed { prefix, dir, .. } in prefixes {
-        let name = prefix.strip_prefix("/")?;
+    for (path, dir) in dirs {
+        let name = path.strip_prefix("/")?;
         let missing: Vec<_> = name.ancestors().filter(|dir| written.insert(dir)).collect();
         missing.iter().rev().try_for_each(|dir| tar.add_dir(dir, 0o755))?;
         tar.add_contents(dir, name)?;

@@ -17,8 +17,8 @@ use crate::{
         elf::{DynamicSection, LE, map_file},
     },
     model::{
-        Compiler, FindingKind, Version,
-        libraries::{is_of_compiler, is_of_driver, is_of_glibc, stem},
+        Compiler, FindingKind, System, Version,
+        libraries::{is_of_compiler, is_of_driver, is_of_glibc, is_of_manylinux, stem},
     },
 };
 
@@ -40,12 +40,14 @@ pub fn check(paths: &PathAudit<'_>, file: &Path, elf: &DynamicSection<'_>) -> Ve
 
     let action = closure.action;
     let has_host_runtime = action.host_toolchain || action.recipe.compiler == Some(Compiler::Host);
+    let is_wheel = action.recipe.system == Some(System::Wheel);
     let is_present = |library: &str| {
         let in_work_tree =
             |dir: &String| paths.is_allowed(dir) && Path::new(dir).join(library).exists();
         is_of_glibc(library)
             || is_of_driver(library)
             || has_host_runtime && is_of_compiler(library)
+            || has_host_runtime && is_wheel && is_of_manylinux(library)
             || closure.find(library, &dirs).is_some()
             || dirs.iter().any(in_work_tree)
             || closure.is_needed_by_site(library)

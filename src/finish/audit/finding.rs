@@ -5,7 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::model::{Diagnostic, FindingKind, Recipe, placeholder::abbreviate};
+use crate::model::{
+    Diagnostic, FindingKind, Recipe, System, libraries::is_of_manylinux, placeholder::abbreviate,
+};
 
 const MAX_DIAGNOSTICS: usize = 6;
 const MAX_FILES: usize = 3;
@@ -24,11 +26,21 @@ pub struct AuditFinding {
 pub struct AuditFindings<'a> {
     recipe: &'a Recipe,
     files: BTreeMap<AuditFinding, BTreeSet<PathBuf>>,
+    /// Whether one of its programs or libraries has all that it needs.
+    has_loadable: bool,
 }
 
 impl<'a> AuditFindings<'a> {
     pub fn new(recipe: &'a Recipe) -> Self {
-        Self { recipe, files: BTreeMap::new() }
+        Self { recipe, files: BTreeMap::new(), has_loadable: false }
+    }
+
+    pub fn add_of_binary(&mut self, file: &Path, findings: Vec<AuditFinding>) {
+        let stops_it = |finding: &AuditFinding| {
+            finding.kind == FindingKind::MissingLibrary && !is_of_manylinux(&finding.subject)
+        };
+        self.has_loadable |= !findings.iter().any(stops_it);
+        self.add(file, findings);
     }
 
     pub fn add(&mut self, file: &Path, findings: impl IntoIterator<Item = AuditFinding>) {
@@ -42,7 +54,33 @@ impl<'a> AuditFindings<'a> {
         }
     }
 
-    pub fn into_diagnostics(self) -> Vec<Diagnostic> {
+    /// Takes out what a wheel may do, as one warning. Many hold plug-ins for libraries that only
+    /// some machines have, so a missing one is an error only if nothing in the wheel can load.
+    fn excuse_wheel(&mut self) -> Option<Diagnostic> {
+        let has_loadable = self.has_loadable;
+        let is_excused = |finding: &AuditFinding| match finding.kind {
+            FindingKind::MissingLibrary => has_loadable,
+            kind => kind == FindingKind::HostPath,
+        };
+        let excused: Vec<_> = self.files.extract_if(.., |it, _| is_excused(it)).collect();
+        let line = |(finding, files): &(AuditFinding, BTreeSet<PathBuf>)| {
+            let file = files.first().and_then(|file| file.file_name()).unwrap_or_default();
+            abbreviate(&format!("{} {}", file.display(), finding.predicate))
+        };
+        let mut lines: Vec<_> = excused.iter().take(MAX_DIAGNOSTICS).map(line).collect();
+        if excused.len() > lines.len() {
+            lines.push(format!("and {} more", excused.len() - lines.len()));
+        }
+        let message = format!("parts of {} depend on the machine that runs them", self.recipe.name);
+        let help =
+            "if you use those, put what they need in [dependencies]; a [[waive]] ends this warning";
+        let warning = Diagnostic::warning(message).note("files", lines.join("\n")).help(help);
+        (!excused.is_empty()).then_some(warning)
+    }
+
+    pub fn into_diagnostics(mut self) -> Vec<Diagnostic> {
+        let is_wheel = self.recipe.system == Some(System::Wheel);
+        let warning = is_wheel.then(|| self.excuse_wheel()).flatten();
         // One of each kind comes first, so that a flood of one hides no other.
         let mut seen = BTreeSet::new();
         let (mut ordered, repeats): (Vec<_>, Vec<_>) =
@@ -50,8 +88,8 @@ impl<'a> AuditFindings<'a> {
         ordered.extend(repeats);
         let rest = ordered.split_off(ordered.len().min(MAX_DIAGNOSTICS));
         let name = &self.recipe.name;
-        let mut told: Vec<_> =
-            ordered.into_iter().map(|(finding, files)| self.tell(finding, files)).collect();
+        let mut told = Vec::from_iter(warning);
+        told.extend(ordered.into_iter().map(|(finding, files)| self.tell(finding, files)));
         if !rest.is_empty() {
             let subjects =
                 rest.iter().map(|(found, _)| format!("{} {}", found.kind, found.subject));

@@ -20,11 +20,14 @@ use self::{
     finding::AuditFindings,
     paths::{PathAudit, stubs},
 };
-use super::runpath::{
-    closure::{LibraryClosure, canonical, is_in_stubs},
-    elf::{DynamicSection, map_file},
+use super::{
+    python,
+    runpath::{
+        closure::{LibraryClosure, canonical, is_in_stubs},
+        elf::{DynamicSection, map_file},
+    },
 };
-use crate::model::{Action, Diagnostic, Name};
+use crate::model::{Action, Diagnostic, Name, System, path::is_in_python_site};
 
 /// Every finding that the recipe does not waive. Paths under `allowed` may be used freely.
 pub fn audit(
@@ -37,6 +40,9 @@ pub fn audit(
     let closure = LibraryClosure::new(tree, action, input_dir);
     let paths = PathAudit { closure: &closure, allowed };
     let mut findings = AuditFindings::new(recipe);
+    let is_wheel = recipe.system == Some(System::Wheel);
+    // Installing a wheel packs nothing.
+    let may_have_packed = recipe.steps.len() > usize::from(is_wheel);
     for entry in WalkDir::new(tree) {
         let entry = entry?;
         let file = entry.path().strip_prefix(tree)?;
@@ -47,11 +53,14 @@ pub fn audit(
         if entry.file_type().is_symlink() {
             let target = fs_err::read_link(entry.path())?;
             findings.add(file, prefixes::unwritable(target.as_os_str().as_bytes()));
-            findings.add(file, paths.link(file, &target).filter(|_| closure.runs(file)));
+            // That one leads to the host's Python, if the package is built for it.
+            if closure.runs(file) && !python::is_commands_python(&file.to_string_lossy()) {
+                findings.add(file, paths.link(file, &target));
+            }
         } else if entry.file_type().is_file() {
             let bytes = map_file(entry.path())?;
             findings.add(file, prefixes::unwritable(&bytes));
-            if !recipe.steps.is_empty() {
+            if may_have_packed {
                 findings.add(file, prefixes::sealed(tree, file, &bytes));
             }
             if !closure.runs(file) {
@@ -60,10 +69,14 @@ pub fn audit(
             let is_program =
                 || entry.path().metadata().is_ok_and(|it| it.permissions().mode() & 0o111 != 0);
             if let Some(elf) = DynamicSection::parse(&bytes, &recipe.cpu) {
-                findings.add(file, binary::check(&paths, file, &elf));
+                findings.add_of_binary(file, binary::check(&paths, file, &elf));
+            } else if is_wheel && !file.starts_with("bin") {
+                // Wheels hold their makers' scripts and build files, which no import reads.
             } else if file.extension().is_some_and(|it| it == "pc" || it == "la" || it == "cmake") {
                 findings.add(file, paths.settings(file, &String::from_utf8_lossy(&bytes)));
-            } else if bytes.starts_with(b"#!") && (file.starts_with("bin") || is_program()) {
+            } else if bytes.starts_with(b"#!")
+                && (file.starts_with("bin") || is_program() && !is_in_python_site(file))
+            {
                 findings.add(file, paths.shebang(&bytes));
             }
             if let Some(archs) = &recipe.archs {

@@ -7,10 +7,12 @@ use std::{
     rc::Rc,
 };
 
+use walkdir::WalkDir;
+
 use super::elf::{DynamicSection, map_file};
 use crate::model::{
     Action, Input, Name, Text, Toolchain, Variable,
-    path::{escapes, normalize},
+    path::{escapes, is_in_python_site, normalize},
     placeholder,
 };
 
@@ -51,6 +53,7 @@ pub struct LibraryClosure<'a> {
     input_dir: &'a dyn Fn(&Name) -> PathBuf,
     inputs: OnceCell<HashMap<&'a Name, &'a Input>>,
     sites: OnceCell<Vec<(&'a Name, PathBuf)>>,
+    site_library_dirs: OnceCell<Vec<String>>,
     /// The names in each directory, by its canonical path.
     listings: RefCell<HashMap<String, Rc<BTreeSet<String>>>>,
 }
@@ -67,6 +70,7 @@ impl<'a> LibraryClosure<'a> {
             input_dir,
             inputs: OnceCell::new(),
             sites: OnceCell::new(),
+            site_library_dirs: OnceCell::new(),
             listings: RefCell::default(),
         }
     }
@@ -190,6 +194,43 @@ impl<'a> LibraryClosure<'a> {
             self.listing(dir).contains(library)
                 && split_placeholder(dir).is_some_and(|(name, _)| self.is_there_at_run_time(&name))
         })
+    }
+
+    fn run_inputs(&self) -> impl Iterator<Item = &'a Name> {
+        self.action.inputs.iter().filter(|input| input.at_run_time).map(|input| &input.name)
+    }
+
+    /// For a directory in the tree's site-packages: those of the inputs that have its path, and
+    /// libraries. A wheel takes them for one directory, as they are where pip installs.
+    pub fn namesakes_in_site(&self, dir: &str) -> Vec<String> {
+        let own = split_placeholder(dir).filter(|(name, _)| *name == self.action.recipe.name);
+        let inner = own.map(|(_, rest)| normalize(Path::new(rest)));
+        let Some(inner) = inner.filter(|inner| is_in_python_site(inner)) else { return Vec::new() };
+        let dirs =
+            self.run_inputs().map(|it| format!("{}/{}", placeholder::of(it), inner.display()));
+        dirs.filter(|dir| self.listing(dir).iter().any(|name| name.contains(".so"))).collect()
+    }
+
+    /// Where the inputs have libraries among their Python modules. A module that needs one counts on
+    /// its owner having been imported, as torchvision does on torch.
+    pub fn site_library_dirs(&self) -> &[String] {
+        let of_input = |name: &Name| {
+            let top = (self.input_dir)(name);
+            let is_pythons = |entry: &walkdir::DirEntry| {
+                entry.depth() != 1 || entry.file_name().as_encoded_bytes().starts_with(b"python")
+            };
+            let entries = WalkDir::new(top.join("lib")).into_iter().filter_entry(is_pythons);
+            let libraries = entries.flatten().filter(|entry| {
+                let name = entry.file_name().to_string_lossy();
+                name.starts_with("lib") && name.contains(".so") && is_in_python_site(entry.path())
+            });
+            let dir_of = |library: walkdir::DirEntry| {
+                let inner = library.path().parent()?.strip_prefix(&top).ok()?;
+                Some(format!("{}/{}", placeholder::of(name), inner.display()))
+            };
+            libraries.filter_map(dir_of).collect::<BTreeSet<_>>()
+        };
+        self.site_library_dirs.get_or_init(|| self.run_inputs().flat_map(of_input).collect())
     }
 
     /// The directories where the tree, and then each input, keeps its libraries.

@@ -22,8 +22,8 @@ use self::{
     links::TreeLinks,
 };
 use crate::model::{
-    Action, Name,
-    libraries::{is_of_driver, is_of_glibc},
+    Action, Name, System,
+    libraries::{is_of_compiler, is_of_driver, is_of_glibc},
     placeholder,
 };
 
@@ -121,6 +121,13 @@ fn useful_entries(
     let entries = elf.run_path().into_iter().filter_map(|it| String::from_utf8(whole(it)).ok());
     // CMake pads with empty entries, and each would stand for the working directory.
     let entries = entries.filter(|entry| !entry.is_empty());
+    // Many wheels name directories of their makers' machines, and need none of them.
+    let is_of_makers = |entry: &str| {
+        closure.action.recipe.system == Some(System::Wheel)
+            && !entry.starts_with('$')
+            && split_placeholder(entry).is_none()
+    };
+    let entries = entries.filter(|entry| !is_of_makers(entry));
     entries.filter(|it| split_placeholder(it).is_none() || named.insert(it.clone())).collect()
 }
 
@@ -152,11 +159,22 @@ fn add_missing(
             added.push(entry);
         }
     }
+    for dir in dirs.iter().flat_map(|dir| closure.namesakes_in_site(dir)).collect::<Vec<_>>() {
+        if !dirs.contains(&dir) {
+            dirs.push(dir.clone());
+            added.push(dir);
+        }
+    }
     let beside = [closure.own(&file.with_file_name(""))];
     for library in needed {
+        let in_site = || match is_of_compiler(library) {
+            true => None,
+            false => closure.find(library, closure.site_library_dirs()),
+        };
         if closure.find(library, &dirs).is_none()
-            && let Some(dir) =
-                closure.find(library, &beside).or_else(|| closure.find(library, candidates))
+            && let Some(dir) = (closure.find(library, &beside))
+                .or_else(|| closure.find(library, candidates))
+                .or_else(in_site)
         {
             dirs.push(dir.clone());
             added.push(dir.clone());

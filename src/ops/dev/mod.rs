@@ -33,7 +33,7 @@ pub fn start(context: &Context, name: &str, dir: &Path) -> Result<PathBuf> {
         return Err(stack.unknown_package(name).refuse().into());
     };
     let recipe = &package.recipe;
-    if recipe.sources.is_empty() || matches!(recipe.system, None | Some(System::Unpack)) {
+    if recipe.sources.is_empty() || recipe.system.is_none_or(System::is_prebuilt) {
         return Err(refusal(
             format!("{name} is not built from sources"),
             "edit its spec, and build",

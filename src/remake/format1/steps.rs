@@ -74,7 +74,7 @@ impl<'a> StepRunner<'a> {
     /// Where the sources are unpacked.
     pub fn sources(&self) -> PathBuf {
         match self.package.recipe.system {
-            Some(System::Unpack) => self.output.clone(),
+            Some(System::Unpack | System::Wheel) => self.output.clone(),
             _ => self.support.join("src"),
         }
     }
@@ -154,6 +154,9 @@ impl<'a> StepRunner<'a> {
             }
         }
         fs_err::write(support.join("init.cmake"), toolchain::cmake_settings(package, paths)?)?;
+        for (file, text) in package.recipe.steps.iter().flat_map(|step| &step.files) {
+            fs_err::write(support.join(Path::new(file).file_name().unwrap_or_default()), &**text)?;
+        }
         let own = package.recipe.build_env.iter();
         env.extend(own.map(|(variable, value)| (variable.clone(), paths.fill(value))));
         Ok(env)

@@ -110,5 +110,9 @@ fn many_packages_share_at_most_a_hundred_layers() {
     assert_eq!(layers(&first).iter().map(count).sum::<usize>(), 114);
     world.spec("p99", "[package]\nversion = '2'\n");
     world.build("");
-    assert_eq!(sent(&first, &export(&world, "-o image")).len(), 1);
+    let counts = sent(&first, &export(&world, "-o image"))
+        .into_iter()
+        .map(|it| it.as_array().unwrap().len());
+    let [changed, view] = counts.collect::<Vec<_>>()[..] else { panic!("more than two layers") };
+    assert!(changed > 0 && view == 0);
 }
