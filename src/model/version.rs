@@ -116,6 +116,15 @@ impl Version {
             .then_with(|| compare(&ours.suffix, &theirs.suffix, None))
     }
 
+    pub fn is_pre_release(&self) -> bool {
+        self.parts().is_pre_release()
+    }
+
+    /// Unlike `>`, it does not hold for another spelling of the same version.
+    pub fn is_newer_than(&self, other: &Self) -> bool {
+        self.compare(other).is_gt()
+    }
+
     /// Compares at the precision of `bound`: 12.3.2 equals the bound 12.3.
     pub fn compare_to_bound(&self, bound: &Self) -> Ordering {
         let (ours, bound) = (self.parts(), bound.parts());

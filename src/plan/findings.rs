@@ -63,6 +63,15 @@ impl PlanFindings {
         self.violations.push(Violation { rule, packages, diagnostic });
     }
 
+    /// Those that are not among `before`.
+    pub fn since(mut self, before: &Self) -> Self {
+        let rules: HashSet<_> = before.violations.iter().map(|violation| &violation.rule).collect();
+        let messages: HashSet<_> = before.problems.iter().map(|problem| &problem.message).collect();
+        self.violations.retain(|violation| !rules.contains(&violation.rule));
+        self.problems.retain(|problem| !messages.contains(&problem.message));
+        self
+    }
+
     /// Errors before warnings, each kind in the order of files and lines, and none twice.
     pub fn into_diagnostics(self) -> Vec<Diagnostic> {
         let position = |found: &Diagnostic| {

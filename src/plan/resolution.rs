@@ -14,8 +14,8 @@ use super::{
     rules, wheels,
 };
 use crate::{
-    model::{Diagnostic, PackageHash, Refused},
-    spec::Stack,
+    model::{Diagnostic, PackageHash, Recipe, Refused},
+    spec::{Spec, Stack},
 };
 
 pub struct Resolution {
@@ -27,6 +27,14 @@ pub struct Resolution {
 }
 
 impl Resolution {
+    /// Refused only for a fault of the spec itself, and not for a rule that it breaks.
+    pub fn recipe_of(&self, spec: &Spec) -> Result<&Recipe, Refused> {
+        match self.plan.get(spec.name.as_str()) {
+            Some(planned) if !spec.problems.iter().any(Diagnostic::is_error) => Ok(&planned.recipe),
+            _ => Err(Refused(self.findings.clone().into_diagnostics())),
+        }
+    }
+
     pub fn into_plan(mut self) -> Result<Plan, Refused> {
         self.plan.warnings = self.findings.into_diagnostics();
         match self.plan.warnings.iter().any(Diagnostic::is_error) {

@@ -8,6 +8,7 @@ use std::{
     io::{self, Write},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
+    process::Command,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -142,6 +143,14 @@ impl Fetcher {
         Err(unobtainable(&name, &failures, "check the address and the network").into())
     }
 
+    /// git for `address`, which gives up on a silent server, and what to call that address.
+    fn git_command(&self, git: &Git, address: &Address) -> (Command, String) {
+        let (mut command, remote) = git.command_for(address);
+        command.env("GIT_HTTP_LOW_SPEED_LIMIT", "1");
+        command.env("GIT_HTTP_LOW_SPEED_TIME", self.settings.timeout().as_secs().to_string());
+        (command, remote)
+    }
+
     fn clone_from(&self, git: &Git, address: &Address, commit: &str) -> Result<()> {
         cache::clear(git.dir())?;
         // The default differs between versions of git, and old ones lack `--object-format`.
@@ -149,9 +158,7 @@ impl Fetcher {
         init.env("GIT_DEFAULT_HASH", if commit.len() == 64 { "sha256" } else { "sha1" });
         child::output(init.args(["init", "--quiet", "--bare", "--template="]))?;
         let fetch = |option: &str, refspec: &str| {
-            let (mut command, remote) = git.command_for(address);
-            command.env("GIT_HTTP_LOW_SPEED_LIMIT", "1");
-            command.env("GIT_HTTP_LOW_SPEED_TIME", self.settings.timeout().as_secs().to_string());
+            let (mut command, remote) = self.git_command(git, address);
             command.args(["-c", "gc.auto=0", "-c", "maintenance.auto=false", "fetch", "--quiet"]);
             child::output(command.args(["--no-tags", option, "--", &remote, refspec]))
         };
@@ -177,7 +184,7 @@ impl Fetcher {
                 failures.push((address.to_string(), anyhow::anyhow!("--offline forbids it")));
                 continue;
             }
-            let (mut command, remote) = Git::at("/").command_for(&address);
+            let (mut command, remote) = self.git_command(&Git::at("/"), &address);
             match child::output(command.args(["ls-remote", "--tags", "--", &remote])) {
                 Ok(listing) => return Ok(parse_tags(&String::from_utf8_lossy(&listing))),
                 Err(error) => failures.push((address.to_string(), error)),

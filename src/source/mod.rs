@@ -6,6 +6,7 @@ mod conda_prefix;
 mod download;
 mod exchange;
 mod git;
+mod listings;
 mod merge;
 mod patch;
 pub mod prefetch;
@@ -25,6 +26,11 @@ use cache::SourceCache;
 pub use git::is_commit_id;
 pub use patch::{
     PatchError, PatchErrorKind, apply_patch, apply_patches, is_series, patched_file_delays,
+};
+pub use registry::{
+    conda_index::{ListedBuild, split_conda_name},
+    debian::{DebianFile, DebianIndex},
+    debian_name::DebianName,
 };
 pub use stage::fix_times;
 
@@ -77,36 +83,6 @@ impl Fetcher {
             }
             SourceOrigin::Local { .. } => Ok(()),
         }
-    }
-
-    /// The builds that conda-forge has of the package and version in `SUBDIR/FILE`, the likeliest
-    /// first, each as the end of a file name.
-    pub fn conda_builds(&self, address: &str) -> Result<Vec<String>> {
-        if self.offline {
-            return Err(not_cached_while_offline(address));
-        }
-        self.conda.builds(&self.settings, address)
-    }
-
-    /// `SUITE/FILE` of the upstream archive of `SUITE/PACKAGE`.
-    pub fn debian_source(&self, address: &str) -> Result<String> {
-        if self.offline {
-            return Err(not_cached_while_offline(address));
-        }
-        let find = || {
-            let package = registry::debian::DebianFile::of_package(address)?;
-            let paths = match self
-                .settings
-                .debian_mirror
-                .as_ref()
-                .filter(|_| !registry::apt::is_installed())
-            {
-                Some(mirror) => package.list(self.http(), mirror, |_| true)?,
-                None => registry::apt::source_files(&self.settings, &self.cache, package)?,
-            };
-            package.upstream_archive(&paths)
-        };
-        anyhow::Context::with_context(find(), || format!("cannot find debian:{address}"))
     }
 
     fn http(&self) -> &http::HttpClient {

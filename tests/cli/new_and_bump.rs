@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// Publishes `www/tool-VERSION.tar.gz`, and returns its checksum.
-fn publish(world: &World, version: &str, files: &[(&str, &str)]) -> String {
+pub fn publish(world: &World, version: &str, files: &[(&str, &str)]) -> String {
     for (name, text) in files {
         world.write(format!("tool-{version}/{name}"), text);
     }
@@ -16,7 +16,7 @@ fn publish(world: &World, version: &str, files: &[(&str, &str)]) -> String {
     sha256(world, &format!("www/tool-{version}.tar.gz"))
 }
 
-fn tag(world: &World, repository: &str, tag: &str) -> String {
+pub fn tag(world: &World, repository: &str, tag: &str) -> String {
     world.write(format!("{repository}/file"), tag);
     world.sh(&format!("cd {repository}; git init -q; git add -A; git commit -qm {tag}; git tag -am {tag} {tag}; git rev-parse HEAD"))
 }

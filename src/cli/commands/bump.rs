@@ -17,6 +17,7 @@ use crate::{
 pub struct Args {
     #[arg(value_name = "PKG")]
     package: String,
+    /// A version, or `latest` for the one that `outdated` gives
     version: Version,
     /// The commit of its git source [default: that of the version's tag]
     #[arg(long, value_name = "ID")]
@@ -33,7 +34,7 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
     let Args { package, version, commit, refresh, dry_run } = args;
     let options = bump::BumpOptions {
         package: &package,
-        version: &version,
+        version: Some(&version).filter(|it| it.as_str() != "latest"),
         commit: commit.as_deref(),
         refresh,
         dry_run,

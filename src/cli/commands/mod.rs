@@ -20,6 +20,7 @@ mod install;
 mod keygen;
 mod log;
 mod new;
+mod outdated;
 mod path;
 mod plan;
 mod push;
@@ -27,6 +28,7 @@ mod release;
 mod report;
 mod run;
 mod shell;
+mod show;
 mod simulate;
 mod test;
 mod verify;
@@ -64,8 +66,10 @@ commands! {
     "Write specs" {
         Init => init,
         New => new,
+        Outdated => outdated,
         Bump => bump,
         Check => check,
+        Show => show,
         Graph => graph,
     }
     "Build and test" {

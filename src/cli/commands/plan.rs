@@ -5,7 +5,10 @@ use serde::Serialize;
 
 use crate::{
     build::needs::PackageState,
-    cli::{Console, forecast, table::table},
+    cli::{
+        Console, forecast,
+        table::{first_few, table},
+    },
     model::{ByteSize, Platform},
     ops::{
         plan,
@@ -109,12 +112,7 @@ fn open_builds(packages: &[PlannedPackage]) -> String {
         }
     }
     let line = |(reason, names): (&String, Vec<&str>)| {
-        let names = match names.split_at_checked(MOST_NAMED) {
-            Some((first, rest @ [_, ..])) => {
-                format!("{} and {} more", first.join(", "), rest.len())
-            }
-            _ => names.join(", "),
-        };
+        let names = first_few(&names, MOST_NAMED);
         format!("open to the host's files, as {reason}: {names}\n")
     };
     by_reason.into_iter().map(line).collect()

@@ -1,16 +1,17 @@
 //! `bump`: moves a spec to another version, and tries its patches and its rules there.
 
+mod debian;
 mod repin;
-pub(super) mod spelling;
 
-use std::{collections::HashSet, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
+use super::upstream;
 use crate::{
-    model::{Diagnostic, Name, Recipe, Refused, SourceOrigin, Version},
-    plan::{self, PlanFindings, Resolution},
+    model::{Diagnostic, Name, Recipe, Refused, Severity, SourceOrigin, Version},
+    plan,
     source::{self, Fetcher, PatchError, PatchErrorKind},
     spec::{Spec, Stack, edit},
     sys::files,
@@ -21,7 +22,8 @@ use repin::Repin;
 
 pub struct BumpOptions<'a> {
     pub package: &'a str,
-    pub version: &'a Version,
+    /// `None` for the latest.
+    pub version: Option<&'a Version>,
     pub commit: Option<&'a str>,
     pub refresh: bool,
     pub dry_run: bool,
@@ -72,14 +74,16 @@ pub fn bump(context: &Context, options: &BumpOptions<'_>) -> Result<Bumped> {
     let spec = own_spec(stack, options.package)?;
     let everything = context.request(&[], true);
     let before = plan::resolve_stack(stack, &everything, &[]);
-    let old = recipe(&before, spec)?;
+    let old = before.recipe_of(spec)?;
+    check_commit(spec, options.commit)?;
+    let version = &options.version.cloned().map_or_else(|| latest(context, spec, old), Ok)?;
 
     let mut repin = Repin {
         stack,
         spec,
         recipe: old,
         options: plan::option_values(stack, spec, everything.sets),
-        new: options.version,
+        new: version,
         fetcher,
         refresh: options.refresh,
         commit: options.commit,
@@ -87,13 +91,17 @@ pub fn bump(context: &Context, options: &BumpOptions<'_>) -> Result<Bumped> {
         pinned: Vec::new(),
         warnings: Vec::new(),
     };
-    check_commit(spec, options.commit)?;
     repin.all()?;
+    let frozen = stack.settings.frozen.iter().find(|it| it.value == spec.name);
+    if let Some(named) = frozen.filter(|_| *version != old.version) {
+        let warning = Diagnostic::warning(format!("the stack has frozen {}", spec.name));
+        repin.warnings.push(warning.at(named.place.clone()));
+    }
     let original = fs_err::read_to_string(&spec.path)?;
-    let text = edit::set_version(&original, options.version.as_str(), &repin.edits)?;
+    let text = edit::set_version(&original, version.as_str(), &repin.edits)?;
     let bumped = draft::load(stack, &spec.path, &text)?;
     let after = plan::resolve_stack(&bumped, &everything, &[]);
-    let new = recipe(&after, bumped.spec(options.package).unwrap_or(spec))?;
+    let new = after.recipe_of(bumped.spec(options.package).unwrap_or(spec))?;
 
     let is_remote = new.sources.iter().any(|it| !matches!(it.origin, SourceOrigin::Local { .. }));
     if text != original && is_remote && repin.pinned.is_empty() && new.sources == old.sources {
@@ -115,7 +123,7 @@ pub fn bump(context: &Context, options: &BumpOptions<'_>) -> Result<Bumped> {
         path: spec.path.clone(),
         written,
         patches,
-        conflicts: new_findings(&before.findings, after.findings.clone()),
+        conflicts: after.findings.clone().since(&before.findings).into_diagnostics(),
         sources: repin.pinned,
         warnings: repin.warnings,
     })
@@ -135,11 +143,24 @@ fn own_spec<'a>(stack: &'a Stack, name: &str) -> Result<&'a Spec, Refused> {
     Ok(spec)
 }
 
-fn recipe<'a>(resolution: &'a Resolution, spec: &Spec) -> Result<&'a Recipe, Refused> {
-    match resolution.plan.get(spec.name.as_str()) {
-        Some(planned) if !spec.problems.iter().any(Diagnostic::is_error) => Ok(&planned.recipe),
-        _ => Err(Refused(resolution.findings.clone().into_diagnostics())),
+/// The version that `outdated` gives, or the present one if there is no newer.
+fn latest(context: &Context, spec: &Spec, recipe: &Recipe) -> Result<Version> {
+    let updates = upstream::look_up(context, &[recipe]).remove(0);
+    let newest = updates.newer.first().map(|listed| listed.version.clone());
+    for (upstream, cause) in &updates.failures {
+        let message = format!("cannot ask {upstream} for the latest {}: {cause}", spec.name);
+        let problem = Diagnostic { message, ..cause.clone() };
+        match newest {
+            Some(_) => context.events.report(Diagnostic { severity: Severity::Warning, ..problem }),
+            None if context.options.offline => bail!(problem.refuse()),
+            None => bail!(problem),
+        }
     }
+    if updates.answered.is_empty() {
+        let message = format!("the latest {} is unknown: {}", spec.name, updates.why_unknown());
+        bail!(Diagnostic::error(message).at(spec.version_place()).help("give a version").refuse());
+    }
+    Ok(newest.unwrap_or_else(|| recipe.version.clone()))
 }
 
 fn check_commit(spec: &Spec, commit: Option<&str>) -> Result<(), Refused> {
@@ -184,12 +205,4 @@ fn try_patches(old: &Recipe, new: &Recipe, fetcher: &Fetcher) -> Result<Vec<Trie
     let state = PatchFit::Inactive;
     tried.extend(dropped.map(|patch| TriedPatch { name: patch.name.clone(), state, cause: None }));
     Ok(tried)
-}
-
-fn new_findings(before: &PlanFindings, mut after: PlanFindings) -> Vec<Diagnostic> {
-    let rules: HashSet<_> = before.violations.iter().map(|violation| &violation.rule).collect();
-    let messages: HashSet<_> = before.problems.iter().map(|problem| &problem.message).collect();
-    after.violations.retain(|violation| !rules.contains(&violation.rule));
-    after.problems.retain(|problem| !messages.contains(&problem.message));
-    after.into_diagnostics()
 }

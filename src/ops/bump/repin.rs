@@ -3,9 +3,13 @@
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use super::spelling::{respell, usual_tags};
+use super::debian;
 use crate::{
-    model::{Address, ContentDigest, Diagnostic, Download, Recipe, Version},
+    model::{Address, ContentDigest, Diagnostic, Download, Recipe, Severity, Version},
+    ops::upstream::{
+        DebianVersions,
+        spelling::{replace_whole, respell, usual_tags},
+    },
     plan::PackageOptions,
     source::Fetcher,
     spec::{
@@ -90,6 +94,7 @@ impl Repin<'_> {
 
         let mut addresses = <[Vec<String>; 4]>::default();
         let (mut has_moved, mut stale) = (false, Vec::new());
+        let mut not_in_debian = None;
         for ((key, mut values), addresses) in keys.into_iter().zip(&mut addresses) {
             for written in &mut values {
                 let before = self.fill(written, old);
@@ -102,6 +107,8 @@ impl Repin<'_> {
                     has_moved = true;
                     if key == "conda" {
                         *written = self.with_conda_build(written)?;
+                    } else if key == "debian" {
+                        not_in_debian = self.find_debian_file(&before, written, entry).err();
                     }
                 }
                 addresses.push(self.fill(written, self.new));
@@ -123,7 +130,13 @@ impl Repin<'_> {
         let (conda, pypi, debian) = (conda.pop(), pypi.pop(), debian.pop());
         let urls = urls.into_iter().map(Address::from).collect();
         let download = Download { sha256: ContentDigest([0; 32]), urls, conda, pypi, debian };
-        let pin = self.fetcher.pin(&download).map_err(|error| self.placed(&error, entry))?;
+        let not_in_debian = not_in_debian.map(|error| self.placed(&error, entry));
+        let pin = self.fetcher.pin(&download).map_err(|error| match &not_in_debian {
+            Some(cause) if download.urls.is_empty() => cause.clone(),
+            _ => self.placed(&error, entry),
+        })?;
+        let as_warning = |cause| Diagnostic { severity: Severity::Warning, ..cause };
+        self.warnings.extend(not_in_debian.map(as_warning));
         self.record(index, "sha256", download.file_name().into(), pin.to_string());
         Ok(())
     }
@@ -143,6 +156,29 @@ impl Repin<'_> {
                 .push(Diagnostic::warning(message).note("others", others.join(", ")).help(help));
         }
         Ok(chosen)
+    }
+
+    /// Makes `written` name the successor of the file `old`, in whichever suite has one.
+    fn find_debian_file(
+        &mut self,
+        old: &str,
+        written: &mut String,
+        entry: &At<SourceEntry>,
+    ) -> Result<()> {
+        let Some(versions) = DebianVersions::of(old, &self.recipe.version) else { return Ok(()) };
+        let found = debian::find(self.fetcher, &versions, self.new)?;
+        if found.is_short_lived && entry.url.is_none() {
+            let message = format!("Debian drops {} when its package moves on", found.address);
+            let help = "keep the source cache, or add a `url` that has the same bytes";
+            self.warnings.push(Diagnostic::warning(message).help(help));
+        }
+        if self.fill(written, self.new) != found.address {
+            *written = match written.contains("{{version}}") {
+                true => replace_whole(&found.address, self.new.as_str(), "{{version}}"),
+                false => found.address,
+            };
+        }
+        Ok(())
     }
 
     /// A repository moves if it is the first source, or its commit has a tag for the old version.

@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use crate::model::{Address, ContentDigest, Diagnostic, Download, Refused, Version};
+use crate::{
+    model::{Address, ContentDigest, Diagnostic, Download, Refused, Version},
+    source::DebianName,
+};
 
 pub enum NewSource {
     /// `key` is that of `[[source]]`: `url`, `conda`, `pypi` or `debian`.
@@ -62,8 +65,9 @@ pub fn guess_version(address: &str) -> Option<Version> {
         .split_once("://")
         .map_or(address, |(_, rest)| rest.split_once('/').map_or("", |it| it.1));
     let path = path.split(['?', '#']).next()?;
-    // In Debian's names, all before the underscore is the package's.
-    let path = path.rfind('_').filter(|_| path.contains(".orig.")).map_or(path, |at| &path[at..]);
+    let of_debian = path.rsplit('/').next().filter(|name| name.contains(".orig."));
+    let of_debian = of_debian.and_then(DebianName::parse).map(|name| name.upstream_version());
+    let path = of_debian.as_deref().unwrap_or(path);
     let pattern = r"(?:^|[-_.vV])(\d+-\d\d-\d\d\b|\d+(?:\.\d+)+(?:[-~.]?(?i:rc|alpha|beta|pre|dev)\d*\b|[ab]\d+\b|[a-z]\b)?|\d+(?:_\d+)+|\d+(?:[a-z]\b)?)";
     let pattern = regex_lite::Regex::new(pattern).expect("the pattern is valid");
     path.rsplit('/').take(3).find_map(|part| {
@@ -98,6 +102,7 @@ mod tests {
             ("https://example.org/V01-02-03.tar.gz", Some("01-02-03")),
             ("trixie/re2_20240702.orig.tar.gz", Some("20240702")),
             ("sid/sdl-1.2_2.0~rc1+ds.orig.tar.gz", Some("2.0~rc1")),
+            ("trixie/zlib_1.3.dfsg+really1.3.1.orig.tar.gz", Some("1.3.1")),
             ("torch-2.6.0a0.tar.gz", Some("2.6.0a0")),
             ("linux-64/gcc_impl_linux-64-12.3.0-h58ffeeb_13.conda", Some("12.3.0")),
             ("http://127.0.0.1:8000/latest.tar.bz2", None),

@@ -17,9 +17,9 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use toml_edit::Value;
 
-use super::bump::{
-    messages,
-    spelling::{replace_whole, usual_tags},
+use super::{
+    bump::messages,
+    upstream::spelling::{replace_whole, usual_tags},
 };
 use crate::{
     model::{Diagnostic, Name, Refused, Source, SourceFormat, SourceOrigin, System, Version},

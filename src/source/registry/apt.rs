@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    debian::{COMPONENTS, DebianFile, file_name},
+    debian::{COMPONENTS, DebianFile, DebianIndex, codename_in, file_name},
     names::find_file,
 };
 use crate::{
@@ -22,10 +22,6 @@ use crate::{
 };
 
 const DEBIAN_KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
-
-/// Has the time at which the lists were fetched. For so long they serve to find a package's files.
-const UPDATED: &str = "updated";
-const MAX_LIST_AGE: std::time::Duration = std::time::Duration::from_hours(1);
 
 /// The host's hooks and extra indexes are for the host's own lists.
 const CONFIG: &str = "#clear APT::Update;
@@ -47,45 +43,56 @@ pub fn fetch(
     is_pinned: bool,
     dir: &Path,
 ) -> Result<PathBuf> {
-    with_lists(settings, cache, DebianFile::parse(address)?, is_pinned, |apt| {
+    let file = DebianFile::parse(address)?;
+    with_lists(settings, cache, file.index, !is_pinned, |apt| {
         // The lists of an earlier run usually still serve.
-        apt.download(dir).or_else(|_| apt.update().and_then(|()| apt.download(dir)))
+        apt.download(file, dir).or_else(|_| apt.update().and_then(|()| apt.download(file, dir)))
     })
 }
 
-/// The paths of the files of a source package, as the suite has it now.
-pub fn source_files(
+/// The paths of the files of these packages, as the suite has them now.
+pub fn list(
     settings: &SourceSettings,
     cache: &SourceCache,
-    package: DebianFile<'_>,
+    index: DebianIndex<'_>,
+    packages: &[&str],
 ) -> Result<Vec<String>> {
-    with_lists(settings, cache, package, false, |apt| {
-        let updated = apt.state.join(UPDATED).metadata().and_then(|it| it.modified());
-        if !updated.is_ok_and(|time| time.elapsed().is_ok_and(|age| age < MAX_LIST_AGE)) {
-            apt.update()?;
-        }
-        let records = child::output(apt.command("apt-cache")?.args([
-            "showsrc",
-            "--only-source",
-            apt.file.package,
-        ]))?;
-        apt.file.paths_in(&records[..])
+    with_lists(settings, cache, index, false, |apt| {
+        apt.update()?;
+        // Unlike `show`, it does not fail for a package that the suite lacks.
+        let records = match index.cpu {
+            Some(_) => child::output(apt.command("apt-cache")?.arg("dumpavail"))?,
+            None => apt.records(packages)?,
+        };
+        index.paths_in(&records[..], packages)
+    })
+}
+
+/// It reads the lists that [`list`] left.
+pub fn codename(
+    settings: &SourceSettings,
+    cache: &SourceCache,
+    index: DebianIndex<'_>,
+) -> Result<String> {
+    with_lists(settings, cache, index, false, |apt| {
+        let targets = child::output(apt.command("apt-get")?.arg("indextargets"))?;
+        codename_in(&String::from_utf8_lossy(&targets))
     })
 }
 
 fn with_lists<T>(
     settings: &SourceSettings,
     cache: &SourceCache,
-    file: DebianFile<'_>,
-    is_pinned: bool,
+    index: DebianIndex<'_>,
+    needs_signature: bool,
     work: impl FnOnce(&Apt<'_>) -> Result<T>,
 ) -> Result<T> {
-    let entry = sources_entry(settings, &file, is_pinned)?;
+    let entry = sources_entry(settings, index, needs_signature)?;
     let key = ContentDigest::of(secrets::remove(&entry)).short();
-    let lists = cache.claim_apt(&format!("{}-{key}", file.suite))?;
+    let lists = cache.claim_apt(&format!("{}-{key}", index.suite))?;
     let mut sources_list = tempfile::tempfile()?;
     sources_list.write_all(entry.as_bytes())?;
-    let apt = Apt { state: &lists.dir, settings, file, sources_list };
+    let apt = Apt { state: &lists.dir, settings, index, sources_list };
     apt.set_up()?;
     work(&apt)
 }
@@ -112,16 +119,16 @@ pub fn archive(settings: &SourceSettings) -> Result<Address, Diagnostic> {
 /// The line of `sources.list`.
 fn sources_entry(
     settings: &SourceSettings,
-    file: &DebianFile<'_>,
-    is_pinned: bool,
+    DebianIndex { suite, cpu }: DebianIndex<'_>,
+    needs_signature: bool,
 ) -> Result<String> {
-    let (mirror, DebianFile { suite, cpu, .. }) = (archive(settings)?, file);
+    let mirror = archive(settings)?;
     let installed = || Some(PathBuf::from(DEBIAN_KEYRING)).filter(|path| path.exists());
     let trust = match settings.debian_keyring.clone().or_else(installed) {
         Some(keyring) => format!("signed-by={}", escape(&keyring.to_string_lossy())),
         None => {
             ensure!(
-                is_pinned,
+                !needs_signature,
                 "a new checksum needs Debian's keys: install debian-archive-keyring"
             );
             // The spec's checksum decides, so the index needs no signature.
@@ -157,7 +164,7 @@ fn host_mirror() -> Option<String> {
 struct Apt<'a> {
     state: &'a Path,
     settings: &'a SourceSettings,
-    file: DebianFile<'a>,
+    index: DebianIndex<'a>,
     /// It has no name, since the archive's address may have a password.
     sources_list: File,
 }
@@ -194,23 +201,28 @@ impl Apt<'_> {
         command
             .arg("-o")
             .arg(format!("Acquire::http::Timeout={}", self.settings.timeout().as_secs()));
-        if let Some(cpu) = self.file.cpu {
+        if let Some(cpu) = self.index.cpu {
             command.arg("-o").arg(format!("APT::Architecture={cpu}"));
         }
         Ok(command)
     }
 
     fn update(&self) -> Result<()> {
-        child::output(self.command("apt-get")?.arg("update"))?;
-        Ok(fs_err::write(self.state.join(UPDATED), "")?)
+        child::output(self.command("apt-get")?.arg("update")).map(drop)
     }
 
-    fn download(&self, dir: &Path) -> Result<PathBuf> {
+    fn records(&self, packages: &[&str]) -> Result<Vec<u8>> {
+        let query: &[&str] =
+            if self.index.cpu.is_some() { &["show"] } else { &["showsrc", "--only-source"] };
+        child::output(self.command("apt-cache")?.args(query).args(packages))
+    }
+
+    fn download(&self, file: DebianFile<'_>, dir: &Path) -> Result<PathBuf> {
         let mut command = self.command("apt-get")?;
-        if self.file.cpu.is_some() {
+        if self.index.cpu.is_some() {
             command.arg("download");
         } else {
-            let part = match self.file.name {
+            let part = match file.name {
                 file if file.ends_with(".dsc") => "--dsc-only",
                 file if file.ends_with(".diff.gz") || file.contains(".debian.tar") => "--diff-only",
                 _ => "--tar-only",
@@ -218,25 +230,23 @@ impl Apt<'_> {
             command.args(["source", "--download-only", "--only-source", part]);
         }
         child::output(
-            command.arg(format!("{}={}", self.file.package, self.version()?)).current_dir(dir),
+            command.arg(format!("{}={}", file.package, self.version(file)?)).current_dir(dir),
         )?;
         // apt-get puts a version's epoch into the name of a .deb, and the archive does not.
-        let wanted = |name: &str| {
-            name == self.file.name || self.file.cpu.is_some() && name.ends_with(".deb")
-        };
+        let wanted =
+            |name: &str| name == file.name || self.index.cpu.is_some() && name.ends_with(".deb");
         let path = find_file(dir, wanted);
         path.context("apt-get did not download the file")
     }
 
     /// The version of the package that the file belongs to.
-    fn version(&self) -> Result<String> {
-        let DebianFile { name, package, cpu, .. } = self.file;
-        let query: &[&str] = if cpu.is_some() { &["show"] } else { &["showsrc", "--only-source"] };
-        let records = child::output(self.command("apt-cache")?.args(query).arg(package))?;
+    fn version(&self, file: DebianFile<'_>) -> Result<String> {
+        let DebianFile { name, package, .. } = file;
+        let records = self.records(&[package])?;
         let mut others = Vec::new();
         for record in String::from_utf8_lossy(&records).split("\n\n") {
             let version = record.lines().find_map(|line| line.strip_prefix("Version: "));
-            let paths = self.file.paths_in(record.as_bytes())?;
+            let paths = self.index.paths_in(record.as_bytes(), &[package])?;
             match version {
                 Some(version) if paths.iter().any(|path| file_name(path) == name) => {
                     return Ok(version.into());
@@ -244,6 +254,6 @@ impl Apt<'_> {
                 _ => others.extend(paths),
             }
         }
-        Err(self.file.not_in_suite(others.iter().map(|path| file_name(path)).collect()))
+        Err(file.not_in_suite(others.iter().map(|path| file_name(path)).collect()))
     }
 }

@@ -6,8 +6,7 @@ use std::{
     sync::OnceLock,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde_json::Value;
+use anyhow::{Context, Result, anyhow};
 
 use super::{
     conda_client::{CHANNEL, CondaClient},
@@ -45,41 +44,7 @@ impl Conda {
         Err(anyhow!(failures.join("\n")))
     }
 
-    /// The builds of the package and version that `address` names, each as `BUILD.conda`. Those most
-    /// like its own come first, and of those the newest.
-    pub fn builds(&self, settings: &SourceSettings, address: &str) -> Result<Vec<String>> {
-        let (subdir, file) = split(address).context("it is not of the form SUBDIR/FILE")?;
-        let [own, version, name] = file.rsplitn(3, '-').collect::<Vec<_>>()[..] else {
-            bail!("{file} is not of the form NAME-VERSION-BUILD");
-        };
-        let mut command = self.client(settings)?.command();
-        command.args(["search", "--json", "--override-channels", "--channel", CHANNEL]);
-        command.arg(format!("{name}=={version}"));
-        if subdir != "noarch" {
-            command.env("CONDA_SUBDIR", subdir).env("MAMBA_PLATFORM", subdir);
-        }
-        let answer: Value = serde_json::from_slice(&child::output(&mut command)?)?;
-        // mamba's form, and conda's.
-        let records = answer.pointer("/result/pkgs").or(answer.get(name)).and_then(Value::as_array);
-        let start = format!("{name}-{version}-");
-        let records = records.into_iter().flatten().filter(|record| record["subdir"] == subdir);
-        let mut builds: Vec<_> = records
-            .filter_map(|record| {
-                let build = record["fn"].as_str()?.strip_prefix(&start)?;
-                // `cuda120_py311h1234567_2`: a variant, a hash of its pins, and a number.
-                let shares = |end| {
-                    build.rsplit_once(end).map(|it| it.0) == own.rsplit_once(end).map(|it| it.0)
-                };
-                let age = (record["build_number"].as_u64(), record["timestamp"].as_u64());
-                Some(((build == own, shares('_'), shares('h'), age), build.to_owned()))
-            })
-            .collect();
-        ensure!(!builds.is_empty(), "{CHANNEL} has no {name} {version} for {subdir}");
-        builds.sort();
-        Ok(builds.into_iter().rev().map(|(_, build)| build).collect())
-    }
-
-    fn client(&self, settings: &SourceSettings) -> Result<&CondaClient, Diagnostic> {
+    pub fn client(&self, settings: &SourceSettings) -> Result<&CondaClient, Diagnostic> {
         let find = || CondaClient::find(settings).map_err(|error| Diagnostic::from_error(&error));
         self.client.get_or_init(find).as_ref().map_err(Clone::clone)
     }

@@ -5,8 +5,10 @@
 pub mod apt;
 pub mod conda;
 mod conda_client;
+pub mod conda_index;
 pub mod debian;
-mod names;
+pub mod debian_name;
+pub mod names;
 pub mod pypi;
 
 pub use conda_client::conda_program;
