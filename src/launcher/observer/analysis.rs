@@ -65,10 +65,10 @@ pub fn analyze(log: &ObserverLog, call: &CompilerCall, now: &Surroundings) -> Re
         Some(access_to(call.program.as_ref(), AccessKind::Run)),
     ];
     let logged = records.iter().filter_map(|record| match record {
-        LogRecord::Path(access) => Some(*access),
+        LogRecord::Path(access) => Some(access),
         _ => None,
     });
-    let accesses: Vec<_> = by_launcher.into_iter().flatten().chain(logged).collect();
+    let accesses = by_launcher.iter().flatten().chain(logged);
     let libraries = records.iter().filter_map(|record| match record {
         LogRecord::Library(name) => Some(*name),
         _ => None,
@@ -77,7 +77,7 @@ pub fn analyze(log: &ObserverLog, call: &CompilerCall, now: &Surroundings) -> Re
 
     use AccessKind::*;
     let of_kinds = |kinds: &'static [AccessKind]| {
-        accesses.iter().enumerate().filter(move |(_, access)| kinds.contains(&access.kind))
+        accesses.clone().enumerate().filter(move |(_, access)| kinds.contains(&access.kind))
     };
     for (index, access) in of_kinds(&[Create, Modify, Remove]) {
         let noted = analysis.note_write(index, access);
@@ -165,6 +165,9 @@ impl<'a> PathAnalysis<'a> {
         }
         let reads = !matches!(access.kind, AccessKind::Look | AccessKind::LookAtLink);
         let follows = access.kind != AccessKind::LookAtLink;
+        if access.existed == Some(false) && self.lookups.note_absent_by_listing(access, self.now)? {
+            return Ok(None);
+        }
         let node = match self.lookups.find(access.dir, access.name, follows)? {
             PathEnd::At(id) => &mut self.lookups.nodes[id],
             PathEnd::Nowhere if access.existed == Some(true) => return Ok(CHANGED),

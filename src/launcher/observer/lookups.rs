@@ -2,11 +2,12 @@
 //!
 //! So a link, or a directory that is absent, is one fact however many paths go through it.
 
-use std::{collections::BTreeMap, io};
+use std::{collections::BTreeMap, ffi::OsStr, io, os::unix::ffi::OsStrExt};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rustix::fs::CWD;
 
+use super::log::PathAccess;
 use crate::launcher::{
     facts::{
         FactGroup, Surroundings,
@@ -20,6 +21,9 @@ use crate::launcher::{
 /// As in Linux.
 const MAX_LINKS: u32 = 40;
 const ROOT: usize = 0;
+/// Past so many paths, as when a linker tries 1,000 libraries in 1,000 directories, no more absent
+/// ones are kept where their directory's listing says as much.
+const MANY_PATHS: usize = 30_000;
 
 pub struct PathNode {
     parent: usize,
@@ -59,12 +63,18 @@ pub struct Lookups<'a> {
     /// Whether the paths that follow are those of programs and their libraries.
     pub is_for_programs: bool,
     dirs: HashMap<&'a [u8], PathEnd>,
+    /// The names in those directories, in lower case, as some file systems ignore case.
+    listings: HashMap<usize, Option<HashSet<Vec<u8>>>>,
 }
 
 impl<'a> Lookups<'a> {
     pub fn new() -> io::Result<Self> {
-        let mut lookups =
-            Self { nodes: Vec::new(), is_for_programs: false, dirs: HashMap::default() };
+        let mut lookups = Self {
+            nodes: Vec::new(),
+            is_for_programs: false,
+            dirs: HashMap::default(),
+            listings: HashMap::default(),
+        };
         lookups.add(ROOT, b"/".into())?;
         Ok(lookups)
     }
@@ -91,6 +101,32 @@ impl<'a> Lookups<'a> {
             }
         };
         self.walk(start, name, follows, 0)
+    }
+
+    /// Whether the listing of its directory now stands for the fact that a path is absent. Only a
+    /// tree's can, since it does not change.
+    pub fn note_absent_by_listing(
+        &mut self,
+        access: &PathAccess<'a>,
+        now: &Surroundings,
+    ) -> io::Result<bool> {
+        if self.nodes.len() < MANY_PATHS || !access.name.is_ascii() {
+            return Ok(false);
+        }
+        let PathEnd::At(dir) = self.find(access.dir, b"", true)? else { return Ok(false) };
+        let node = &mut self.nodes[dir];
+        let list = || {
+            let FileOrigin::Tree(_) = now.settings.area_of(&node.path).1 else { return None };
+            let entries = std::fs::read_dir(OsStr::from_bytes(&node.path)).ok()?;
+            entries.map(|it| Some(it.ok()?.file_name().as_bytes().to_ascii_lowercase())).collect()
+        };
+        let names = self.listings.entry(dir).or_insert_with(list).as_ref();
+        let is_absent =
+            names.is_some_and(|names| !names.contains(&access.name.to_ascii_lowercase()));
+        if is_absent && node.role == PathRole::LookedAt {
+            node.role = PathRole::Read;
+        }
+        Ok(is_absent && node.role == PathRole::Read)
     }
 
     fn walk(
