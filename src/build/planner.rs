@@ -1,6 +1,6 @@
 //! What a package waits for, and then whether it is downloaded, reused or built.
 
-use std::{cell::OnceCell, collections::BTreeSet, sync::Arc};
+use std::{cell::OnceCell, collections::BTreeSet, path::Path, sync::Arc};
 
 use anyhow::Result;
 
@@ -17,7 +17,7 @@ use crate::{
     finish::audit,
     model::{Action, Mark, Name, Recipe, TreeDigest},
     plan::{Plan, Planned},
-    store::Root,
+    store::{Root, stored_file},
     workspace::{Context, Selection, previous::PreviousBuilds},
 };
 
@@ -150,5 +150,7 @@ impl<'a> JobPlanner<'a> {
 /// another platform, or under other waivers: no key covers those.
 fn passes_audit(root: &Root, tree: TreeDigest, action: &Action) -> Result<bool> {
     let input_dir = |name: &Name| root.input_dir(action, name);
-    Ok(audit::audit(&root.require_tree(tree)?, action, &input_dir, &[])?.is_empty())
+    let dir = root.require_tree(tree)?;
+    let read = |file: &Path| stored_file::map(&dir, file);
+    Ok(audit::audit(&dir, &read, action, &input_dir, &[])?.is_empty())
 }

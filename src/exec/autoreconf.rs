@@ -5,7 +5,7 @@ use std::{os::unix::fs::PermissionsExt, path::Path, time::SystemTime};
 use anyhow::Result;
 use walkdir::WalkDir;
 
-use super::build::PackageBuild;
+use super::{build::PackageBuild, short_paths};
 use crate::model::{BuildStepKind, Diagnostic, Name, Step, System, Text, WorkDir};
 
 const PROGRAM: &str = "autoreconf";
@@ -27,9 +27,9 @@ pub fn step(build: &PackageBuild<'_>) -> Result<Option<Step>> {
         return if configure.exists() { Ok(None) } else { Err(lacking(build, &input).into()) };
     }
     let macros: Vec<_> = holding(build, "share/aclocal")
-        .map(|name| Text::prefix(name).then("/share/aclocal"))
+        .map(|name| short_paths::searched_prefix(build, name.as_str()) + "/share/aclocal")
         .collect();
-    let search_path = Text::from("ACLOCAL_PATH=").then(Text::join(&macros, ":"));
+    let search_path = Text::from(format!("ACLOCAL_PATH={}", macros.join(":")));
     let rest = ["GTKDOCIZE=true", PROGRAM, "--force", "--install"].map(Text::from);
     let command = ["env".into(), search_path].into_iter().chain(rest).collect();
     Ok(Some(Step {

@@ -12,7 +12,11 @@ use super::{
     short_paths,
 };
 use crate::{
-    finish::{audit, python, runpath, shebang, static_library},
+    finish::{
+        audit, python,
+        runpath::{self, elf::map_file},
+        shebang, static_library,
+    },
     model::{Base, Diagnostic, Name, TreeDigest, placeholder},
     store::relocate::Relocation,
     sys::files,
@@ -43,10 +47,12 @@ pub fn store_tree(build: &PackageBuild<'_>) -> Result<TreeDigest> {
     }
     let root = build.shared.writer.root();
     let input_dir = |name: &Name| root.input_dir(action, name);
-    runpath::complete(&tree, action, &input_dir, &short_paths::links_dir(build))?;
+    let short_links = short_paths::links_dir(build);
+    runpath::complete(&tree, action, &input_dir, &short_links, &short_paths::with_headers(build))?;
     commands_venv::fill(build, &tree)?;
     let allowed: Vec<PathBuf> = build.task.work_tree.iter().cloned().collect();
-    let mut findings = audit::audit(&tree, action, &input_dir, &allowed)?;
+    let read = |file: &Path| map_file(&tree.join(file));
+    let mut findings = audit::audit(&tree, &read, action, &input_dir, &allowed)?;
     if let Some(last) = findings.iter_mut().rfind(|finding| finding.is_error()) {
         *last = diagnose::with_next_steps(last.clone(), &build.failed());
     }

@@ -8,6 +8,7 @@ use fs_err::os::unix::fs::symlink;
 use super::{build::PackageBuild, launchers::REAL_CUDA, own_program::RUNTIME_DIR};
 use crate::{
     launcher::settings::{CACHE, DIGESTS},
+    model::Input,
     sys::{files, sandbox::Mount},
 };
 
@@ -35,7 +36,7 @@ pub fn of(build: &PackageBuild<'_>) -> Result<Vec<Mount>> {
     if let Some(cache) = &build.task.compile_cache {
         mounts.push(writable(cache.dir.clone(), layout.inside(CACHE)));
     }
-    mounts.extend(super::short_paths::mount(build));
+    mounts.extend(super::short_paths::mounts(build));
     mounts.push(writable(build.shared.digest_memo()?, layout.inside(DIGESTS)));
     for input in &build.task.action.inputs {
         let dir = match &input.site {
@@ -51,15 +52,27 @@ pub fn of(build: &PackageBuild<'_>) -> Result<Vec<Mount>> {
             }
             None => build.shared.writer.root().require_tree(input.tree)?,
         };
-        mounts.push(read_only(dir, layout.placeholder(input.name.as_str())));
+        let at = layout.placeholder(input.name.as_str());
+        mounts.push(read_only(dir, at.clone()));
+        mounts.extend(restored(build, input, &at)?);
     }
     if let Some(cuda) = build.cuda() {
         let real = fs_err::canonicalize(build.input_dir(&cuda.name))?;
         mounts.push(read_only(real, layout.inside(REAL_CUDA)));
+        mounts.extend(restored(build, cuda, &layout.inside(REAL_CUDA))?);
         let nvcc = format!("{}/bin/nvcc", layout.prefix("cuda"));
         mounts.push(read_only(layout.dir.join("bin/nvcc"), nvcc));
     }
     Ok([vec![writable(layout.dir.join("tmp"), "/tmp".into())], host, mounts].concat())
+}
+
+/// Shows the files that `input`, mounted `at`, shares with its prefix as they were built.
+fn restored(build: &PackageBuild<'_>, input: &Input, at: &str) -> Result<Vec<Mount>> {
+    if input.site.is_some() {
+        return Ok(Vec::new());
+    }
+    let mount = |(path, from)| Mount::ReadOnly { from, at: Path::new(at).join(path) };
+    Ok(build.shared.restored_files(input.tree)?.into_iter().map(mount).collect())
 }
 
 pub fn link_in_place(build: &PackageBuild<'_>) -> Result<()> {

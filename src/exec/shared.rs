@@ -26,7 +26,7 @@ use crate::{
     },
     schedule::Capacity,
     source::Fetcher,
-    store::{RootPath, RootWriter, environment::PrefixContents, relocate::Relocation},
+    store::{RootPath, RootWriter, environment::PrefixContents, relocate::Relocation, stored_file},
     sys::files,
 };
 
@@ -49,6 +49,7 @@ pub(super) struct SharedResources<'a> {
     closed_program: Memo<String, PathBuf>,
     tools: Memo<BTreeSet<String>, Arc<HostTools>>,
     contents: Memo<TreeDigest, Arc<PrefixContents>>,
+    restored: Memo<TreeDigest, Vec<(String, PathBuf)>>,
     /// Without namespaces: the tree that stands at each package's placeholder.
     placed: Mutex<HashMap<Name, TreeDigest>>,
 }
@@ -99,6 +100,7 @@ impl<'a> SharedResources<'a> {
             closed_program: Memo::new(),
             tools: Memo::new(),
             contents: Memo::new(),
+            restored: Memo::new(),
             placed: Mutex::default(),
         })
     }
@@ -185,6 +187,13 @@ impl<'a> SharedResources<'a> {
         })
     }
 
+    /// The paths of the files that the tree shares with its prefix, each with a copy as it was built.
+    pub fn restored_files(&self, tree: TreeDigest) -> Result<Vec<(String, PathBuf)>> {
+        self.restored.get(&tree, || {
+            stored_file::restore_all(&self.writer.root().require_tree(tree)?, self.scratch.path())
+        })
+    }
+
     /// The file in which launchers remember the digests of files, from one build to the next.
     pub fn digest_memo(&self) -> Result<PathBuf> {
         let dir = self.writer.root().state_dir();
@@ -220,6 +229,17 @@ impl<'a> SharedResources<'a> {
     /// Without namespaces: `name` is about to be built at its placeholder.
     pub fn displace(&self, name: &Name) {
         self.placed.lock().unwrap_or_else(PoisonError::into_inner).remove(name);
+    }
+}
+
+impl Drop for SharedResources<'_> {
+    /// Without namespaces: the relocated copies of the inputs would stay until the root's next writer.
+    fn drop(&mut self) {
+        let staging = format!("{}/{}", self.plain_root, RootPath::Staging.name());
+        let Some(parent) = placeholder::parent_under(&staging) else { return };
+        for name in self.placed.get_mut().unwrap_or_else(PoisonError::into_inner).keys() {
+            let _ = files::remove(&Path::new(&parent).join(placeholder::tail(name.as_str())));
+        }
     }
 }
 

@@ -60,6 +60,10 @@ pub fn write(build: &PackageBuild<'_>) -> Result<()> {
     if layout.isolation == Isolation::None {
         shim.compile_arguments.push(map("file", &layout.support, placeholder::BASE));
     }
+    if short_paths::are_needed(build) {
+        let lasting = short_paths::lasting_links_dir(build);
+        shim.debug_arguments.push(map("debug", &short_paths::links_dir(build), &lasting));
+    }
     if let Some(real) = &build.task.work_tree {
         shim.debug_arguments.push(map("debug", &layout.inside("src"), &real.to_string_lossy()));
     }
@@ -115,6 +119,7 @@ fn link_binutils(build: &PackageBuild<'_>, bin: &Path) -> Result<()> {
 fn search_arguments(build: &PackageBuild<'_>) -> (Vec<String>, Vec<String>) {
     let (mut includes, mut links) = (Vec::new(), Vec::new());
     let searches_itself = systems::of_recipe(build.recipe).finds_dependencies();
+    links.extend(short_paths::libraries_dir(build).map(|dir| format!("-Wl,-rpath-link,{dir}")));
     for (input, contents) in build.inputs.iter().rev() {
         let prefix = short_paths::searched_prefix(build, input.name.as_str());
         let needs_naming = !searches_itself && input.toolchain.is_none();

@@ -8,9 +8,17 @@ use walkdir::WalkDir;
 
 use super::{build::PackageBuild, isolation::Isolation};
 use crate::{
-    finish::runpath::elf::map_file,
-    model::placeholder::{self, FORMS, SHORT_LINKS},
-    store::relocate::is_binary,
+    finish::{
+        binary::is_binary,
+        runpath::{
+            closure::LINKS,
+            elf::{DynamicSection, map_file},
+        },
+    },
+    model::{
+        Name,
+        placeholder::{self, FORMS, SHORT_LINKS},
+    },
     sys::{files, sandbox::Mount},
 };
 
@@ -18,6 +26,7 @@ use crate::{
 /// placeholders, and each input may have several.
 const FEW_INPUTS: usize = 64;
 const LINKS_DIR: &str = "in";
+const LIBRARIES_DIR: &str = "libraries";
 
 /// Whether compilers are to search the inputs through short links.
 pub fn are_needed(build: &PackageBuild<'_>) -> bool {
@@ -42,10 +51,64 @@ fn targets(build: &PackageBuild<'_>) -> BTreeMap<String, String> {
     names.map(|name| (name.into(), build.layout.prefix(name))).collect()
 }
 
-/// The links to the inputs, for a sandbox.
-pub fn mount(build: &PackageBuild<'_>) -> Option<Mount> {
-    let at = build.layout.inside(LINKS_DIR).into();
-    are_needed(build).then(|| Mount::Links { at, targets: targets(build) })
+/// The directory in which the linker finds any library that another needs, at its first try. Along
+/// all the inputs' directories, its time would grow with the square of their number.
+pub fn libraries_dir(build: &PackageBuild<'_>) -> Option<String> {
+    (are_needed(build) && build.recipe.compiler.is_some())
+        .then(|| build.layout.inside(LIBRARIES_DIR))
+}
+
+/// For each name, the library that a search along the inputs finds first, if a link can stand for it.
+fn libraries(build: &PackageBuild<'_>) -> BTreeMap<String, String> {
+    let mut first = BTreeMap::new();
+    for (input, contents) in build.inputs.iter().rev() {
+        let (tree, prefix) =
+            (build.input_dir(&input.name), searched_prefix(build, input.name.as_str()));
+        for dir in &contents.libraries {
+            for entry in std::fs::read_dir(tree.join(dir)).into_iter().flatten().flatten() {
+                let name = entry.file_name().to_string_lossy().into_owned();
+                let target = format!("{prefix}/{dir}/{name}");
+                let linkable = || {
+                    let bytes = map_file(&entry.path()).ok()?;
+                    (!DynamicSection::of_any_cpu(&bytes)?.searches_around_itself())
+                        .then_some(target)
+                };
+                if name.contains(".so") {
+                    first.entry(name).or_insert_with(linkable);
+                }
+            }
+        }
+    }
+    first.into_iter().filter_map(|(name, target)| Some((name, target?))).collect()
+}
+
+/// Each directory of links that the build needs, by its name.
+fn directories(build: &PackageBuild<'_>) -> Vec<(&'static str, BTreeMap<String, String>)> {
+    let inputs = are_needed(build).then(|| (LINKS_DIR, targets(build)));
+    inputs
+        .into_iter()
+        .chain(libraries_dir(build).map(|_| (LIBRARIES_DIR, libraries(build))))
+        .collect()
+}
+
+/// Those directories, for a sandbox.
+pub fn mounts(build: &PackageBuild<'_>) -> impl Iterator<Item = Mount> {
+    let mount = |(dir, targets)| Mount::Links { at: build.layout.inside(dir).into(), targets };
+    directories(build).into_iter().map(mount)
+}
+
+/// What debug information is to name in place of the short links: the tree's own links, which last.
+pub fn lasting_links_dir(build: &PackageBuild<'_>) -> String {
+    let name = build.recipe.name.as_str();
+    format!("{}/{LINKS}/{name}/to/", build.layout.placeholder(name))
+}
+
+/// The dependencies whose headers debug information may name through those.
+pub fn with_headers<'a>(build: &'a PackageBuild<'_>) -> Vec<&'a Name> {
+    let is_named = are_needed(build) && build.recipe.compiler.is_some();
+    let inputs =
+        build.inputs.iter().filter(|(input, has)| is_named && input.at_run_time && has.include);
+    inputs.map(|(input, _)| &input.name).collect()
 }
 
 /// Makes the placeholders' shorter forms work, and without a sandbox the links to the inputs.
@@ -67,12 +130,12 @@ pub fn link(build: &PackageBuild<'_>) -> Result<()> {
         }
         first.get_or_insert(path);
     }
-    if are_needed(build) && layout.isolation == Isolation::None {
-        let links = layout.dir.join(LINKS_DIR);
-        files::remove(&links)?;
-        fs_err::create_dir(&links)?;
-        for (name, target) in targets(build) {
-            symlink(target, links.join(name))?;
+    if layout.isolation == Isolation::None {
+        for (dir, targets) in directories(build) {
+            let links = layout.dir.join(dir);
+            files::remove(&links)?;
+            fs_err::create_dir(&links)?;
+            targets.iter().try_for_each(|(name, target)| symlink(target, links.join(name)))?;
         }
     }
     Ok(())

@@ -37,13 +37,13 @@ pub fn seal(path: &Path) -> io::Result<()> {
 }
 
 /// If `original` is a sealed debug file, this seals its relocated `copy` anew.
-pub fn reseal(original: &Path, copy: &Path) -> io::Result<()> {
-    let is_in_place = original.parent().is_some_and(|dir| dir.ends_with(DIR));
-    if !is_in_place || crc_of(File::open(original)?)? != CRC_OF_SEALED {
+pub fn reseal(original: &[u8], copy: &Path) -> io::Result<()> {
+    let is_in_place = copy.parent().is_some_and(|dir| dir.ends_with(DIR));
+    if !is_in_place || crc_of(original)? != CRC_OF_SEALED {
         return Ok(());
     }
     let mut file = File::options().read(true).write(true).open(copy)?;
-    drop_padding(&File::open(original)?, &file)?;
+    drop_padding(original, &file)?;
     let crc = crc_of((&file).take(file.metadata()?.len().saturating_sub(4)))?;
     file.seek(SeekFrom::End(-4))?;
     file.write_all(&crc.to_le_bytes())
@@ -51,10 +51,8 @@ pub fn reseal(original: &Path, copy: &Path) -> io::Result<()> {
 
 /// Rewrites each path that relocation padded with slashes, since a debugger prints it. The end of the
 /// old string stays, which other strings may share.
-fn drop_padding(original: &File, copy: &File) -> io::Result<()> {
-    // SAFETY: nothing writes to a stored tree.
-    let bytes = unsafe { memmap2::Mmap::map(original) }?;
-    let Ok(elf) = ElfFile64::<Endianness>::parse(&bytes[..]) else { return Ok(()) };
+fn drop_padding(original: &[u8], copy: &File) -> io::Result<()> {
+    let Ok(elf) = ElfFile64::<Endianness>::parse(original) else { return Ok(()) };
     for section in [".debug_str", ".debug_line_str"].iter().filter_map(|it| elf.section_by_name(it))
     {
         let Some((mut offset, _)) = section.file_range() else { continue };

@@ -2,6 +2,7 @@
 //! libraries, Python's files, and the audit.
 
 pub mod audit;
+pub mod binary;
 pub mod debug_files;
 pub mod python;
 pub mod runpath;

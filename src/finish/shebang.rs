@@ -13,12 +13,15 @@ use std::{
 use anyhow::Result;
 use walkdir::WalkDir;
 
-use crate::model::placeholder;
+use super::binary::is_binary;
+use crate::model::placeholder::{self, FORMS, Padding};
 
 /// Where a build finds the host's programs.
 pub const HOST_TOOLS: &str = "/gpudist/host/";
 /// How much of a first line Linux reads, since 5.1.
 const KERNEL_LIMIT: usize = 255;
+/// It ends the command, and starts what `env` takes for a comment.
+const BEFORE_INTERPRETER: &str = "' #:";
 
 /// Mends every program under `tree` whose interpreter has a path of the build's.
 pub fn mend_all(tree: &Path) -> Result<()> {
@@ -30,8 +33,15 @@ pub fn mend_all(tree: &Path) -> Result<()> {
         }
         let start = start_of(path)?;
         let line = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
-        let Some(mended) = str::from_utf8(line).ok().and_then(mend) else { continue };
+        let Some((line, mut mended)) =
+            str::from_utf8(line).ok().and_then(|it| Some((it, mend(it)?)))
+        else {
+            continue;
+        };
         let script = fs_err::read(path)?;
+        if is_binary(&script) {
+            mended = of_length(&mended, line.len()).unwrap_or(mended);
+        }
         fs_err::remove_file(path)?;
         fs_err::write(path, [mended.as_bytes(), &script[line.len()..]].concat())?;
         fs_err::set_permissions(path, std::fs::Permissions::from_mode(found.mode()))?;
@@ -39,13 +49,36 @@ pub fn mend_all(tree: &Path) -> Result<()> {
     Ok(())
 }
 
+/// `mended` in `len` bytes, since a script may find the data after it by its offset.
+fn of_length(mended: &str, len: usize) -> Option<String> {
+    let Some((command, interpreter)) = mended.split_once(BEFORE_INTERPRETER) else {
+        return (mended.len() <= len).then(|| format!("{mended:len$}"));
+    };
+    FORMS.iter().filter(|form| form.padding == Padding::Slashes).find_map(|form| {
+        let interpreter = placeholder::shortened(interpreter, form.len)?;
+        let room = len.checked_sub(BEFORE_INTERPRETER.len() + interpreter.len())?;
+        let spaces = " ".repeat(room.checked_sub(command.len())?);
+        Some(format!(
+            "{command}{}{interpreter}",
+            BEFORE_INTERPRETER.replace('#', &format!("#{spaces}"))
+        ))
+    })
+}
+
+/// The first word, and the rest.
+fn split_word(text: &str) -> (&str, &str) {
+    let text = text.trim();
+    text.split_once(char::is_whitespace)
+        .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
+}
+
 fn mend(line: &str) -> Option<String> {
-    let mut words = line.strip_prefix("#!")?.split_whitespace().peekable();
-    let splits = words.next_if_eq(&"/usr/bin/env").is_some();
-    words.next_if(|word| splits && *word == "-S");
-    let interpreter = words.next()?;
-    let words: Vec<_> = words.collect();
-    let arguments: String = words.iter().map(|word| format!(" {word}")).collect();
+    let (mut interpreter, mut rest) = split_word(line.strip_prefix("#!")?);
+    let splits = interpreter == "/usr/bin/env";
+    if splits {
+        (interpreter, rest) = split_word(rest.strip_prefix("-S").unwrap_or(rest));
+    }
+    let arguments = if rest.is_empty() { String::new() } else { format!(" {rest}") };
     if let Some(tool) = interpreter.strip_prefix(HOST_TOOLS) {
         return Some(match tool {
             "sh" | "bash" => format!("#!/bin/{tool}{arguments}"),
@@ -55,20 +88,28 @@ fn mend(line: &str) -> Option<String> {
         });
     }
     placeholder::at_start(interpreter.as_bytes()).filter(|_| !interpreter.contains(':'))?;
-    let arguments: String = match splits || words.is_empty() {
-        true => words.iter().map(|word| quoted(word)).collect(),
+    let passed: String = match splits || rest.is_empty() {
+        true => shlex::split(rest)?.iter().map(|word| quoted(word)).collect(),
         // The kernel passes all that follows the interpreter as one argument.
-        false => quoted(&words.join(" ")),
+        false => quoted(rest),
     };
-    let command = starter(&arguments);
-    (command.len() <= KERNEL_LIMIT).then(|| format!("{command}{interpreter}"))
+    // Perl and Ruby read their flags from after their names, also when one runs `perl SCRIPT`.
+    let name = interpreter.rsplit('/').next()?;
+    let (drop_flags, flags) = match name.contains("perl") || name.contains("ruby") {
+        true if !rest.is_empty() => {
+            (format!("i=${{i%{}}};", quoted(&arguments).trim_start()), &*arguments)
+        }
+        _ => Default::default(),
+    };
+    let command = starter(&drop_flags, &passed);
+    (command.len() + BEFORE_INTERPRETER.len() <= KERNEL_LIMIT)
+        .then(|| format!("{command}{BEFORE_INTERPRETER}{interpreter}{flags}"))
 }
 
-/// The line up to its interpreter.
-fn starter(arguments: &str) -> String {
-    // No root's path has a colon. Perl and Ruby want their names in this line, and the path has them.
+/// The line up to [`BEFORE_INTERPRETER`]. No root's path has a colon.
+fn starter(drop_flags: &str, arguments: &str) -> String {
     format!(
-        "#!/usr/bin/env -S /bin/sh -c 'read -r i<\"$0\";exec \"${{i##*:}}\"{arguments} \"$0\" \"$@\"' #:"
+        "#!/usr/bin/env -S /bin/sh -c 'read -r i<\"$0\";{drop_flags}exec \"${{i##*:}}\"{arguments} \"$0\" \"$@\""
     )
 }
 
@@ -76,7 +117,7 @@ fn starter(arguments: &str) -> String {
 pub fn interpreter_of(script: &Path) -> Option<String> {
     let start = start_of(script).ok()?;
     let line = str::from_utf8(start.split(|&byte| byte == b'\n').next()?).ok()?;
-    line.strip_prefix(&starter("")).map(String::from)
+    Some(line.strip_prefix(&starter("", ""))?.split_once(':')?.1.into())
 }
 
 fn start_of(path: &Path) -> Result<Vec<u8>> {

@@ -14,7 +14,10 @@ use super::delta::{self, Piece};
 use crate::{
     finish::runpath::elf::map_file,
     model::ContentDigest,
-    store::tree::{ListedFile, TreeListing},
+    store::{
+        stored_file,
+        tree::{ListedFile, TreeListing},
+    },
     sys::{archive, files},
 };
 
@@ -85,7 +88,8 @@ impl Assembly {
                 ListedFile::File { executable, has_placeholder, .. } => {
                     let differs = || format!("its steps did not give the same {path} again");
                     content_of(made, &path).with_context(differs)?;
-                    let (old, new) = (map_file(&output.join(&path))?, map_file(&tree.join(&path))?);
+                    let (old, new) =
+                        (map_file(&output.join(&path))?, stored_file::map(tree, &path)?);
                     let is_ever_edited = has_placeholder
                         || path.ends_with(".pyc")
                         || [&b"\x7fELF"[..], b"#!", b"!<arch>"]

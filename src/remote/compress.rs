@@ -12,6 +12,7 @@ use anyhow::Result;
 use super::Archive;
 use crate::{
     model::{ByteSize, ContentDigest},
+    store::stored_file,
     sys::archive::TarWriter,
 };
 
@@ -54,7 +55,7 @@ impl CompressedFile {
 
 pub fn write_tar(tree: &Path, output: impl Write) -> Result<()> {
     let mut tar = TarWriter::new(output, 0);
-    tar.add_contents(tree, Path::new(""))?;
+    tar.add_contents_with(tree, Path::new(""), |file| stored_file::open(tree, file))?;
     Ok(tar.finish()?)
 }
 

@@ -40,7 +40,7 @@ pub enum GarbageKind {
     BuildDirectory,
     Log,
     Download,
-    /// A tree's list of files, or a note of which action or host files made it.
+    /// A tree's list of files or its undo files, or a note of which action or host files made it.
     Index,
 }
 
@@ -110,7 +110,7 @@ impl Root {
         }
         let logged: HashSet<_> = wanted.packages.iter().map(PackageHash::short).collect();
         let is_unwanted_tree = |path: &Path| {
-            let digest = name_of(path).trim_end_matches(".json").parse();
+            let digest = name_of(&path.with_extension("")).parse();
             digest.is_ok_and(|digest| !wanted.trees.contains(&digest))
         };
         // A directory that is a link may be shared with another root.
@@ -130,7 +130,7 @@ impl Root {
                         (!is_wanted).then_some(GarbageKind::CompileResults)
                     }
                     RootPath::Trees if !is_unwanted_tree(&path) => None,
-                    RootPath::Trees if path.is_dir() => Some(GarbageKind::Tree),
+                    RootPath::Trees if path.extension().is_none() => Some(GarbageKind::Tree),
                     RootPath::Trees => Some(GarbageKind::Index),
                     RootPath::Work => (!wanted.all_work && !wanted.work.contains(name_of(&path)))
                         .then_some(GarbageKind::BuildDirectory),
@@ -190,6 +190,6 @@ impl RootWriter {
                 let _ = std::fs::remove_dir(package);
             }
         }
-        Ok(())
+        self.share_again()
     }
 }

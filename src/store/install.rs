@@ -2,7 +2,7 @@
 
 use std::{
     cell::RefCell,
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
@@ -16,6 +16,8 @@ use super::{
     change_times::{self, ReplacedPrefix},
     layout::{METADATA, RECORD, RELOCATED},
     relocate::Relocation,
+    sharing::WORTH_LINKING,
+    stored_file,
     tree::{self, ListedFile, TreeListing},
 };
 use crate::{
@@ -69,7 +71,7 @@ impl RootWriter {
         let staging = self.staging()?;
         let staged = staging.path();
         let relocation = Relocation { parent: placeholder::parent(), prefix_of: &prefix_of };
-        let mut listing = root.manifest(record.tree)?;
+        let listing = root.manifest(record.tree)?;
         let linked = link_tree(root, record.tree, &listing, staged, &relocation)?;
         let named_prefixes = named_prefixes.into_inner();
 
@@ -79,6 +81,7 @@ impl RootWriter {
         make_dir(&staged.join(METADATA))?;
         let dir = &installed.dir;
         if record.marks.contains(&Mark::Dev) || dir.exists() {
+            let mut listing = listing.clone();
             listing.entries.extend(relocated.entries.clone());
             let replaced = root.replaced_prefix(dir);
             unsynced.extend(change_times::date_files(staged, &listing, replaced.as_ref())?);
@@ -96,6 +99,7 @@ impl RootWriter {
         }
         unsynced.push(staged.join(METADATA));
         files::sync(&unsynced)?;
+        self.share_relocated(record, &listing, &[staged]);
 
         fs_err::create_dir_all(dir.parent().unwrap_or(dir))?;
         if rustix::fs::renameat_with(CWD, staged, CWD, dir, RenameFlags::EXCHANGE).is_err() {
@@ -166,9 +170,10 @@ fn link_tree(
     let tree = root.require_tree(digest)?;
     // Through a hard link, an edit or a `chmod` in one root would change the other.
     let may_link = tree == root.own_tree(digest);
-    let mut written = BTreeMap::new();
+    let mut written = BTreeMap::<String, Option<ListedFile>>::new();
+    let mut first_of_content = HashMap::new();
     for (path, entry) in &manifest.entries {
-        let (from, to) = (tree.join(path), to.join(path));
+        let (top, from, to) = (to, tree.join(path), to.join(path));
         match entry {
             ListedFile::Dir => make_dir(&to)?,
             ListedFile::Link { target } => {
@@ -178,10 +183,21 @@ fn link_tree(
                     written.insert(path.clone(), Some(ListedFile::Link { target: moved }));
                 }
             }
-            &ListedFile::File { executable, has_placeholder: true, .. } => {
+            &ListedFile::File { executable, has_placeholder: true, sha256, size } => {
+                // These endings have rules of their own.
+                let ending = Path::new(path).extension().filter(|it| *it == "pc" || *it == "debug");
+                let first = *first_of_content.entry((sha256, executable, ending)).or_insert(path);
+                if size >= WORTH_LINKING
+                    && first != path
+                    && std::fs::hard_link(top.join(first), &to).is_ok()
+                {
+                    written.insert(path.clone(), written[first].clone());
+                    continue;
+                }
                 let rewrite = || -> Result<ListedFile> {
-                    let file = relocation.file(&from, &to)?;
-                    debug_files::reseal(&from, &to)?;
+                    let original = stored_file::map(&tree, path)?;
+                    let file = relocation.write(&original, &to)?;
+                    debug_files::reseal(&original, &to)?;
                     file.set_permissions(tree::sealed_mode(executable))?;
                     tree::set_constant_time(&file)?;
                     let sha256 = ContentDigest::of_reader(std::fs::File::open(&to)?)?;

@@ -46,7 +46,7 @@ root_paths! {
     Lock "lock" unlisted "The name of the command that is writing."
     Destination "destination" unlisted "The path that the prefixes name: the root's own, unless it is staged or was moved."
     Actions "actions" is_digest "For each action key, a link to the tree that it made."
-    Trees "trees" is_tree "Each result as it was built, and the list of its files."
+    Trees "trees" is_tree "Each result as it was built, the list of its files, and what lets it share large ones."
     HostFiles "host-files" is_host_file_list "For each result of an open build, the host's files that it was compiled and linked from."
     Compiled "compiled" is_digest "The results of each build's compiles and links, from which its pack is made."
     Stacks "stacks" is_known_stack "What each stack last built, or began to build."
@@ -69,6 +69,10 @@ pub(super) const VIEW_RECORD: &str = ".gpudist/view.json";
 pub(super) const RELOCATED: &str = ".gpudist/relocated.json";
 /// In [`RootPath::Dev`]. No package's name starts with a dot, so no build directory has this one.
 pub(super) const DEV_LIST: &str = ".trees";
+/// In [`RootPath::Trees`]: the ending of a tree's directory of undo files, and the directory that has
+/// a link to a large file under each digest.
+pub(super) const UNDO: &str = "undo";
+pub(super) const BY_CONTENT: &str = "by-content";
 /// In a platform's directory.
 pub(super) const PACKAGES: &str = "external";
 
@@ -153,8 +157,8 @@ fn is_digest(path: &Path) -> bool {
 }
 
 fn is_tree(path: &Path) -> bool {
-    let name = name_of(path);
-    name.strip_suffix(".json").unwrap_or(name).parse::<ContentDigest>().is_ok()
+    let (digest, ending) = name_of(path).split_once('.').unwrap_or((name_of(path), "json"));
+    ["json", UNDO].contains(&ending) && is_digest(digest.as_ref())
 }
 
 /// `TREE.ACTION`.

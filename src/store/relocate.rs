@@ -10,12 +10,18 @@ use std::{
 use anyhow::Result;
 
 use crate::{
-    finish::runpath::elf::{DynamicSection, map_file, overwritten},
+    finish::{
+        binary::is_binary,
+        runpath::elf::{DynamicSection, map_file, overwritten},
+    },
     model::{
         Diagnostic, Name,
         placeholder::{self, Occurrence, Padding},
     },
 };
+
+/// A larger number before a prefix is more likely a year or a port than the length of a path.
+const LONGEST_COUNTED_SUFFIX: usize = 512;
 
 /// Which placeholders to replace, and with what.
 pub struct Relocation<'a> {
@@ -25,10 +31,20 @@ pub struct Relocation<'a> {
     pub prefix_of: &'a dyn Fn(&Name) -> Option<String>,
 }
 
-/// Whether a file may hold offsets or lengths, so that nothing in it can move.
-pub fn is_binary(bytes: &[u8]) -> bool {
-    // The lowest codes that text has are the bell and the backspace.
-    [[0, 1, 2], [3, 4, 5]].iter().any(|&[a, b, c]| memchr::memchr3(a, b, c, bytes).is_some())
+/// Whether a placeholder follows a number that may be its string's length, as in bencode, netstrings
+/// and the text forms of PHP's and R's serialised values.
+fn counts_a_prefix(parent: &str, bytes: &[u8]) -> bool {
+    placeholder::occurrences(parent, bytes).any(|found| {
+        let length = || {
+            let before = &bytes[..found.start];
+            let number =
+                [&b":\""[..], b":", b"\n"].iter().find_map(|it| before.strip_suffix(*it))?;
+            let digits = number.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+            str::from_utf8(&number[number.len() - digits..]).ok()?.parse::<usize>().ok()
+        };
+        let most = (bytes.len() - found.start).min(found.form.len + LONGEST_COUNTED_SUFFIX);
+        length().is_some_and(|length| (found.form.len..=most).contains(&length))
+    })
 }
 
 impl Relocation<'_> {
@@ -39,19 +55,22 @@ impl Relocation<'_> {
 
     /// Writes `from` to the new file `to`.
     pub fn file(&self, from: &Path, to: &Path) -> Result<File> {
-        let bytes = map_file(from)?;
+        self.write(&map_file(from)?, to)
+    }
+
+    pub(super) fn write(&self, bytes: &[u8], to: &Path) -> Result<File> {
         let mut output = BufWriter::new(File::create_new(to)?);
-        if is_binary(&bytes) {
-            self.write_binary(&bytes, &mut output)?;
+        if is_binary(bytes) || counts_a_prefix(self.parent, bytes) {
+            self.write_binary(bytes, &mut output)?;
         } else if to.extension().is_some_and(|extension| extension == "pc") {
             let escaped = |name: &Name| Some((self.prefix_of)(name)?.replace(' ', "\\ "));
-            output.write_all(&placeholder::replace_under(self.parent, &bytes, escaped))?;
+            output.write_all(&placeholder::replace_under(self.parent, bytes, escaped))?;
         } else {
-            output.write_all(&placeholder::replace_under(self.parent, &bytes, self.prefix_of))?;
+            output.write_all(&placeholder::replace_under(self.parent, bytes, self.prefix_of))?;
         }
         let file = output.into_inner()?;
         // The loader reads each of these up to its NUL, so they need no slashes.
-        for (offset, old) in DynamicSection::of_any_cpu(&bytes).iter().flat_map(|it| it.paths()) {
+        for (offset, old) in DynamicSection::of_any_cpu(bytes).iter().flat_map(|it| it.paths()) {
             if let Some(new) = overwritten(old, &self.text(old)) {
                 file.write_all_at(&new, offset)?;
             }
@@ -89,7 +108,9 @@ impl Relocation<'_> {
         if prefix.len() > room {
             let why = match found.form.padding {
                 Padding::Nuls => "conda's packages leave no more room",
-                Padding::Slashes => "its spec sets `prefix-length`",
+                Padding::Slashes => {
+                    "its spec sets `prefix-length`, or a script with a payload names it"
+                }
             };
             let message = format!("the prefix of {name} may have {room} bytes, since {why}");
             let excess = prefix.len() - room;

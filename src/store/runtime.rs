@@ -9,13 +9,12 @@ use anyhow::Result;
 use regex_lite::Regex;
 
 use super::{
-    Root, RootWriter,
+    Root, RootWriter, stored_file,
     tree::{ListedFile, TreeListing},
 };
 use crate::{
     finish::{debug_files, runpath::closure::LINKS},
     model::{Diagnostic, Events, Recipe, TreeDigest},
-    sys::files,
 };
 
 /// It matches a path, or a directory above it. `*` stands for any part of one name.
@@ -67,7 +66,7 @@ impl Root {
                 ListedFile::Link { target } => {
                     fs_err::os::unix::fs::symlink(target, to.join(path))?
                 }
-                ListedFile::File { .. } => _ = fs_err::copy(from.join(path), to.join(path))?,
+                ListedFile::File { .. } => stored_file::copy(&from, path, &to.join(path))?,
             }
         }
         Ok(())
@@ -85,12 +84,5 @@ impl RootWriter {
         let staging = self.staging()?;
         from.copy_part(tree, part, staging.path())?;
         self.add_expected_tree(staging.path(), part.digest())
-    }
-
-    /// Removes a tree that no prefix uses.
-    pub fn remove_tree(&self, tree: TreeDigest) -> Result<()> {
-        let dir = self.root().own_tree(tree);
-        self.discard(&dir)?;
-        files::remove(&dir.with_extension("json"))
     }
 }

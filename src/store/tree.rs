@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::layout::METADATA;
+use super::{layout::METADATA, stored_file};
 use crate::{
     model::{ContentDigest, EPOCH, Encoder, TreeDigest, placeholder},
     sys::{files, parallel},
@@ -37,7 +37,7 @@ pub enum ListedFile {
 impl TreeListing {
     pub const FORMAT: u32 = 1;
 
-    /// Reads every file under `dir`, and changes none.
+    /// Reads every file under `dir`, and changes none. A stored tree is listed as it was built.
     pub fn scan(dir: &Path) -> Result<Self> {
         scan(dir, false)
     }
@@ -69,8 +69,8 @@ impl TreeListing {
         self.entries.iter().all(|(path, entry)| {
             let ListedFile::File { size, executable, .. } = *entry else { return true };
             dir.join(path).symlink_metadata().is_ok_and(|found| {
-                (found.size(), found.mtime(), found.mode() & 0o100 != 0)
-                    == (size, EPOCH as i64, executable)
+                (found.mtime(), found.mode() & 0o100 != 0) == (EPOCH as i64, executable)
+                    && (found.size() == size || stored_file::is_relocated(dir, path, found.size()))
             })
         })
     }
@@ -130,8 +130,8 @@ fn scan(dir: &Path, seal: bool) -> Result<TreeListing> {
         entries.insert(relative, entry);
     }
     let read = |relative: &String| {
-        let path = dir.join(relative);
-        read_file(&path, seal).with_context(|| format!("cannot read {}", path.display()))
+        read_file(dir, relative.as_ref(), seal)
+            .with_context(|| format!("cannot read {}", dir.join(relative).display()))
     };
     let readers = parallel::cores().min(MAX_READERS);
     let read = parallel::try_map(&to_read, readers, read)?;
@@ -139,27 +139,27 @@ fn scan(dir: &Path, seal: bool) -> Result<TreeListing> {
     Ok(TreeListing { format: TreeListing::FORMAT, entries })
 }
 
-fn read_file(path: &Path, seal: bool) -> io::Result<ListedFile> {
+fn read_file(dir: &Path, relative: &Path, seal: bool) -> Result<ListedFile> {
+    let path = dir.join(relative);
     let found = path.metadata()?;
     let executable = found.mode() & 0o100 != 0;
     if seal {
-        std::fs::set_permissions(path, sealed_mode(executable))?;
+        std::fs::set_permissions(&path, sealed_mode(executable))?;
+        let file = File::open(path)?;
+        set_constant_time(&file)?;
+        if found.size() >= 1 << 20 {
+            files::start_sync(&file);
+        }
     }
-    let mut reader =
-        PlaceholderScanner { file: File::open(path)?, recent: Vec::new(), found: false };
-    if seal {
-        set_constant_time(&reader.file)?;
-    }
-    if seal && found.size() >= 1 << 20 {
-        files::start_sync(&reader.file);
-    }
+    let (size, file) = stored_file::open(dir, relative)?;
+    let mut reader = PlaceholderScanner { file, recent: Vec::new(), found: false };
     let sha256 = ContentDigest::of_reader(&mut reader)?;
-    Ok(ListedFile::File { sha256, size: found.size(), executable, has_placeholder: reader.found })
+    Ok(ListedFile::File { sha256, size, executable, has_placeholder: reader.found })
 }
 
 /// Looks for placeholders in what is read through it.
 struct PlaceholderScanner {
-    file: File,
+    file: Box<dyn Read>,
     /// The end of what was read before, where a placeholder may have begun.
     recent: Vec<u8>,
     found: bool,

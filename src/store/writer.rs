@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use super::{
     layout::{self, RootPath},
     root::{Root, destination_of},
-    tree,
+    stored_file, tree,
 };
 use crate::{
     model::{ActionKey, Diagnostic, Events, TreeDigest},
@@ -116,13 +116,17 @@ impl RootWriter {
         accept(digest)?;
         let home = self.root.own_tree(digest);
         if home.exists() && !manifest.looks_like(&home) {
-            self.discard(&home)?;
+            self.remove_tree(digest)?;
         }
         if !home.exists() {
+            self.link_equal_files(dir, &manifest);
             files::sync(&manifest.paths_to_sync(dir, |_| true))?;
             fs_err::write(home.with_extension("json"), serde_json::to_vec(&manifest)?)?;
             match fs_err::rename(dir, &home) {
-                Ok(()) => return Ok(digest),
+                Ok(()) => {
+                    self.add_to_index(digest, &manifest);
+                    return Ok(digest);
+                }
                 Err(error) if !home.exists() => return Err(error.into()),
                 // Another package has just made the same tree.
                 Err(_) => {}
@@ -130,6 +134,14 @@ impl RootWriter {
         }
         files::remove(dir)?;
         Ok(digest)
+    }
+
+    /// Removes a tree that no prefix uses, or that is damaged.
+    pub fn remove_tree(&self, tree: TreeDigest) -> Result<()> {
+        let dir = self.root.own_tree(tree);
+        self.discard(&dir)?;
+        files::remove(&stored_file::undo_dir(&dir))?;
+        files::remove(&dir.with_extension("json"))
     }
 
     /// Notes that the action with this key makes `tree`.

@@ -18,8 +18,7 @@ fn unpacked(world: &World, count: usize, fill: &str) -> Vec<String> {
 /// Each has a header and a library, and the last has a CMake file too.
 fn with_libraries(world: &World, count: usize) -> Vec<String> {
     world.sh("echo 'int value(void) { return 7; }' | cc -xc - -shared -fPIC -s -o any.so");
-    let fill =
-        "mkdir lib include; cp ../../any.so lib/libd$n.so; echo \"#define D$n $n\" > include/d$n.h";
+    let fill = "mkdir lib include; cp ../../any.so lib/libd$n.so; echo \"enum { D$n = $n };\" > include/d$n.h";
     unpacked(world, count, fill)
 }
 
@@ -40,7 +39,7 @@ fn four_hundred_dependencies_build_and_load_with_few_look_ups() {
     let mut world = World::with_cmake();
     let names = with_libraries(&world, 400);
     let names: Vec<_> = names.iter().map(String::as_str).collect();
-    let makefile = "all:\n\t$(CC) main.c -ld1 -ldl -o main\n\
+    let makefile = "all:\n\t$(CC) -g main.c -ld1 -ldl -o main\n\
                     install:\n\tinstall -D main $(PREFIX)/bin/main\n\
                     \t$(CC) -M main.c | grep -o '[^ ]*d399.h' > $(PREFIX)/header\n";
     world.project("made", "make", &names, &[("Makefile", makefile), ("main.c", OPENS_BY_NAME)]);
@@ -70,8 +69,35 @@ fn four_hundred_dependencies_build_and_load_with_few_look_ups() {
         ));
         assert!(failed.parse::<u32>().unwrap() < 100, "{failed} failed look-ups");
     }
+    let lines = "readelf --debug-dump=rawline \"$($GPUDIST path made)/bin/main\"";
+    let dir = world.sh(&format!("{lines} | grep -o '/.*/d399/include'"));
+    assert!(std::path::Path::new(&dir).join("d399.h").exists(), "a debugger looks in {dir}");
     let header = world.read(world.prefix("made").join("header"));
     assert_eq!(header, format!("{}/include/d399.h\n", world.prefix("d399").display()));
+}
+
+#[test]
+fn libraries_that_need_each_other_load_in_their_order_with_few_look_ups() {
+    crate::support::needs(&["strace"]);
+    let world = World::new();
+    // Each of `d1` to `d9` needs the one before it, and `d0` and `d5` both define `which`.
+    let fill = "mkdir lib; m=$((n - 1)); case $n in 0|5) w=\"int which(void) { return $n; }\";; *) w=;; esac
+                case $n in 0) c=1 l=;; *) c=\"f$m()\" l=\"-L../d$m/lib -ld$m\";; esac
+                echo \"$w int f$m(void); int f$n(void) { return $c; }\" | sed 's/f-1/g/' |
+                cc -xc - -shared -fPIC $l -o lib/libd$n.so";
+    unpacked(&world, 10, fill);
+    for n in 1..10 {
+        let needs = format!("[dependencies]\nd{} = \"*\"\n", n - 1);
+        world.replace(&format!("specs/d{n}.toml"), "[dependencies]\n", &needs);
+    }
+    let main = r#"echo 'int f9(void); void* dlsym(void*, const char*);
+        int main() { return !f9() || ((int (*)(void))dlsym(0, "which"))() != 5; }' |
+        cc -xc - -ld9 -ldl -o $PREFIX/main"#;
+    world.script("top", &["d9"], main);
+    world.build("");
+    let failed = world.sh("cp $($GPUDIST path top)/main copy; chmod u+w copy; strip copy; ./copy
+         strace -o trace env -i $($GPUDIST path top)/main; sed -n '/^execve.*main/,$p' trace | grep -c ENOENT");
+    assert!(failed.parse::<u32>().unwrap() < 50, "{failed} failed look-ups");
 }
 
 #[test]

@@ -85,6 +85,29 @@ fn a_scripts_lines_and_arguments_stay_as_they_were() {
 }
 
 #[test]
+fn a_script_keeps_the_flags_that_perl_reads_and_the_offset_of_its_payload() {
+    let mut world = World::new();
+    world.root = world.path("my root");
+    let wrapper = r#"printf '#!/bin/sh\nexec /usr/bin/%s "$@"\n' $it > $PREFIX/bin/$it"#;
+    let script = format!(
+        "mkdir $PREFIX/bin; for it in perl env; do {wrapper}; done; cp /bin/sh $PREFIX/bin"
+    );
+    world.script("lang", &[], &format!("{script}; chmod +x $PREFIX/bin/*"));
+    world.script(
+        "tool",
+        &["lang"],
+        r#"cd $PREFIX
+           printf '#!%s -l -F:\nprint $F[1]; print "end"\n' $LANG_ROOT/bin/perl > fields
+           printf '#!/usr/bin/env -S %s "A=b c" /bin/sh\necho "$A"\n' $LANG_ROOT/bin/env > quoted
+           printf '#!%s -e\ntail -c +360 "$0"; exit\n\0\0payload' $LANG_ROOT/bin/sh > packed
+           chmod +x *; test $(./packed) = payload"#,
+    );
+    world.build("");
+    let run = "cd \"$($GPUDIST path tool)\"; echo a:b | ./fields; echo c:d | perl fields; ./quoted; ./packed";
+    assert_eq!(world.sh(run), "b\nend\nd\nend\nb c\npayload");
+}
+
+#[test]
 fn a_prebuilt_program_keeps_the_data_at_its_end() {
     let world = World::new();
     world.write(
@@ -151,11 +174,56 @@ error: sealed fails the audit: a.txt holds a prefix under a checksum, where inst
 }
 
 #[test]
+fn a_prefix_is_named_wherever_its_compressed_data_or_its_checksum_is() {
+    let world = World::new();
+    let python = r#"
+import hashlib, io, lzma, os, zipfile, zlib
+path = os.environ["PREFIX"].encode()
+def put(name, data): open(name, "wb").write(data)
+archive = io.BytesIO()
+with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as zip: zip.writestr("path", path)
+put("in-zip", b"start" + archive.getvalue() + b"end")
+put("in-zlib", b"start x\x9c" + zlib.compress(path.decode().encode("utf-16")))
+put("in-lzma", lzma.compress(path, lzma.FORMAT_ALONE))
+put("sum-at-end", b"\0" + path + zlib.crc32(b"\0" + path).to_bytes(4, "big"))
+put("sum-in-json", path + b"/json")
+put("manifest.json", b'{"hash": "%s"}' % hashlib.sha256(path + b"/json").hexdigest().encode())
+put("ebcdic", path.decode().encode("cp037"))
+"#;
+    let script = format!(
+        "echo $PREFIX > path; gzip -n < path > a.gz; tar -cf $PREFIX/in-tar a.gz
+         cat /bin/sh <(xz < path) > $PREFIX/in-program; cd $PREFIX; python3 - <<'END'{python}END
+         mkdir dir; echo $PREFIX > dir/sum-listed; md5sum dir/sum-listed > MD5SUMS
+         echo $PREFIX > fine; echo no prefix | gzip > other.gz; md5sum other.gz >> MD5SUMS"
+    );
+    world.script("sealed", &[], &script);
+    world.append("specs/sealed.toml", "host-tools = [\"python3\"]\n");
+    let failed = world.run("build").failed();
+    let named =
+        failed.stderr.lines().filter(|it| it.contains("the audit") || it.contains("also in"));
+    crate::support::assert_snapshot(
+        &named.collect::<Vec<_>>().join("\n"),
+        snapbox::str![[r#"
+error: sealed fails the audit: ebcdic holds a prefix in an encoding, such as UTF-16 or base64, where installing cannot rewrite it
+error: sealed fails the audit: in-lzma holds a prefix in compressed or archived data, where installing cannot rewrite it
+  = also in: in-program, in-tar, in-zip and 1 more
+error: sealed fails the audit: dir/sum-listed holds a prefix under a checksum, where installing cannot rewrite it
+  = also in: sum-at-end, sum-in-json
+"#]],
+    );
+}
+
+#[test]
 fn a_file_with_lengths_and_no_nul_keeps_its_length() {
     let world = World::new();
-    world.script("message", &[], r#"printf '\n\300\002%s' $PREFIX > $PREFIX/protobuf"#);
+    let script = r#"cd $PREFIX; printf '\n\300\002%s' $PREFIX > protobuf; printf 's:322:"%s/a";' $PREFIX > php
+                    printf 8080:$PREFIX > port; ar rcS archive port"#;
+    world.script("message", &[], script);
     world.build("");
-    assert_eq!(world.prefix("message").join("protobuf").metadata().unwrap().len(), 3 + 320);
+    let prefix = world.prefix("message");
+    let sizes = ["protobuf", "php", "port"].map(|it| prefix.join(it).metadata().unwrap().len());
+    assert_eq!(sizes, [3 + 320, 11 + 320, 5 + prefix.as_os_str().len() as u64]);
+    assert_eq!(world.sh("ar p $($GPUDIST path message)/archive port | wc -c"), "325");
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! The audit of a finished tree: will it work on another machine, from another root?
 
 mod binary;
+mod checksums;
+mod compressed;
 pub mod device_code;
 mod finding;
 mod lz4;
@@ -13,9 +15,11 @@ use std::{
 };
 
 use anyhow::Result;
+use memmap2::Mmap;
 use walkdir::WalkDir;
 
 use self::{
+    checksums::Checksums,
     device_code::DeviceCode,
     finding::AuditFindings,
     paths::{PathAudit, stubs},
@@ -24,14 +28,16 @@ use super::{
     python,
     runpath::{
         closure::{LibraryClosure, canonical, is_in_stubs},
-        elf::{DynamicSection, map_file},
+        elf::DynamicSection,
     },
 };
 use crate::model::{Action, Diagnostic, Name, System, path::is_in_python_site};
 
 /// Every finding that the recipe does not waive. Paths under `allowed` may be used freely.
+/// `read` gives a file's bytes, by its path in the tree.
 pub fn audit(
     tree: &Path,
+    read: &dyn Fn(&Path) -> Result<Mmap>,
     action: &Action,
     input_dir: &dyn Fn(&Name) -> PathBuf,
     allowed: &[PathBuf],
@@ -43,6 +49,7 @@ pub fn audit(
     let is_wheel = recipe.system == Some(System::Wheel);
     // Installing a wheel packs nothing.
     let may_have_packed = recipe.steps.len() > usize::from(is_wheel);
+    let mut checksums = Checksums::default();
     for entry in WalkDir::new(tree) {
         let entry = entry?;
         let file = entry.path().strip_prefix(tree)?;
@@ -58,10 +65,14 @@ pub fn audit(
                 findings.add(file, paths.link(file, &target));
             }
         } else if entry.file_type().is_file() {
-            let bytes = map_file(entry.path())?;
+            let bytes = read(file)?;
             findings.add(file, prefixes::unwritable(&bytes));
             if may_have_packed {
-                findings.add(file, prefixes::sealed(tree, file, &bytes));
+                findings.add(file, prefixes::compressed(file, &bytes));
+            }
+            checksums.add_list(file, &bytes);
+            if prefixes::is_changed_by_installing(&bytes) {
+                checksums.add_changed(file, &bytes);
             }
             if !closure.runs(file) {
                 continue;
@@ -83,6 +94,9 @@ pub fn audit(
                 findings.add(file, DeviceCode::of(&bytes).check(archs));
             }
         }
+    }
+    for file in checksums.covered(tree, read)? {
+        findings.add(&file, [prefixes::under_checksum()]);
     }
     for variable in ["LD_LIBRARY_PATH", "LD_PRELOAD"] {
         let prepended = recipe.env.prepend.get(variable).into_iter().flatten();

@@ -1,28 +1,27 @@
 //! Prefixes that installing cannot rewrite, or would break a file by rewriting.
 
-use std::{
-    io::{Cursor, Read},
-    path::Path,
-    sync::LazyLock,
-};
+use std::{path::Path, sync::LazyLock};
 
 use base64::Engine;
 use memchr::memmem;
 use regex::bytes::Regex;
 
-use super::finding::AuditFinding;
-use crate::model::{
-    FindingKind,
-    placeholder::{self, FILLER, SHORT_LINKS},
+use super::{compressed, finding::AuditFinding};
+use crate::{
+    finish::runpath::{closure::LINKS, elf::DynamicSection},
+    model::{
+        FindingKind,
+        placeholder::{self, FILLER, SHORT_LINKS},
+    },
 };
 
 /// What is compressed here is only read by people.
 const MANUALS: [&str; 4] = ["share/man", "share/info", "share/doc", "man"];
-/// The endings of files that vouch for the one beside them.
-const CHECKSUMS: [&str; 8] = ["md5", "sha1", "sha256", "sha256sum", "sha512", "hmac", "sig", "asc"];
-/// An archive in an archive is opened if it is no larger than this.
-const BLOCK: u64 = 32 << 20;
-const MAX_NESTING: u32 = 4;
+/// The filler in EBCDIC, and in UTF-7.
+const OTHER_ENCODINGS: [&str; 2] =
+    [r"(?-u:\x6d\x87\x97\xa4\x84\x89\xa2\xa3\x6d\x97\x81\x84)", r"gpudist\+AF8-pad"];
+
+static SPELLINGS: LazyLock<Regex> = LazyLock::new(spellings);
 
 /// The filler as it is, as UTF-16 and UTF-32 of either byte order, as hex and as base64.
 fn spellings() -> Regex {
@@ -30,6 +29,7 @@ fn spellings() -> Regex {
     let mut all =
         vec![FILLER.into(), SHORT_LINKS.into(), spaced(r"\x00"), spaced(&r"\x00".repeat(3))];
     all.extend([hex::encode(FILLER), hex::encode_upper(FILLER)]);
+    all.extend(OTHER_ENCODINGS.map(String::from));
     let (twice, base64) = (FILLER.repeat(2), base64::engine::general_purpose::STANDARD);
     all.extend((0..3).map(|shift| regex::escape(&base64.encode(&twice[shift..][..FILLER.len()]))));
     Regex::new(&all.join("|")).expect("these are literals")
@@ -37,7 +37,6 @@ fn spellings() -> Regex {
 
 /// The first prefix in `bytes` that is not a whole, plain placeholder.
 pub fn unwritable(mut bytes: &[u8]) -> Option<AuditFinding> {
-    static SPELLINGS: LazyLock<Regex> = LazyLock::new(spellings);
     loop {
         let found = SPELLINGS.find(bytes)?;
         let end = if found.as_bytes() == FILLER.as_bytes() {
@@ -96,65 +95,21 @@ fn broken(how: &str) -> AuditFinding {
     }
 }
 
-/// A prefix in a file that is compressed, or that a checksum covers.
-pub fn sealed(tree: &Path, file: &Path, bytes: &[u8]) -> Option<AuditFinding> {
-    if MANUALS.iter().any(|dir| file.starts_with(dir)) {
-        return None;
-    }
-    if packs_a_prefix(bytes, 0) {
-        return Some(broken("in compressed or archived data,"));
-    }
-    let name = file.file_name()?.to_str()?;
-    let beside =
-        CHECKSUMS.iter().flat_map(|end| [format!("{name}.{end}"), format!(".{name}.{end}")]);
-    let is_vouched_for =
-        || beside.into_iter().any(|it| tree.join(file.with_file_name(it)).exists());
-    (has_filler(bytes) && (bytes.starts_with(b"\x89PNG") || is_vouched_for()))
-        .then(|| broken("under a checksum,"))
+pub fn compressed(file: &Path, bytes: &[u8]) -> Option<AuditFinding> {
+    let has_prefix =
+        |data: &[u8]| SPELLINGS.find_iter(data).any(|it| it.as_bytes() != SHORT_LINKS.as_bytes());
+    let is_manual = MANUALS.iter().any(|dir| file.starts_with(dir));
+    (!is_manual && compressed::holds(bytes, &has_prefix))
+        .then(|| broken("in compressed or archived data,"))
 }
 
-fn has_filler(bytes: &[u8]) -> bool {
-    memmem::find(bytes, FILLER.as_bytes()).is_some()
+/// Whether a file holds a prefix, or was given a run path through links in place of one.
+pub fn is_changed_by_installing(bytes: &[u8]) -> bool {
+    let run_path = DynamicSection::of_any_cpu(bytes).and_then(|elf| elf.joined_run_path());
+    run_path.is_some_and(|it| it.contains(LINKS))
+        || memmem::find(bytes, FILLER.as_bytes()).is_some()
 }
 
-fn packs_a_prefix(bytes: &[u8], depth: u32) -> bool {
-    // A zip file may follow a program or a script, so it is known by its last record.
-    let ends_as_zip = bytes.last_chunk::<22>().is_some_and(|end| end.starts_with(b"PK\x05\x06"));
-    match bytes {
-        _ if depth > MAX_NESTING => false,
-        [0x1f, 0x8b, ..] => unpacks_a_prefix(flate2::bufread::MultiGzDecoder::new(bytes), depth),
-        [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] => {
-            unpacks_a_prefix(flate2::bufread::ZlibDecoder::new(bytes), depth)
-        }
-        [b'B', b'Z', b'h', ..] => unpacks_a_prefix(bzip2::read::MultiBzDecoder::new(bytes), depth),
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
-            unpacks_a_prefix(liblzma::read::XzDecoder::new_multi_decoder(bytes), depth)
-        }
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-            zstd::Decoder::new(bytes).is_ok_and(|data| unpacks_a_prefix(data, depth))
-        }
-        _ if ends_as_zip || bytes.starts_with(b"PK\x03\x04") => {
-            zip::ZipArchive::new(Cursor::new(bytes)).is_ok_and(|mut zip| {
-                (0..zip.len())
-                    .any(|at| zip.by_index(at).is_ok_and(|it| unpacks_a_prefix(it, depth)))
-            })
-        }
-        _ => false,
-    }
-}
-
-/// What cannot be decoded was no such file, or is damaged whatever installing does.
-fn unpacks_a_prefix(mut data: impl Read, depth: u32) -> bool {
-    let mut block = Vec::new();
-    let mut read = |block: &mut Vec<u8>| data.by_ref().take(BLOCK).read_to_end(block).unwrap_or(0);
-    let mut count = read(&mut block);
-    if packs_a_prefix(&block, depth + 1) {
-        return true;
-    }
-    // A placeholder repeats its filler, so the end of a block hides none.
-    while count > 0 && !has_filler(&block) {
-        block.clear();
-        count = read(&mut block);
-    }
-    count > 0
+pub fn under_checksum() -> AuditFinding {
+    broken("under a checksum,")
 }

@@ -54,7 +54,7 @@ impl ElfEdit {
     /// `None` if the file's headers make no sense.
     pub fn set_run_path(file: &DynamicSection<'_>, run_path: &str) -> Option<Self> {
         let Some(mut writes) = over_run_path(file, run_path).map(|write| vec![write]) else {
-            return Self::append(file, run_path);
+            return Self::append(file, run_path, &[]);
         };
         if run_path.is_empty() {
             let mut entries = bytes_of_slice(&without_run_path(file)).to_vec();
@@ -64,7 +64,8 @@ impl ElfEdit {
         Some(Self(writes))
     }
 
-    fn append(file: &DynamicSection<'_>, run_path: &str) -> Option<Self> {
+    /// As [`Self::set_run_path`], and the file also needs `libraries`, after those that it did.
+    pub fn append(file: &DynamicSection<'_>, run_path: &str, libraries: &[String]) -> Option<Self> {
         let mut strings = [file.strings, run_path.as_bytes(), b"\0"].concat();
         // A placeholder that stayed behind would make every install write the file again.
         let erased = over_run_path(file, "");
@@ -75,6 +76,10 @@ impl ElfEdit {
         let entry = |tag, value| Dyn64 { d_tag: I64::new(LE, tag), d_val: U64::new(LE, value) };
         let has_runpath = file.entries.iter().any(|old| old.d_tag.get(LE) == elf::DT_RUNPATH);
         let mut entries = without_run_path(file);
+        for library in libraries {
+            entries.push(entry(elf::DT_NEEDED, strings.len() as u64));
+            strings.extend(library.bytes().chain([0]));
+        }
         let tag = if has_runpath { elf::DT_RUNPATH } else { elf::DT_RPATH };
         entries.extend([entry(tag, file.strings.len() as u64), entry(elf::DT_NULL, 0)]);
 

@@ -10,7 +10,7 @@ use object::{
     read::elf::{FileHeader, ProgramHeader},
 };
 
-use crate::model::placeholder;
+use crate::model::{path::normalize, placeholder};
 
 pub const LE: LittleEndian = LittleEndian;
 pub type ElfHeader = FileHeader64<LittleEndian>;
@@ -91,6 +91,14 @@ impl<'a> DynamicSection<'a> {
     pub fn run_path(&self) -> Vec<&'a str> {
         let joined = self.joined_run_path().filter(|path| !path.is_empty());
         joined.map_or_else(Vec::new, |joined| joined.split(':').collect())
+    }
+
+    /// Whether its run path leads from `$ORIGIN` to another directory, which a link would change.
+    pub fn searches_around_itself(&self) -> bool {
+        self.run_path().iter().any(|entry| {
+            let rest = entry.strip_prefix("$ORIGIN").or_else(|| entry.strip_prefix("${ORIGIN}"));
+            rest.is_some_and(|rest| normalize(Path::new(&format!("lib{rest}"))) != Path::new("lib"))
+        })
     }
 
     /// The strings in which the loader finds paths, each with its offset in the file.

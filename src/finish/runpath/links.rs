@@ -18,7 +18,7 @@ use super::{
     elf::{DynamicSection, map_file},
 };
 use crate::{
-    model::{Name, path::normalize, placeholder},
+    model::{Name, placeholder},
     sys::files,
 };
 
@@ -98,6 +98,10 @@ impl<'a> TreeLinks<'a> {
         };
     }
 
+    pub fn add_packages<'n>(&mut self, names: impl Iterator<Item = &'n Name>) {
+        self.packages.extend(names.cloned());
+    }
+
     /// Writes the links that run paths have come to name.
     pub fn write(mut self) -> Result<()> {
         if !self.has_libraries && self.packages.is_empty() {
@@ -162,11 +166,7 @@ fn linkable_dirs(closure: &LibraryClosure<'_>) -> BTreeMap<String, Vec<String>> 
 
 /// Whether a library asks where it is, or looks for others anywhere but beside itself.
 fn minds_its_place(elf: &DynamicSection<'_>) -> bool {
-    let leaves = |entry: &&str| {
-        let rest = entry.strip_prefix("$ORIGIN").or_else(|| entry.strip_prefix("${ORIGIN}"));
-        rest.is_some_and(|rest| normalize(Path::new(&format!("lib{rest}"))) != Path::new("lib"))
-    };
-    elf.run_path().iter().any(leaves)
+    elf.searches_around_itself()
         || ["dladdr", "dlinfo"]
             .iter()
             .any(|it| memchr::memmem::find(elf.strings, it.as_bytes()).is_some())

@@ -4,6 +4,7 @@
 pub mod closure;
 mod edit;
 pub mod elf;
+mod indirect;
 mod links;
 
 use std::{
@@ -28,16 +29,18 @@ use crate::model::{
 };
 
 /// From this size a file's run path holds no prefix, so that installing links it and copies nothing.
-const LARGE_FILE: usize = 4 << 20;
+pub const LARGE_FILE: usize = 4 << 20;
 
 /// Adds to each program and library of `tree` the recipe's `runpath`, and the directory of each
 /// needed library that its run path misses. Then shortens it. `short_links` is the directory of the
-/// build's links to its inputs. A prebuilt file that lacks nothing keeps its bytes.
+/// build's links to its inputs, and debug information names the headers of `with_headers` through the
+/// tree's own. A prebuilt file that lacks nothing keeps its bytes.
 pub fn complete(
     tree: &Path,
     action: &Action,
     input_dir: &dyn Fn(&Name) -> PathBuf,
     short_links: &str,
+    with_headers: &[&Name],
 ) -> Result<()> {
     let closure = LibraryClosure::new(tree, action, input_dir);
     let (mut files, mut inner_dirs) = (Vec::new(), BTreeSet::new());
@@ -62,15 +65,24 @@ pub fn complete(
         closure.library_dirs().into_iter().chain(inner).collect::<Vec<_>>()
     });
     let mut links = TreeLinks::new(&closure);
+    let mut with_headers = with_headers.iter().copied();
     for file in files {
         let path = tree.join(&file);
         let bytes = map_file(&path)?;
+        if [&b"\x7fELF"[..], b"!<arch>"].iter().any(|start| bytes.starts_with(start)) {
+            links.add_packages(&mut with_headers);
+        }
         let Some(elf) = DynamicSection::parse(&bytes, &action.recipe.cpu) else { continue };
-        let mut entries = Vec::new();
+        let (mut entries, mut indirect) = (Vec::new(), Vec::new());
         if !elf.is_static_pie() {
             entries = useful_entries(&closure, &elf, short_links);
             add_missing(&mut entries, &closure, &file, &elf, &candidates);
-            links.fold(&mut entries, &file, &elf.needed());
+            let mut needed = elf.needed();
+            if elf.interpreter().is_some() && action.recipe.compiler.is_some() {
+                indirect = indirect::libraries(&closure, &file, &entries, &needed);
+            }
+            needed.extend(indirect.iter().map(String::as_str));
+            links.fold(&mut entries, &file, &needed);
         }
         // A library's `$ORIGIN` is the directory of the link that it was found by.
         let has_one_origin = || {
@@ -84,10 +96,14 @@ pub fn complete(
         {
             entries.iter_mut().for_each(|entry| links.make_relative(entry, &file));
         }
-        if entries == elf.run_path() {
+        if entries == elf.run_path() && indirect.is_empty() {
             continue;
         }
-        let edit = ElfEdit::set_run_path(&elf, &entries.join(":")).with_context(|| {
+        let edit = match indirect.is_empty() {
+            true => ElfEdit::set_run_path(&elf, &entries.join(":")),
+            false => ElfEdit::append(&elf, &entries.join(":"), &indirect),
+        };
+        let edit = edit.with_context(|| {
             format!("cannot give {} a run path: its ELF headers are damaged", file.display())
         })?;
         drop(bytes);

@@ -12,7 +12,7 @@ use std::{
 };
 
 use rustix::fs::{Mode, OFlags, RawDir, fstat, openat};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::{digests::DigestMemo, state::FileState};
 use crate::{launcher::wire, model::ContentDigest};
@@ -21,17 +21,7 @@ use crate::{launcher::wire, model::ContentDigest};
 ///
 /// Roots keep these for host files, so a change to the encoding needs a new format there.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FileFacts(
-    #[serde(serialize_with = "to_hex", deserialize_with = "from_hex")] pub Vec<u8>,
-);
-
-fn to_hex<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&hex::encode(bytes))
-}
-
-fn from_hex<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-    hex::decode(String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
-}
+pub struct FileFacts(#[serde(with = "hex::serde")] pub Vec<u8>);
 
 const ABSENT: &[u8] = &[0];
 

@@ -5,7 +5,7 @@ use std::{io::Read, path::Path};
 use object::{Object, ObjectSection};
 use regex_lite::Regex;
 
-use crate::model::placeholder;
+use crate::{model::placeholder, store::stored_file};
 
 /// Only so much of each file is compared.
 const READ_LIMIT: u64 = 256 << 20;
@@ -21,10 +21,11 @@ const SIGNS: [(&str, &str); 4] = [
     (r"-j\s*\d|(?i)jobs|threads|cores", "the number of jobs"),
 ];
 
-pub(super) fn likely(first: &Path, second: &Path) -> String {
-    let read = |path: &Path| {
+pub(super) fn likely([first, second]: [&Path; 2], path: &Path) -> String {
+    let read = |tree: &Path| {
         let mut bytes = Vec::new();
-        let file = std::fs::File::open(path).ok().filter(|_| !path.is_symlink())?;
+        let (_, file) =
+            stored_file::open(tree, path).ok().filter(|_| !tree.join(path).is_symlink())?;
         file.take(READ_LIMIT).read_to_end(&mut bytes).ok().map(|_| bytes)
     };
     let (Some(first), Some(second)) = (read(first), read(second)) else {

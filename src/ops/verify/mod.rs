@@ -107,7 +107,7 @@ pub fn repair(context: &Context, selection: &mut Selection) -> Result<Vec<Packag
         let tree = root.own_tree(installed.tree);
         let is_intact = || TreeListing::scan(&tree).is_ok_and(|it| it.digest() == installed.tree);
         if tree.exists() && !is_intact() {
-            writer.discard(&tree)?;
+            writer.remove_tree(installed.tree)?;
         }
         if root.owns(installed) {
             writer.discard(&installed.dir)?;
@@ -177,7 +177,7 @@ fn differing_files(
     let dirs = (root.require_tree(first)?, root.require_tree(second)?);
     let explain = |(path, difference): (String, Difference)| {
         let cause = match difference {
-            Difference::Changed => cause::likely(&dirs.0.join(&path), &dirs.1.join(&path)),
+            Difference::Changed => cause::likely([&dirs.0, &dirs.1], path.as_ref()),
             Difference::Mode => "its executable bit varies".into(),
             _ => "its name or its presence varies".into(),
         };

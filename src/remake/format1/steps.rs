@@ -16,7 +16,7 @@ use crate::{
     exec::host_tools::HostTools,
     model::{Compiler, Diagnostic, Name, Step, System, WorkDir, placeholder},
     source::Fetcher,
-    store::{Root, relocate::Relocation},
+    store::{Root, relocate::Relocation, stored_file},
     sys::{
         archive, files,
         sandbox::{self, Mount, SandboxedCommand},
@@ -182,6 +182,10 @@ impl<'a> StepRunner<'a> {
         ]);
         for input in &self.package.inputs {
             mounts.push(read_only(fs_err::canonicalize(&input.dir)?, paths.prefix(input.name())));
+            let scratch = self.support.parent().unwrap_or(&self.support);
+            for (path, copy) in stored_file::restore_all(&input.dir, scratch)? {
+                mounts.push(read_only(copy, format!("{}/{path}", paths.prefix(input.name()))));
+            }
         }
         Ok(mounts)
     }

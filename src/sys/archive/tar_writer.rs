@@ -62,6 +62,19 @@ impl<W: Write> TarWriter<W> {
 
     /// Adds all that `dir` holds, in the order of the names, with `under` before each.
     pub fn add_contents(&mut self, dir: &Path, under: &Path) -> Result<()> {
+        self.add_contents_with(dir, under, |file| {
+            let file = fs_err::File::open(dir.join(file))?;
+            Ok((file.metadata()?.len(), file))
+        })
+    }
+
+    /// As [`Self::add_contents`]. `open` gives the size and the bytes of a file, by its path in `dir`.
+    pub fn add_contents_with<R: Read>(
+        &mut self,
+        dir: &Path,
+        under: &Path,
+        open: impl Fn(&Path) -> Result<(u64, R)>,
+    ) -> Result<()> {
         for entry in walkdir::WalkDir::new(dir).min_depth(1).sort_by_file_name() {
             let entry = entry?;
             let path = entry.path();
@@ -73,7 +86,8 @@ impl<W: Write> TarWriter<W> {
             } else if metadata.is_symlink() {
                 self.add_link(name, &fs_err::read_link(path)?)?;
             } else if metadata.is_file() {
-                self.add_file(name, mode, metadata.len(), fs_err::File::open(path)?)?;
+                let (size, content) = open(path.strip_prefix(dir)?)?;
+                self.add_file(name, mode, size, content)?;
             } else {
                 bail!("{} is not a file, a directory or a link", path.display());
             }
