@@ -17,6 +17,8 @@ mod name;
 pub mod path;
 pub mod placeholder;
 mod platform;
+mod provided;
+pub mod python;
 mod recipe;
 mod record;
 mod requirements;
@@ -42,6 +44,7 @@ pub use fields::FieldChange;
 pub use host::{DirectoryContent, Host, HostProgram};
 pub use name::{Name, ReleaseName};
 pub use platform::Platform;
+pub use provided::{Provided, Registry};
 pub use recipe::{
     About, Advice, Better, BuildStepKind, Compiler, Env, FORTRAN, Metric, OptionValue, Recipe,
     Resources, SiteDirectory, Step, System, Test, Toolchain, WorkDir,

@@ -15,6 +15,13 @@ pub fn normalize(path: &Path) -> PathBuf {
     if normal.as_os_str().is_empty() { ".".into() } else { normal }
 }
 
+/// The way from the directory `from` to `to`. Both are absolute, and have no `..`.
+pub fn relative(from: &Path, to: &Path) -> PathBuf {
+    let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
+    let up = from.components().skip(shared).map(|_| Component::ParentDir);
+    normalize(&up.chain(to.components().skip(shared)).collect::<PathBuf>())
+}
+
 /// Whether some `..` in `path` climbs above the directory that it starts from.
 pub fn escapes(path: &Path) -> bool {
     normalize(path).components().any(|component| component == Component::ParentDir)

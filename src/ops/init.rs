@@ -7,12 +7,11 @@ use std::{
 
 use anyhow::Result;
 
-use crate::model::Diagnostic;
+use crate::{
+    model::Diagnostic,
+    spec::shipped::{self, ShippedFile},
+};
 
-/// A file's path, whether it is a program, and its bytes.
-type StarterFile = (&'static str, bool, &'static [u8]);
-
-const SHIPPED: &[StarterFile] = include!(concat!(env!("OUT_DIR"), "/shipped.rs"));
 /// The shipped specs without which a build would see the host.
 const TOOLS: [&str; 4] =
     ["specs/cmake.toml", "specs/gcc.toml", "specs/gpudist-base.toml", "specs/ninja.toml"];
@@ -27,16 +26,16 @@ macro_rules! empty_stack {
 }
 
 /// The shipped tools run on x86-64 alone.
-fn minimal_stack() -> Vec<StarterFile> {
+fn minimal_stack() -> Vec<ShippedFile> {
     let fits = cfg!(target_arch = "x86_64");
     let stack = if fits { empty_stack!("gcc") } else { empty_stack!("host") };
-    let tools = SHIPPED.iter().copied().filter(|(path, ..)| fits && TOOLS.contains(path));
+    let tools = shipped::FILES.iter().copied().filter(|(path, ..)| fits && TOOLS.contains(path));
     tools.chain([("specs/stack.toml", false, stack.as_bytes())]).collect()
 }
 
 /// Writes a stack into `dir`, and overwrites nothing. Returns the files written.
 pub fn init(dir: &Path, empty: bool) -> Result<Vec<PathBuf>> {
-    let files = &if empty { minimal_stack() } else { SHIPPED.into() };
+    let files = &if empty { minimal_stack() } else { shipped::FILES.into() };
     let paths: Vec<_> = files.iter().map(|(path, ..)| dir.join(path)).collect();
     let is_file = |path: &&Path| path.exists() && !path.is_dir();
     let taken = paths.iter().find_map(|path| path.ancestors().find(is_file));

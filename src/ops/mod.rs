@@ -1,5 +1,6 @@
 //! One file per command. Each returns data, and prints nothing.
 
+pub mod add;
 pub mod backport;
 pub mod branches;
 pub mod bump;

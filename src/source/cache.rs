@@ -52,7 +52,7 @@ impl SourceCache {
         &self.dir
     }
 
-    fn path(&self, digest: &ContentDigest) -> PathBuf {
+    pub fn path(&self, digest: &ContentDigest) -> PathBuf {
         self.dir.join(format!("sha256/{digest}"))
     }
 

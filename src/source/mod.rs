@@ -19,7 +19,7 @@ use anyhow::Result;
 
 use crate::{
     config::SourceSettings,
-    model::{Diagnostic, Events, Source, SourceOrigin},
+    model::{ContentDigest, Diagnostic, Events, Source, SourceOrigin},
     sys::http,
 };
 use cache::SourceCache;
@@ -31,6 +31,7 @@ pub use registry::{
     conda_index::{ListedBuild, split_conda_name},
     debian::{DebianFile, DebianIndex},
     debian_name::DebianName,
+    pip_settings::PipSettings,
 };
 pub use stage::fix_times;
 
@@ -72,6 +73,11 @@ impl Fetcher {
             }
             SourceOrigin::Local { .. } => true,
         }
+    }
+
+    /// Where the cache has the file with this checksum. It may yet prove damaged.
+    pub fn cached_path(&self, digest: &ContentDigest) -> Option<PathBuf> {
+        self.cache.has(digest).then(|| self.cache.path(digest))
     }
 
     /// Makes sure that the cache holds `source` intact.

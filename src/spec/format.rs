@@ -7,8 +7,8 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::{At, Build, When, value::ValueTable};
 use crate::model::{
-    Advice, Base, Metric, Name, OptionValue, Range, Resources, Severity, SourceFormat, Toolchain,
-    Version, Waiver,
+    Advice, Base, Metric, Name, OptionValue, Provided, Range, Resources, Severity, SourceFormat,
+    Toolchain, Version, Waiver,
 };
 
 /// One external of a gpudist stack.
@@ -66,9 +66,9 @@ pub struct Package {
     pub redistributable: Option<bool>,
     /// The files that a trimmed install or an image takes, such as "lib/*.so*". By default all.
     pub runtime: Option<Vec<At<String>>>,
-    /// Other names by which projects ask for it, for `gpudist new`.
+    /// Its other names: "blas" for `gpudist new`, and "pypi:NAME" or "conda:NAME[=VERSION]" for `gpudist add`.
     #[serde(default)]
-    pub provides: Vec<String>,
+    pub provides: Vec<Provided>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

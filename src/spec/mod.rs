@@ -16,6 +16,7 @@ mod parse;
 mod repair;
 mod secrets;
 mod settings;
+pub mod shipped;
 mod stack;
 mod stack_file;
 pub mod template;
@@ -30,7 +31,7 @@ pub use format::{
     Conflict, Dependency, OneOrMany, PatchEntry, SourceEntry, SpecFile, TestEntry, is_source_id,
 };
 pub use package::{LocalSource, Spec};
-pub use parse::{parse_site, value_error};
+pub use parse::{decode, parse_site, value_error};
 pub use settings::{CARRIED_BASE, Layer, Placed, STACK_FILE, Settings};
 pub use stack::{Stack, load, load_in_parallel};
 pub use value::Value;

@@ -57,7 +57,12 @@ fn parse_with<T>(path: String, bytes: Vec<u8>, trust_serde: bool) -> Parsed<T>
 where
     T: DeserializeOwned + JsonSchema + Default,
 {
-    let file = match decode(&path, bytes) {
+    let text = match bytes.len() as u64 > MAX_FILE_LEN {
+        true => Err(Diagnostic::error(format!("{path} is larger than 1 MiB"))
+            .help("move long scripts and data into files, and name those as `path` sources")),
+        false => decode(&path, bytes),
+    };
+    let file = match text {
         Ok(text) => Arc::new(SourceFile { path, text }),
         Err(problem) => {
             return Parsed::failed(Arc::new(SourceFile { path, text: String::new() }), problem);
@@ -80,11 +85,7 @@ where
 }
 
 /// The text without a BOM and with plain line ends, which multi-line strings would otherwise keep.
-fn decode(path: &str, bytes: Vec<u8>) -> Result<String, Diagnostic> {
-    if bytes.len() as u64 > MAX_FILE_LEN {
-        return Err(Diagnostic::error(format!("{path} is larger than 1 MiB"))
-            .help("move long scripts and data into files, and name those as `path` sources"));
-    }
+pub fn decode(path: &str, bytes: Vec<u8>) -> Result<String, Diagnostic> {
     let text = String::from_utf8(bytes).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = valid.split(|&byte| byte == b'\n').count();

@@ -73,3 +73,8 @@ pub fn fill_version<'a>(text: &'a str, version: &Version) -> Result<String, &'a 
         })
         .collect()
 }
+
+/// `text` as a template that gives it back.
+pub fn literal(text: &str) -> String {
+    text.replace("{{", "{{'{{'}}")
+}

@@ -1,4 +1,4 @@
-//! A stack with one spec that is not saved yet.
+//! A stack with changes that are not saved yet.
 
 use std::path::Path;
 
@@ -10,8 +10,11 @@ use crate::{
 
 /// `stack` as it would be with `text` in the file `path` of its own directory.
 pub fn load(stack: &Stack, path: &Path, text: &str) -> Result<Stack, Refused> {
-    let edits = Edits::from([(path.into(), Some(FileContent::plain(text)))]);
-    spec::load(&EditedFiles { files: &DiskFiles, edits: &edits }, stack.dir())
+    load_edited(stack, &Edits::from([(path.into(), Some(FileContent::plain(text)))]))
+}
+
+pub fn load_edited(stack: &Stack, edits: &Edits) -> Result<Stack, Refused> {
+    spec::load(&EditedFiles { files: &DiskFiles, edits }, stack.dir())
 }
 
 /// `spec` as it would be with `text` in its file. It reads no other spec.

@@ -2,6 +2,7 @@
 
 mod support;
 
+mod add;
 mod backport;
 mod baseline;
 mod build;

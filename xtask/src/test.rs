@@ -7,8 +7,9 @@ use crate::{
     imports, tools,
 };
 
-/// The tests of real CUDA, Fortran, Meson and autotools builds stand on these packages of the shipped stack.
-const SHIPPED: [&str; 7] = ["gcc", "gfortran", "autotools", "meson", "cmake", "ninja", "cuda"];
+/// The tests of real CUDA, Fortran, Meson and autotools builds, and of `add`, stand on these packages of the shipped stack.
+const SHIPPED: [&str; 8] =
+    ["gcc", "gfortran", "autotools", "meson", "cmake", "ninja", "cuda", "uv"];
 
 /// These tests of the host toolchain run a second time, with the distribution's cmake and ninja.
 const WITH_DISTRIBUTION_TOOLS: [&str; 6] = [

@@ -18,8 +18,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
-    let plan = check::check(context, &args.packages)?;
+    let check::Checked { plan, unread } = check::check(context, &args.packages)?;
     console.report(&plan.warnings);
+    if !unread.is_empty() {
+        let count = counted(unread.len(), "Python package");
+        context
+            .events
+            .note(format!("the requirements of {count} are checked once fetched or built"));
+    }
     let names: Vec<_> = plan.packages().iter().map(|package| &package.recipe.name).collect();
     console.result(
         &json!({ "checked": names, "diagnostics": diagnostics::to_json(&plan.warnings) }),

@@ -1,5 +1,6 @@
 //! One file per command: its arguments, and how its result is printed.
 
+mod add;
 mod backport;
 mod branches;
 mod build;
@@ -65,6 +66,7 @@ macro_rules! commands {
 commands! {
     "Write specs" {
         Init => init,
+        Add => add,
         New => new,
         Outdated => outdated,
         Bump => bump,

@@ -25,7 +25,7 @@ use crate::{
     model::{Diagnostic, Name, Refused, Source, SourceFormat, SourceOrigin, System, Version},
     plan,
     source::Fetcher,
-    spec::STACK_FILE,
+    spec::{STACK_FILE, template::literal},
     sys::files::write_whole,
     workspace::{Context, draft},
 };
@@ -177,11 +177,6 @@ fn pin_tag(url: String, options: &NewOptions<'_>, fetcher: &Fetcher) -> Result<P
         ("submodules", true.into()),
     ];
     Ok(PinnedSource { version, origin: SourceOrigin::Git { urls, commit, submodules: true }, keys })
-}
-
-/// `text` as a template that gives it back.
-fn literal(text: &str) -> String {
-    text.replace("{{", "{{'{{'}}")
 }
 
 fn render(found: &PinnedSource, project: &Project) -> Result<String, std::fmt::Error> {

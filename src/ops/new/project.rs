@@ -117,7 +117,7 @@ fn provider(need: &str, stack: &Stack) -> Option<Name> {
     let find = |fits: &dyn Fn(&Spec) -> bool| stack.specs.values().find(|spec| fits(spec));
     let provides = |spec: &Spec| {
         let mut names = spec.written.package.iter().flat_map(|package| &package.provides);
-        names.any(|name| name.eq_ignore_ascii_case(need))
+        names.any(|provided| provided.name.eq_ignore_ascii_case(need))
     };
     let found = find(&|spec| spec.name.as_str().eq_ignore_ascii_case(need))
         .or_else(|| find(&provides))

@@ -9,6 +9,7 @@ pub mod conda_index;
 pub mod debian;
 pub mod debian_name;
 pub mod names;
+pub mod pip_settings;
 pub mod pypi;
 
 pub use conda_client::conda_program;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::names::{find_file, is_word};
 use crate::{
     config::SourceSettings,
-    model::{ContentDigest, Diagnostic},
+    model::{ContentDigest, Diagnostic, WheelName, python::DistributionFile},
     sys::{child, host},
 };
 
@@ -18,24 +18,32 @@ pub fn fetch(
     pin: Option<&ContentDigest>,
     dir: &Path,
 ) -> Result<PathBuf> {
-    let request =
-        PypiFile::parse(file).context("it is not the name of a wheel or source distribution")?;
-    // pip runs a source distribution's build backend, so it must check the bytes first.
-    let hash = pin.filter(|_| request.tags.is_none()).map(|pin| format!(" --hash=sha256:{pin}"));
+    let request = DistributionFile::parse(file).filter(|_| is_word(file));
+    let request = request.context("it is not the name of a wheel or source distribution")?;
     let (list, files, temporary) = (dir.join("pin.txt"), dir.join("files"), dir.join("tmp"));
-    fs_err::write(
-        &list,
-        format!("{}=={}{}\n", request.name, request.version, hash.unwrap_or_default()),
-    )?;
+    let requirement = format!("{}=={}", request.name, request.version);
     fs_err::create_dir(&temporary)?;
 
     let mut command = pip()?;
+    if request.wheel.is_some() {
+        fs_err::write(&list, requirement)?;
+    } else {
+        // pip would go on to run a source distribution's build backend. With a hash to check,
+        // right or wrong, it first reads the file back, and is stopped there.
+        let hash = pin.copied().unwrap_or(ContentDigest([0; 32]));
+        fs_err::write(dir.join("held-back.txt"), format!("{requirement} --hash=sha256:{hash}"))?;
+        fs_err::write(dir.join("sitecustomize.py"), include_str!("keep_download.py"))?;
+        fs_err::create_dir(&files)?;
+        let inherited = std::env::var_os("PYTHONPATH").filter(|path| !path.is_empty());
+        let inherited = inherited.iter().flat_map(std::env::split_paths);
+        command.env("PYTHONPATH", std::env::join_paths([dir.into()].into_iter().chain(inherited))?);
+    }
     command.args(["download", "--quiet", "--no-deps", "--no-input", "--no-cache-dir"]);
     // As a variable, because pip 20 refuses the option.
     command.arg("--disable-pip-version-check").env("PIP_IGNORE_REQUIRES_PYTHON", "1");
     command.arg(format!("--retries={}", settings.retries()));
     command.arg(format!("--timeout={}", settings.timeout().as_secs()));
-    command.args(request.selection()).arg("--dest").arg(&files).arg("--requirement").arg(list);
+    command.args(selection(&request)).arg("--dest").arg(&files).arg("--requirement").arg(list);
     child::output(command.env("TMPDIR", temporary))?;
 
     let got = find_file(&files, |_| true).context("pip downloaded nothing")?;
@@ -59,45 +67,19 @@ pub fn pip() -> Result<Command, Diagnostic> {
     Ok(command)
 }
 
-struct PypiFile<'a> {
-    name: &'a str,
-    version: &'a str,
-    /// A wheel's Python, ABI and platform tags.
-    tags: Option<[&'a str; 3]>,
-}
-
-impl<'a> PypiFile<'a> {
-    fn parse(file: &'a str) -> Option<Self> {
-        if !is_word(file) {
-            return None;
-        }
-        if let Some(stem) = file.strip_suffix(".whl") {
-            let [name, version, .., python, abi, platform] =
-                stem.split('-').collect::<Vec<_>>()[..]
-            else {
-                return None;
-            };
-            return Some(Self { name, version, tags: Some([python, abi, platform]) });
-        }
-        let stem = [".tar.gz", ".zip", ".tar.bz2"].iter().find_map(|end| file.strip_suffix(end))?;
-        let (name, version) = stem.rsplit_once('-')?;
-        Some(Self { name, version, tags: None })
-    }
-
-    /// Makes pip choose this file, whatever Python it runs on.
-    fn selection(&self) -> Vec<String> {
-        let Some([python, abi, platform]) = self.tags else {
-            return vec![format!("--no-binary={}", self.name)];
-        };
-        let python = python.rsplit('.').next().unwrap_or(python);
-        let implementation = python.trim_end_matches(|c: char| c.is_ascii_digit());
-        let mut options = vec![
-            "--only-binary=:all:".into(),
-            format!("--implementation={implementation}"),
-            format!("--python-version={}", &python[implementation.len()..]),
-        ];
-        options.extend(abi.split('.').map(|abi| format!("--abi={abi}")));
-        options.extend(platform.split('.').map(|platform| format!("--platform={platform}")));
-        options
-    }
+/// Makes pip choose this file, whatever Python it runs on.
+fn selection(file: &DistributionFile<'_>) -> Vec<String> {
+    let Some(WheelName { python, abi, platform, .. }) = file.wheel else {
+        return vec![format!("--no-binary={}", file.name)];
+    };
+    let python = python.rsplit('.').next().unwrap_or(python);
+    let implementation = python.trim_end_matches(|c: char| c.is_ascii_digit());
+    let mut options = vec![
+        "--only-binary=:all:".into(),
+        format!("--implementation={implementation}"),
+        format!("--python-version={}", &python[implementation.len()..]),
+    ];
+    options.extend(abi.split('.').map(|abi| format!("--abi={abi}")));
+    options.extend(platform.split('.').map(|platform| format!("--platform={platform}")));
+    options
 }

@@ -1,0 +1,58 @@
+//! A Python package's licence as an SPDX expression, as far as its metadata tells.
+
+use spdx::{Expression, ParseMode};
+
+use crate::model::python::Metadata;
+
+/// A longer `License` is the licence's whole text.
+const MAX_NAME_LEN: usize = 80;
+
+/// PyPI's classifiers that stand for one licence, by words that they hold.
+const CLASSIFIERS: [(&str, &str); 17] = [
+    ("MIT-0", "MIT-0"),
+    ("MIT License", "MIT"),
+    ("Apache Software License", "Apache-2.0"),
+    ("(ISCL)", "ISC"),
+    ("(MPL 2.0)", "MPL-2.0"),
+    ("Python Software Foundation", "PSF-2.0"),
+    ("(HPND)", "HPND"),
+    ("(Unlicense)", "Unlicense"),
+    ("(BSL-1.0)", "BSL-1.0"),
+    ("(CC0 1.0)", "CC0-1.0"),
+    ("zlib/libpng", "Zlib"),
+    ("(GPLv2)", "GPL-2.0-only"),
+    ("(GPLv2+)", "GPL-2.0-or-later"),
+    ("(GPLv3)", "GPL-3.0-only"),
+    ("(GPLv3+)", "GPL-3.0-or-later"),
+    ("(LGPLv3)", "LGPL-3.0-only"),
+    ("(LGPLv3+)", "LGPL-3.0-or-later"),
+];
+
+/// Where no identifier is certain, as for "BSD", the package's own words.
+pub fn of(metadata: &Metadata) -> Option<String> {
+    let named = metadata.get("License-Expression");
+    let named = named.or(metadata.get("License").filter(|name| name.len() <= MAX_NAME_LEN));
+    if let Some(exact) =
+        named.filter(|name| Expression::parse_mode(name, ParseMode::STRICT).is_ok())
+    {
+        return Some(exact.into());
+    }
+    let identifier =
+        |words: &str| CLASSIFIERS.iter().find(|it| words.contains(it.0)).map(|it| it.1);
+    let classified: Vec<_> = classifiers(metadata).collect();
+    let identifiers: Option<Vec<_>> = classified.iter().map(|words| identifier(words)).collect();
+    // Several classifiers do not say whether all apply or any one, so the stricter is taken.
+    let joined = identifiers.filter(|all| !all.is_empty()).map(|all| all.join(" AND "));
+    joined.or(named.map(String::from)).or((!classified.is_empty()).then(|| classified.join(", ")))
+}
+
+pub fn is_proprietary(metadata: &Metadata) -> bool {
+    let names = ["License-Expression", "License"].into_iter().filter_map(|key| metadata.get(key));
+    let mut names = names.filter(|name| name.len() <= MAX_NAME_LEN).chain(classifiers(metadata));
+    names.any(|name| name.to_ascii_lowercase().contains("proprietary"))
+}
+
+fn classifiers(metadata: &Metadata) -> impl Iterator<Item = &str> {
+    let licences = metadata.all("Classifier").filter(|it| it.starts_with("License ::"));
+    licences.filter_map(|it| it.rsplit(":: ").next()).filter(|words| *words != "OSI Approved")
+}

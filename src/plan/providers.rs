@@ -1,0 +1,81 @@
+//! Which spec stands for each name of PyPI and conda-forge.
+
+use std::collections::BTreeMap;
+
+use super::Plan;
+use crate::{
+    model::{
+        Name, Recipe, Registry, Source, SourceOrigin, System, Version, python::DistributionFile,
+    },
+    spec::Stack,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Provider {
+    pub spec: Name,
+    /// The version that it has under that name.
+    pub version: Version,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Providers(BTreeMap<(Registry, String), Provider>);
+
+impl Providers {
+    /// Of the packages of `plan`. Where two provide a name, one that says so wins over one that
+    /// only has such a source, and then the first.
+    pub fn new(stack: &Stack, plan: &Plan) -> Self {
+        let mut all = BTreeMap::new();
+        let recipes = || plan.packages().iter().map(|package| &*package.recipe);
+        let mut add = |recipe: &Recipe, key, version: Option<Version>| {
+            let version = version.unwrap_or_else(|| recipe.version.clone());
+            all.entry(key).or_insert(Provider { spec: recipe.name.clone(), version });
+        };
+        for recipe in recipes() {
+            let package =
+                stack.spec(recipe.name.as_str()).and_then(|it| it.written.package.as_ref());
+            for provided in package.iter().flat_map(|package| &package.provides) {
+                if let Some(registry) = provided.registry {
+                    add(recipe, (registry, provided.name.clone()), provided.version.clone());
+                }
+            }
+        }
+        for recipe in recipes() {
+            for (name, version) in distributions(recipe) {
+                add(recipe, (Registry::Pypi, name), version);
+            }
+        }
+        Self(all)
+    }
+
+    /// `name` is normalised.
+    pub fn get(&self, registry: Registry, name: &str) -> Option<&Provider> {
+        self.0.get(&(registry, name.into()))
+    }
+
+    /// Each normalised name of `registry` that the stack holds.
+    pub fn of(&self, registry: Registry) -> impl Iterator<Item = (&str, &Provider)> {
+        let own = self.0.iter().filter(move |((of, _), _)| *of == registry);
+        own.map(|((_, name), provider)| (name.as_str(), provider))
+    }
+}
+
+/// The Python packages that `recipe` installs, going by its sources, and else by its name.
+fn distributions(recipe: &Recipe) -> Vec<(String, Option<Version>)> {
+    let is_python = matches!(recipe.system, Some(System::Python | System::Wheel));
+    let is_installed = |source: &&Source| match is_python {
+        true => source.into.is_empty(),
+        false => recipe.system == Some(System::Unpack) && source.into.ends_with("site-packages"),
+    };
+    let named = recipe.sources.iter().filter(is_installed).filter_map(|source| {
+        let SourceOrigin::Download(download) = &source.origin else { return None };
+        let file = DistributionFile::parse(download.file_name())?;
+        (download.pypi.is_some() || file.wheel.is_some())
+            .then(|| (Registry::Pypi.normalize(file.name), file.version.parse().ok()))
+    });
+    let mut found: Vec<_> = named.collect();
+    if is_python && found.is_empty() {
+        let name = recipe.name.as_str();
+        found.push((Registry::Pypi.normalize(name.strip_prefix("py-").unwrap_or(name)), None));
+    }
+    found
+}
