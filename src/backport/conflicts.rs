@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, io};
 
-use super::history::{FileRole, RefHistory};
+use super::history::{RefHistory, StackFileRole};
 use crate::{
     model::Name,
     plan::ImportedConflict,
@@ -22,9 +22,9 @@ pub fn all_conflicts(
     for commit in &history.log.commits {
         for change in &commit.changes {
             let owner = match history.role(&change.path) {
-                FileRole::StackFile(_) => None,
-                FileRole::Spec(name) => Some(name),
-                FileRole::Patch(_) | FileRole::Other => continue,
+                StackFileRole::StackFile(_) => None,
+                StackFileRole::Spec(name) => Some(name),
+                StackFileRole::Patch(_) | StackFileRole::Other => continue,
             };
             written.extend(change.blob.as_deref().map(|blob| (commit, change, owner, blob)));
         }

@@ -72,7 +72,7 @@ pub struct CommitSpan<'a> {
 }
 
 /// What a file is to the stack.
-pub enum FileRole {
+pub enum StackFileRole {
     /// The `stack.toml` of this layer.
     StackFile(usize),
     Spec(Name),
@@ -120,19 +120,21 @@ impl<'a> RefHistory<'a> {
         }
     }
 
-    pub(super) fn role(&self, path: &Path) -> FileRole {
+    pub(super) fn role(&self, path: &Path) -> StackFileRole {
         let in_layer = || {
             let layer = self.layers.iter().position(|layer| path.parent() == Some(&layer.dir))?;
             match path.file_name()?.to_str()? {
-                STACK_FILE => Some(FileRole::StackFile(layer)),
-                name => name.strip_suffix(".toml")?.parse().ok().map(FileRole::Spec),
+                STACK_FILE => Some(StackFileRole::StackFile(layer)),
+                name => name.strip_suffix(".toml")?.parse().ok().map(StackFileRole::Spec),
             }
         };
         let in_patches = |layer: &Layer| {
             let package = path.strip_prefix(&layer.patches).ok()?.parent()?.iter().next()?;
-            package.to_str()?.parse().ok().map(FileRole::Patch)
+            package.to_str()?.parse().ok().map(StackFileRole::Patch)
         };
-        in_layer().or_else(|| self.layers.iter().find_map(in_patches)).unwrap_or(FileRole::Other)
+        in_layer()
+            .or_else(|| self.layers.iter().find_map(in_patches))
+            .unwrap_or(StackFileRole::Other)
     }
 
     /// The commits that change any of `paths`, or a file below one, oldest first.

@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, collections::BTreeSet, path::Path};
 
-use super::history::{FileRole, RefHistory};
+use super::history::{RefHistory, StackFileRole};
 use crate::{
     model::{Diagnostic, Name, Version},
     spec::{FileContent, Spec, Stack, StackFiles},
@@ -57,7 +57,7 @@ impl BackportInputs<'_> {
     pub fn changes(&self, files: &dyn StackFiles, path: &Path, edit: &Option<FileContent>) -> bool {
         match (edit, self.history.role(path)) {
             // A spec that is a link, or executable, stays so.
-            (Some(content), FileRole::Spec(_) | FileRole::StackFile(_)) => {
+            (Some(content), StackFileRole::Spec(_) | StackFileRole::StackFile(_)) => {
                 files.read(path, u64::MAX).ok().as_ref() != Some(&content.bytes)
             }
             _ => files.content(path, false).ok().flatten() != *edit,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::{
-    history::{ChangedFile, Commit, FileRole},
+    history::{ChangedFile, Commit, StackFileRole},
     inputs::BackportInputs,
     picks::{steps_of, uses_source},
     settings::value_at,
@@ -133,12 +133,12 @@ fn changes_to(inputs: &BackportInputs<'_>, package: &Name, commit: &Commit) -> V
     let (mut changes, spec) = (Vec::new(), history.spec(package, &commit.id));
     for ChangedFile { path, .. } in &commit.changes {
         match history.role(path) {
-            FileRole::Spec(name) if name == *package => {
+            StackFileRole::Spec(name) if name == *package => {
                 let [old, new] = [&commit.parent, &commit.id]
                     .map(|it| meaning::of_text(&history.text(it, path)));
                 changes.extend(meaning::changes(&old, &new).into_iter().map(|change| change.field));
             }
-            FileRole::Patch(name) if name == *package => changes.push(inputs.files.show(path)),
+            StackFileRole::Patch(name) if name == *package => changes.push(inputs.files.show(path)),
             _ if spec.iter().any(|spec| uses_source(spec, path)) => {
                 changes.push(inputs.files.show(path))
             }
@@ -235,13 +235,13 @@ fn left_of_file(
         made
     };
     let (package, offered) = match history.role(&change.path) {
-        FileRole::StackFile(layer) => {
+        StackFileRole::StackFile(layer) => {
             let fields =
                 fields_left(stack.settings.layers.get(layer).map_or("", |it| &it.file.text));
             return fields.into_iter().map(|change| plain(change.field)).collect();
         }
-        FileRole::Spec(name) if is_taken(&name) => return Vec::new(),
-        FileRole::Spec(name) => {
+        StackFileRole::Spec(name) if is_taken(&name) => return Vec::new(),
+        StackFileRole::Spec(name) => {
             let fields = fields_left(stack.spec(name.as_str()).map_or("", |spec| &spec.file.text));
             if fields.is_empty() {
                 return Vec::new();
@@ -250,8 +250,8 @@ fn left_of_file(
             let theirs = Spec::parse(name.clone(), String::new(), there.into());
             (name, theirs.version().filter(|_| moves).cloned())
         }
-        FileRole::Patch(name) => (name, None),
-        FileRole::Other => {
+        StackFileRole::Patch(name) => (name, None),
+        StackFileRole::Other => {
             match stack.specs.values().find(|spec| uses_source(spec, &change.path)) {
                 Some(spec) => (spec.name.clone(), None),
                 None => return vec![plain(inputs.files.show(&change.path))],

@@ -9,7 +9,7 @@ use std::{
 use similar::{Algorithm, capture_diff_slices, diff_ratio};
 
 use super::{
-    history::{Commit, FileRole},
+    history::{Commit, StackFileRole},
     inputs::{BackportInputs, MergeSide},
     steps::{BackportStep, BackportSteps, PickKind},
 };
@@ -40,11 +40,11 @@ pub fn steps_of(inputs: &BackportInputs<'_>, pick: &Commit) -> PickedSteps {
     let mut packages = BTreeSet::new();
     for file in &pick.changes {
         match history.role(&file.path) {
-            FileRole::StackFile(layer) => {
+            StackFileRole::StackFile(layer) => {
                 picked.steps.insert(BackportStep::PickSettings { change: change.clone(), layer });
             }
-            FileRole::Spec(name) | FileRole::Patch(name) => _ = packages.insert(name),
-            FileRole::Other => {
+            StackFileRole::Spec(name) | StackFileRole::Patch(name) => _ = packages.insert(name),
+            StackFileRole::Other => {
                 let specs = stacks.iter().flatten().flat_map(|stack| stack.specs.values());
                 let users: Vec<_> = specs.filter(|spec| uses_source(spec, &file.path)).collect();
                 packages.extend(users.iter().map(|spec| spec.name.clone()));

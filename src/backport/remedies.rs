@@ -1,7 +1,7 @@
 //! The steps that may mend a need, and those that may not be made unasked.
 
 use super::{
-    history::FileRole,
+    history::StackFileRole,
     named::{archs_step, commit_of, patch_step},
     settings::value_at,
     steps::{BackportStep, BackportSteps, PickKind, short_id, taken_state},
@@ -88,7 +88,7 @@ fn later_edits(job: &Backporter<'_>, package: &Name, state: usize) -> Alternativ
     let mut commits = history.later_edits(package, state);
     commits.retain(|commit| {
         let mut roles = commit.changes.iter().map(|change| history.role(&change.path));
-        roles.any(|role| matches!(role, FileRole::Spec(name) if name == *package))
+        roles.any(|role| matches!(role, StackFileRole::Spec(name) if name == *package))
     });
     let pick = |commit| BackportStep::Pick {
         change: history.change_of(commit),

@@ -12,7 +12,7 @@ use crate::{
     model::{Name, placeholder},
     store::{
         environment::PrefixContents,
-        merge::{Layer, Merge},
+        merge::{Merge, ViewLayer},
     },
 };
 
@@ -22,8 +22,11 @@ pub fn fill(build: &PackageBuild<'_>, tree: &Path) -> Result<()> {
     if !venv.is_dir() {
         return Ok(());
     }
-    let layer =
-        |name: &Name, dir| Layer { package: name.clone(), path: placeholder::of(name).into(), dir };
+    let layer = |name: &Name, dir| ViewLayer {
+        package: name.clone(),
+        path: placeholder::of(name).into(),
+        dir,
+    };
     let mut layers = vec![layer(&build.recipe.name, tree.into())];
     for (input, contents) in build.inputs.iter().rev() {
         if input.at_run_time && !contents.python_sites.is_empty() {

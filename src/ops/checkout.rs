@@ -13,7 +13,7 @@ use crate::{
         Root,
         tree::{self, ListedFile},
     },
-    sys::{archive, parallel},
+    sys::{archive, files, parallel},
     workspace::{Context, checked_out::CheckedOutRelease},
 };
 
@@ -72,7 +72,7 @@ fn fetch_sources(context: &Context, repository: &Repository, stack: &ManifestSta
 }
 
 fn require_empty(dir: &Path) -> Result<()> {
-    if dir.exists() && !dir.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
+    if dir.exists() && !files::is_empty_dir(dir) {
         let problem =
             Diagnostic::error(format!("{} exists, and is not an empty directory", dir.display()));
         bail!(problem.help("give a new directory").refuse());

@@ -15,9 +15,9 @@ use crate::{
 };
 
 /// The files of the directory `s`.
-struct Memory<'a>(&'a [(&'a str, &'a str)]);
+struct FilesInMemory<'a>(&'a [(&'a str, &'a str)]);
 
-impl StackFiles for Memory<'_> {
+impl StackFiles for FilesInMemory<'_> {
     fn read(&self, path: &Path, _: u64) -> io::Result<Vec<u8>> {
         let found = self.0.iter().find(|(name, _)| Path::new("s").join(name) == path);
         Ok(found.ok_or(io::ErrorKind::NotFound)?.1.into())
@@ -52,8 +52,12 @@ const STACK: &str = "[gpu]\narchs = [80, 90]\n[flags]\ng = [\"-a\", \"b c\"]\n";
 
 fn plan_of(stack: &str, spec: &str) -> Result<Plan, Refused> {
     let cuda = "[package]\nversion = \"12.4.1\"\n";
-    let files =
-        Memory(&[("stack.toml", stack), ("a.toml", spec), ("cuda.toml", cuda), ("file", "")]);
+    let files = FilesInMemory(&[
+        ("stack.toml", stack),
+        ("a.toml", spec),
+        ("cuda.toml", cuda),
+        ("file", ""),
+    ]);
     let rules = Default::default();
     let request = PlanRequest {
         targets: &[],

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::delta::{self, Piece};
+use super::delta::{self, DeltaPiece};
 use crate::{
     finish::runpath::elf::map_file,
     model::ContentDigest,
@@ -42,7 +42,7 @@ enum AssembledFile {
         /// The file that it is made from. An empty one needs none.
         from: Option<String>,
         /// `None` takes that file as it is.
-        pieces: Option<Vec<Piece>>,
+        pieces: Option<Vec<DeltaPiece>>,
     },
 }
 
@@ -156,7 +156,12 @@ impl Assembly {
     }
 }
 
-fn write_file(from: &Path, pieces: Option<&[Piece]>, to: &Path, executable: bool) -> Result<()> {
+fn write_file(
+    from: &Path,
+    pieces: Option<&[DeltaPiece]>,
+    to: &Path,
+    executable: bool,
+) -> Result<()> {
     let mut old = fs_err::File::open(from)?;
     let has_mode = (old.metadata()?.permissions().mode() & 0o100 != 0) == executable;
     if pieces.is_none() && has_mode && std::fs::hard_link(from, to).is_ok() {

@@ -23,14 +23,14 @@ const WINDOW: usize = 24;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Piece {
+pub enum DeltaPiece {
     Copy { start: u64, len: u64 },
     Zeros(u64),
     Bytes(Vec<u8>),
 }
 
 /// The pieces of `new`. `None` if it differs too much from `old`.
-pub fn between(old: &[u8], new: &[u8]) -> Option<Vec<Piece>> {
+pub fn between(old: &[u8], new: &[u8]) -> Option<Vec<DeltaPiece>> {
     let (mut pieces, mut pending) = (Vec::new(), Vec::new());
     let (mut at, mut shift, mut next_search) = (0, 0, 0);
     let (mut new_bytes, mut searches) = (0, 0);
@@ -63,19 +63,20 @@ pub fn between(old: &[u8], new: &[u8]) -> Option<Vec<Piece>> {
             new_bytes = new_bytes.saturating_sub(earlier.min(WINDOW));
             shift = start as isize - at as isize;
             at += len;
-            Piece::Copy { start: (start - earlier) as u64, len: (len + earlier) as u64 }
+            DeltaPiece::Copy { start: (start - earlier) as u64, len: (len + earlier) as u64 }
         } else if zeros >= SHORTEST_RUN {
             at += zeros;
-            Piece::Zeros(zeros as u64)
+            DeltaPiece::Zeros(zeros as u64)
         } else {
             pending.push(rest[0]);
             (at, new_bytes) = (at + 1, new_bytes + 1);
             continue;
         };
-        pieces.extend((!pending.is_empty()).then(|| Piece::Bytes(std::mem::take(&mut pending))));
+        pieces
+            .extend((!pending.is_empty()).then(|| DeltaPiece::Bytes(std::mem::take(&mut pending))));
         pieces.push(piece);
     }
-    pieces.extend((!pending.is_empty()).then_some(Piece::Bytes(pending)));
+    pieces.extend((!pending.is_empty()).then_some(DeltaPiece::Bytes(pending)));
     (new_bytes <= MAX_NEW_BYTES).then_some(pieces)
 }
 
@@ -88,18 +89,18 @@ fn common_start(one: &[u8], other: &[u8]) -> usize {
 }
 
 /// Writes the pieces to the empty file `new`.
-pub fn apply(pieces: &[Piece], mut old: &File, mut new: &File) -> io::Result<()> {
+pub fn apply(pieces: &[DeltaPiece], mut old: &File, mut new: &File) -> io::Result<()> {
     for piece in pieces {
         match *piece {
-            Piece::Copy { start, len } => {
+            DeltaPiece::Copy { start, len } => {
                 old.seek(SeekFrom::Start(start))?;
                 io::copy(&mut old.take(len), &mut new)?;
             }
-            Piece::Zeros(len) => {
+            DeltaPiece::Zeros(len) => {
                 new.set_len(new.stream_position()?.saturating_add(len))?;
                 new.seek(SeekFrom::End(0))?;
             }
-            Piece::Bytes(ref bytes) => new.write_all(bytes)?,
+            DeltaPiece::Bytes(ref bytes) => new.write_all(bytes)?,
         }
     }
     Ok(())
@@ -111,7 +112,7 @@ mod tests {
 
     use super::*;
 
-    fn applied(pieces: &[Piece], old: &[u8]) -> Vec<u8> {
+    fn applied(pieces: &[DeltaPiece], old: &[u8]) -> Vec<u8> {
         let (mut from, mut to) = (tempfile::tempfile().unwrap(), tempfile::tempfile().unwrap());
         from.write_all(old).unwrap();
         apply(pieces, &from, &to).unwrap();
@@ -143,7 +144,7 @@ mod tests {
             }
             let pieces = between(&old, &new).unwrap();
             prop_assert_eq!(applied(&pieces, &old), new);
-            let carried = |piece: &Piece| if let Piece::Bytes(bytes) = piece { bytes.len() } else { 0 };
+            let carried = |piece: &DeltaPiece| if let DeltaPiece::Bytes(bytes) = piece { bytes.len() } else { 0 };
             let most = edits.len() * (placeholder::LEN + 2 * WINDOW);
             prop_assert!(pieces.iter().map(carried).sum::<usize>() <= most);
         }

@@ -10,5 +10,5 @@ mod format1;
 mod remaker;
 
 pub use assembly::Assembly;
-pub use format1::{Package, shim};
+pub use format1::{Format1Package, shim};
 pub use remaker::Remaker;

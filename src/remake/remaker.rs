@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     Assembly,
-    format1::{self, Compilers, Package, StepRunner},
+    format1::{self, Compilers, Format1Package, StepRunner},
 };
 use crate::{
     model::placeholder,
@@ -27,7 +27,12 @@ pub struct Remaker<'a> {
 
 impl Remaker<'_> {
     /// For a release of format 1. Returns the tree's directory.
-    pub fn as_in_format_1(&self, package: &Package, scratch: &Path, log: &Path) -> Result<PathBuf> {
+    pub fn as_in_format_1(
+        &self,
+        package: &Format1Package,
+        scratch: &Path,
+        log: &Path,
+    ) -> Result<PathBuf> {
         let runner = self.runner(package, scratch, Compilers::Given)?;
         runner.unpack(self.fetcher)?;
         let tree = runner.run(log)?;
@@ -39,7 +44,7 @@ impl Remaker<'_> {
     /// edits, since anything else may be the makers' bytes.
     pub fn describe(
         &self,
-        package: &Package,
+        package: &Format1Package,
         tree: (&Path, TreeListing),
         scratch: &Path,
     ) -> Result<Assembly> {
@@ -58,7 +63,7 @@ impl Remaker<'_> {
     /// For a later release. Returns the tree's directory.
     pub fn assemble(
         &self,
-        package: &Package,
+        package: &Format1Package,
         assembly: &Assembly,
         scratch: &Path,
         log: &Path,
@@ -80,7 +85,7 @@ impl Remaker<'_> {
 
     fn runner<'a>(
         &'a self,
-        package: &'a Package,
+        package: &'a Format1Package,
         scratch: &Path,
         compilers: Compilers,
     ) -> Result<StepRunner<'a>> {

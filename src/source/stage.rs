@@ -9,7 +9,6 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use fs_err::File;
-use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 
 use super::{Fetcher, conda_prefix, merge};
 use crate::{
@@ -17,19 +16,17 @@ use crate::{
         ContentDigest, Diagnostic, EPOCH, LocalFile, LocalKind, Recipe, Source, SourceFormat,
         SourceOrigin,
     },
-    sys::archive::{self, ArchiveFormat, UnpackLimits},
+    sys::{
+        archive::{self, ArchiveFormat, UnpackLimits},
+        files,
+    },
 };
 
 /// Gives `dir`, and everything in it, the time [`EPOCH`].
 pub fn fix_times(dir: &Path) -> Result<()> {
-    walkdir::WalkDir::new(dir).into_iter().try_for_each(|entry| set_time(entry?.path(), EPOCH))
-}
-
-pub(super) fn set_time(path: &Path, seconds: u64) -> Result<()> {
-    let time = Timespec { tv_sec: seconds as i64, tv_nsec: 0 };
-    let times = Timestamps { last_access: time, last_modification: time };
-    rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)
-        .with_context(|| format!("cannot set the time of {}", path.display()))
+    walkdir::WalkDir::new(dir)
+        .into_iter()
+        .try_for_each(|entry| files::set_time(entry?.path(), EPOCH as i64, 0))
 }
 
 impl Fetcher {

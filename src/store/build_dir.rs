@@ -33,7 +33,7 @@ fn is_from_first_release(dir: &Path) -> bool {
 }
 
 fn is_empty(dir: &Path) -> bool {
-    !dir.is_symlink() && dir.read_dir().is_ok_and(|mut entries| entries.next().is_none())
+    !dir.is_symlink() && files::is_empty_dir(dir)
 }
 
 /// Makes `dir` an empty build directory, in the place of an earlier one and of nothing else.

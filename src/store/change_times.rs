@@ -11,11 +11,11 @@ use std::{
     time::SystemTime,
 };
 
-use anyhow::{Context, Result};
-use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW};
+use anyhow::Result;
+use rustix::fs::UTIME_NOW;
 
 use super::tree::{ListedFile, TreeListing};
-use crate::model::EPOCH;
+use crate::{model::EPOCH, sys::files};
 
 /// The prefix that a new one replaces.
 pub(super) struct ReplacedPrefix {
@@ -59,23 +59,21 @@ pub(super) fn date_files(
             continue;
         }
         let (file, same) = (staged.join(path), replaced.and_then(|it| it.same_file(path, entry)));
-        let time = match &same {
+        let (seconds, nanoseconds) = match &same {
             Some((_, old)) if old.mtime() == EPOCH as i64 => continue,
             Some((old, _)) if std::fs::hard_link(old, &copy).is_ok() => {
                 fs_err::rename(&copy, &file)?;
                 continue;
             }
-            Some((_, old)) => Timespec { tv_sec: old.mtime(), tv_nsec: old.mtime_nsec() },
-            None => Timespec { tv_sec: 0, tv_nsec: UTIME_NOW },
+            Some((_, old)) => (old.mtime(), old.mtime_nsec()),
+            None => (0, UTIME_NOW),
         };
         if fs_err::metadata(&file)?.nlink() > 1 {
             fs_err::copy(&file, &copy)?;
             fs_err::rename(&copy, &file)?;
             copied.push(file.clone());
         }
-        let times = Timestamps { last_access: time, last_modification: time };
-        rustix::fs::utimensat(CWD, &file, &times, AtFlags::empty())
-            .with_context(|| format!("cannot set the time of {}", file.display()))?;
+        files::set_time(&file, seconds, nanoseconds)?;
     }
     Ok(copied)
 }

@@ -24,7 +24,7 @@ const BYTECODE: &str = "__pycache__";
 
 /// A package's prefix, or a directory in it.
 #[derive(Clone, Debug)]
-pub struct Layer {
+pub struct ViewLayer {
     pub package: Name,
     /// As its users see it.
     pub path: PathBuf,
@@ -32,7 +32,7 @@ pub struct Layer {
     pub dir: PathBuf,
 }
 
-impl Layer {
+impl ViewLayer {
     pub fn join(&self, inner: impl AsRef<Path>) -> Self {
         let (path, dir) = (self.path.join(&inner), self.dir.join(&inner));
         Self { package: self.package.clone(), path, dir }
@@ -77,10 +77,10 @@ impl Merge {
 
     /// Merges `layers` into the directory `at`. Of two files, that of the earlier layer is used.
     /// A directory that only one layer has becomes one link.
-    pub fn add(&mut self, at: &Path, layers: &[Layer]) -> Result<()> {
+    pub fn add(&mut self, at: &Path, layers: &[ViewLayer]) -> Result<()> {
         self.entries.push((at.into(), MergedEntry::Dir));
         let enters_links = at.iter().count() < LINK_DEPTH;
-        let mut holders = BTreeMap::<OsString, Vec<(Layer, bool)>>::new();
+        let mut holders = BTreeMap::<OsString, Vec<(ViewLayer, bool)>>::new();
         for layer in layers.iter().filter(|layer| layer.dir.is_dir()) {
             for entry in fs_err::read_dir(&layer.dir)? {
                 let entry = entry?;

@@ -11,7 +11,7 @@ use std::{
 use anyhow::Result;
 use fs_err::os::unix::fs::symlink;
 
-use super::merge::{Layer, write_wrapper};
+use super::merge::{ViewLayer, write_wrapper};
 use crate::{
     finish::{python, shebang},
     model::{Encoder, Name, path::is_python_site},
@@ -75,7 +75,7 @@ impl PythonView {
     }
 
     /// Completes the merged packages in `top`, which users will see at `seen_at`.
-    pub(super) fn write(&self, top: &Path, seen_at: &Path, packages: &[Layer]) -> Result<()> {
+    pub(super) fn write(&self, top: &Path, seen_at: &Path, packages: &[ViewLayer]) -> Result<()> {
         self.real_dirs().iter().try_for_each(|dir| fs_err::create_dir_all(top.join(dir)))?;
         let put = |path: &Path, text: &str| -> Result<()> {
             files::remove(&top.join(path))?;
@@ -104,7 +104,7 @@ impl PythonView {
         self.write_programs(top, &home.join("python3"), packages)
     }
 
-    fn write_programs(&self, top: &Path, view_python: &Path, packages: &[Layer]) -> Result<()> {
+    fn write_programs(&self, top: &Path, view_python: &Path, packages: &[ViewLayer]) -> Result<()> {
         let (bin, name) = (top.join("bin"), self.name());
         for programs in packages.iter().map(|package| package.join("bin")) {
             for entry in std::fs::read_dir(&programs.dir).into_iter().flatten().flatten() {

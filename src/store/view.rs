@@ -14,7 +14,7 @@ use super::{
     Root, RootPath, RootWriter,
     environment::Environment,
     layout::VIEW_RECORD as RECORD,
-    merge::{FileConflict, Layer, Merge},
+    merge::{FileConflict, Merge, ViewLayer},
     python_view::PythonView,
 };
 use crate::{
@@ -64,7 +64,7 @@ enum ListEntry {
 
 pub struct View {
     /// The first wins a conflict.
-    packages: Vec<Layer>,
+    packages: Vec<ViewLayer>,
     name: String,
     content: ContentDigest,
     python: Option<PythonView>,
@@ -72,7 +72,7 @@ pub struct View {
     pub is_whole: bool,
     /// The search paths that it shortens.
     lists: BTreeMap<String, Vec<ListEntry>>,
-    own_merges: BTreeMap<PathBuf, Vec<Layer>>,
+    own_merges: BTreeMap<PathBuf, Vec<ViewLayer>>,
 }
 
 impl View {
@@ -80,7 +80,7 @@ impl View {
     /// there is no `python`.
     pub fn of(
         environment: &Environment,
-        mut packages: Vec<(Layer, TreeDigest)>,
+        mut packages: Vec<(ViewLayer, TreeDigest)>,
         python: Option<PythonView>,
     ) -> Option<Self> {
         let is_whole = environment.prepend.values().any(|entries| entries.len() > SHORT_LIST);
@@ -159,7 +159,7 @@ impl View {
         merge.write(&staged)?;
         self.python.iter().try_for_each(|python| python.write(&staged, seen_at, &self.packages))?;
         fs_err::create_dir_all(staged.join(ROOTS))?;
-        for Layer { package, path, .. } in self.packages_with_linked_roots() {
+        for ViewLayer { package, path, .. } in self.packages_with_linked_roots() {
             fs_err::os::unix::fs::symlink(path, staged.join(ROOTS).join(package.as_str()))?;
         }
         let record = ViewRecord {
@@ -181,7 +181,7 @@ impl View {
         }
     }
 
-    fn packages_with_linked_roots(&self) -> &[Layer] {
+    fn packages_with_linked_roots(&self) -> &[ViewLayer] {
         if self.packages.len() > FEW_ROOTS { &self.packages } else { &[] }
     }
 
@@ -196,7 +196,7 @@ impl View {
             });
             environment.prepend.insert(variable.clone(), entries.collect());
         }
-        for Layer { package, path, .. } in self.packages_with_linked_roots() {
+        for ViewLayer { package, path, .. } in self.packages_with_linked_roots() {
             let value = environment.set.get_mut(&package.root_variable());
             if let Some(value) = value.filter(|value| Path::new(value.as_str()) == path) {
                 *value = inside(&Path::new(ROOTS).join(package.as_str()));

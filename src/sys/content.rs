@@ -19,14 +19,14 @@ const MAX_ENTRIES: usize = 1_000_000;
 
 /// What any write to a file changes. The ctime does even where the writer restores the mtime.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct FileStamp {
+pub struct ContentStamp {
     inode: u64,
     size: u64,
     modified: (i64, i64),
     changed: (i64, i64),
 }
 
-impl From<&Metadata> for FileStamp {
+impl From<&Metadata> for ContentStamp {
     fn from(found: &Metadata) -> Self {
         Self {
             inode: found.ino(),
@@ -37,7 +37,7 @@ impl From<&Metadata> for FileStamp {
     }
 }
 
-impl FileStamp {
+impl ContentStamp {
     /// Whether a second write could still fall in the same tick of a file system's coarse clock.
     pub fn is_recent(&self) -> bool {
         let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
@@ -48,7 +48,7 @@ impl FileStamp {
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct KnownFiles {
     format: u32,
-    files: BTreeMap<String, (FileStamp, ContentDigest)>,
+    files: BTreeMap<String, (ContentStamp, ContentDigest)>,
 }
 
 /// The paths, kinds, executable bits, contents and link targets under `dir`. The file `memory`
@@ -79,7 +79,8 @@ pub fn of_directory(dir: &Path, memory: &Path) -> Result<DirectoryContent> {
         if found.is_symlink() {
             encoder.add("link").add(fs_err::read_link(path)?.as_os_str().as_encoded_bytes());
         } else if found.is_file() {
-            let (key, stamp) = (relative.to_string_lossy().into_owned(), FileStamp::from(&found));
+            let (key, stamp) =
+                (relative.to_string_lossy().into_owned(), ContentStamp::from(&found));
             let digest = match before.files.get(&key) {
                 Some(&(old, digest)) if old == stamp => digest,
                 _ => match File::open(path).and_then(ContentDigest::of_reader) {

@@ -10,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tempfile::TempPath;
 
@@ -27,6 +28,19 @@ pub fn remove(path: &Path) -> Result<()> {
         Err(error) => Err(error),
     };
     removed.with_context(|| format!("cannot remove {}", path.display()))
+}
+
+/// False for what is absent, no directory, or unreadable.
+pub fn is_empty_dir(dir: &Path) -> bool {
+    dir.read_dir().is_ok_and(|mut entries| entries.next().is_none())
+}
+
+/// Sets the mtime and the atime, of a link itself too. `nanoseconds` may be `UTIME_NOW`.
+pub fn set_time(path: &Path, seconds: i64, nanoseconds: i64) -> Result<()> {
+    let time = Timespec { tv_sec: seconds, tv_nsec: nanoseconds };
+    let times = Timestamps { last_access: time, last_modification: time };
+    rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)
+        .with_context(|| format!("cannot set the time of {}", path.display()))
 }
 
 /// Lets the owner enter and change every directory under `dir`, as far as we may.

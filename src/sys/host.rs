@@ -14,7 +14,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    content::{self, FileStamp},
+    content::{self, ContentStamp},
     files, loader,
 };
 use crate::model::{
@@ -77,12 +77,12 @@ struct ProgramParts {
 #[derive(Serialize, Deserialize)]
 struct Remembered {
     format: u32,
-    stamps: Vec<(PathBuf, FileStamp)>,
+    stamps: Vec<(PathBuf, ContentStamp)>,
     program: HostProgram,
 }
 
-fn stamp_of(path: &Path) -> Option<FileStamp> {
-    path.metadata().ok().as_ref().map(FileStamp::from)
+fn stamp_of(path: &Path) -> Option<ContentStamp> {
+    path.metadata().ok().as_ref().map(ContentStamp::from)
 }
 
 fn once<T: Clone>(known: &Mutex<BTreeMap<String, T>>, key: &str, find: impl FnOnce() -> T) -> T {

@@ -11,7 +11,7 @@ use crate::{
     store::{
         RootWriter,
         environment::Environment,
-        merge::{FileConflict, Layer, Merge},
+        merge::{FileConflict, Merge, ViewLayer},
         view::{View, ViewRecord},
     },
     sys::files,
@@ -22,12 +22,12 @@ const SHOWN_PACKAGES: usize = 3;
 
 impl Selection {
     /// What a view of `names` holds, dependents first. A site package stays in its own directory.
-    fn layers(&self, names: &[Name]) -> Vec<(Layer, TreeDigest)> {
+    fn layers(&self, names: &[Name]) -> Vec<(ViewLayer, TreeDigest)> {
         let packages = self.plan.run_closure(names).into_iter().rev();
         let layer = |name: &Name| {
             let installed = self.installed(name.as_str())?;
             let (path, dir) = (installed.prefix.clone(), installed.dir.clone());
-            Some((Layer { package: name.clone(), path, dir }, installed.tree))
+            Some((ViewLayer { package: name.clone(), path, dir }, installed.tree))
         };
         packages
             .filter(|it| it.recipe.site.is_none())

@@ -1,7 +1,7 @@
 //! Running other programs.
 
 use std::{
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
@@ -25,30 +25,25 @@ pub fn cargo(arguments: &[&str]) -> Command {
     cargo
 }
 
-/// Builds gpudist in a cargo profile, and returns its path.
-pub fn gpudist(profile: &str) -> Result<std::path::PathBuf> {
-    let mut build = cargo(&[
-        "build",
-        "--locked",
-        "--profile",
-        profile,
-        "--message-format=json-render-diagnostics",
-    ]);
-    executable_of(&mut build)
+/// The program that `GPUDIST` names, or else the one that `build` makes.
+pub fn given_gpudist_or(build: impl FnOnce() -> Result<PathBuf>) -> Result<PathBuf> {
+    std::env::var_os("GPUDIST").map_or_else(build, |given| Ok(given.into()))
+}
+
+pub fn release_gpudist() -> Result<PathBuf> {
+    let arguments = ["build", "--locked", "--release", "--message-format=json-render-diagnostics"];
+    given_gpudist_or(|| executable_of(&mut cargo(&arguments)))
 }
 
 /// The gpudist that the tests use. A running test names it, as cargo must not replace it meanwhile.
-pub fn debug_gpudist() -> Result<std::path::PathBuf> {
-    if let Some(given) = std::env::var_os("GPUDIST") {
-        return Ok(given.into());
-    }
+pub fn debug_gpudist() -> Result<PathBuf> {
     // `cargo build` would choose other features, and so compile it all a second time.
     let arguments = ["test", "--locked", "--no-run", "--message-format=json-render-diagnostics"];
-    executable_of(&mut cargo(&arguments))
+    given_gpudist_or(|| executable_of(&mut cargo(&arguments)))
 }
 
 /// Runs a build of cargo's that prints JSON, and returns the program that it made.
-pub fn executable_of(build: &mut Command) -> Result<std::path::PathBuf> {
+pub fn executable_of(build: &mut Command) -> Result<PathBuf> {
     let messages = output(build.stderr(Stdio::inherit()))?;
     let executable = |line| {
         let message = serde_json::from_str::<serde_json::Value>(line).ok()?;

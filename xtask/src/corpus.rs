@@ -105,8 +105,7 @@ struct Corpus {
 
 impl Corpus {
     fn new() -> Result<Self> {
-        let given = std::env::var_os("GPUDIST").map(|path| Ok(path.into()));
-        let program = given.unwrap_or_else(command::debug_gpudist)?;
+        let program = command::debug_gpudist()?;
         let dir = tools::dir().join("corpus");
         fs_err::create_dir_all(&dir)?;
         // The root stays, so that a second run builds only what has changed.

@@ -57,8 +57,7 @@ struct BuiltPackage {
 
 /// No packages means the default stack.
 pub fn run(packages: &[String]) -> Result<()> {
-    let given = std::env::var_os("GPUDIST").map(|path| Ok(PathBuf::from(path)));
-    let gpudist = given.unwrap_or_else(dist::build)?;
+    let gpudist = crate::command::given_gpudist_or(dist::build)?;
     let ours = trees(tools::on_shipped_stack(&gpudist)?.args(["build", "--json"]).args(packages))?;
 
     // Not under the home directory, which another user may be unable to enter.

@@ -7,6 +7,7 @@ use std::{
 };
 
 use regex_lite::Regex;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::model::Advice;
 
@@ -64,14 +65,8 @@ pub fn explain(evidence: &str, failure: ParallelFailure, dirs: &[PathBuf]) -> Op
 }
 
 fn files_below(dirs: &[PathBuf]) -> Vec<PathBuf> {
-    let (mut files, mut unread) = (Vec::new(), dirs.to_vec());
-    while let Some(dir) = unread.pop() {
-        for entry in dir.read_dir().into_iter().flatten().flatten() {
-            let is_dir = entry.file_type().is_ok_and(|kind| kind.is_dir());
-            (if is_dir { &mut unread } else { &mut files }).push(entry.path());
-        }
-    }
-    files
+    let entries = dirs.iter().flat_map(|dir| WalkDir::new(dir).min_depth(1)).flatten();
+    entries.filter(|entry| !entry.file_type().is_dir()).map(DirEntry::into_path).collect()
 }
 
 fn is_newer(file: &Path, than: SystemTime) -> bool {

@@ -4,7 +4,10 @@
 use std::path::Path;
 
 use super::log::read;
-use crate::model::{Diagnostic, FindingKind, Recipe, SourceOrigin};
+use crate::{
+    model::{Diagnostic, FindingKind, Recipe, SourceOrigin},
+    sys::files,
+};
 
 const MAX_SHOWN: usize = 5;
 
@@ -19,9 +22,7 @@ pub fn empty_submodules(recipe: &Recipe, source_dir: &Path) -> Option<Diagnostic
         .lines()
         .filter_map(|line| line.split_once('='))
         .filter(|(key, _)| key.trim() == "path");
-    let is_empty = |path: &&str| {
-        source_dir.join(path).read_dir().is_ok_and(|mut entries| entries.next().is_none())
-    };
+    let is_empty = |path: &&str| files::is_empty_dir(&source_dir.join(path));
     let is_waived = |path: &&str| {
         recipe.waivers.iter().any(|it| it.covers(FindingKind::EmptySubmodule, path, path))
     };

@@ -51,7 +51,7 @@ impl ImageLayout {
     /// `dir` is new, empty, or a layout already.
     pub fn open(dir: &Path, events: &Events) -> Result<Self> {
         let marker = dir.join(MARKER);
-        let is_empty = dir.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+        let is_empty = files::is_empty_dir(dir);
         if dir.exists() && !is_empty && !marker.is_file() {
             let message = format!("{} exists, and is not an OCI image layout", dir.display());
             bail!(Diagnostic::error(message).help("give --output a new directory").refuse());

@@ -35,7 +35,7 @@ pub struct Transaction<'a> {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Journal {
+struct BackportJournal {
     format: u32,
     head: String,
     /// Whether the files go into git's index too.
@@ -62,7 +62,7 @@ impl<'a> Transaction<'a> {
         let lock = lock::exclusive(&git_dir.join("gpudist-backport.lock"), waiting)?;
         let transaction = Self { git: &repository.git, git_dir, _lock: lock };
         let path = transaction.journal_path();
-        let journal = read_json::<Journal>(&path, JOURNAL_FORMAT).map_err(|error| {
+        let journal = read_json::<BackportJournal>(&path, JOURNAL_FORMAT).map_err(|error| {
             let message = format!("an earlier backport was cut short here, and {error:#}");
             let help = format!(
                 "run that gpudist again, or check `git status` and delete {}",
@@ -104,7 +104,7 @@ impl<'a> Transaction<'a> {
             })
         };
         let files = edits.iter().map(entry).collect::<Result<_>>()?;
-        let journal = Journal {
+        let journal = BackportJournal {
             format: JOURNAL_FORMAT,
             head: self.head()?,
             commits: message.is_some(),
@@ -126,7 +126,12 @@ impl<'a> Transaction<'a> {
         message.map(|_| self.head()).transpose()
     }
 
-    fn write(&self, journal: &Journal, message: Option<&str>, signals: &Deferred) -> Result<()> {
+    fn write(
+        &self,
+        journal: &BackportJournal,
+        message: Option<&str>,
+        signals: &Deferred,
+    ) -> Result<()> {
         let (deleted, written): (Vec<_>, Vec<_>) =
             journal.files.iter().partition(|file| file.after.is_none());
         for file in deleted.into_iter().chain(written) {
@@ -142,7 +147,7 @@ impl<'a> Transaction<'a> {
     }
 
     /// A file's data is synced as it is written. This does the same for the names.
-    fn sync_edits(&self, journal: &Journal) -> Result<()> {
+    fn sync_edits(&self, journal: &BackportJournal) -> Result<()> {
         let above = journal.files.iter().flat_map(|file| file.path.ancestors().skip(1));
         let dirs: BTreeSet<_> = above.filter(|dir| dir.starts_with(self.git.dir())).collect();
         sync(&dirs.into_iter().filter(|dir| dir.is_dir()).map(PathBuf::from).collect::<Vec<_>>())
@@ -155,7 +160,7 @@ impl<'a> Transaction<'a> {
     }
 
     /// Runs git with the journal's files as its paths.
-    fn git_on(&self, journal: &Journal, arguments: &[&str]) -> Result<()> {
+    fn git_on(&self, journal: &BackportJournal, arguments: &[&str]) -> Result<()> {
         let mut list = tempfile::NamedTempFile::new_in(&self.git_dir)?;
         for file in &journal.files {
             list.write_all(
@@ -172,7 +177,7 @@ impl<'a> Transaction<'a> {
     }
 
     /// Whether there was anything to undo. A file that someone has changed since stays as it is.
-    fn undo(&self, journal: &Journal) -> Result<bool> {
+    fn undo(&self, journal: &BackportJournal) -> Result<bool> {
         let is_pending = self.head()? == journal.head;
         if is_pending {
             let (added, others): (Vec<_>, Vec<_>) =

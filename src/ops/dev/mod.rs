@@ -54,8 +54,7 @@ pub fn start(context: &Context, name: &str, dir: &Path) -> Result<PathBuf> {
     }
     Git::require()?;
     root.claim()?;
-    let is_vacant =
-        std::fs::read_dir(&dir).map_or(!dir.exists(), |mut entries| entries.next().is_none());
+    let is_vacant = !dir.exists() || files::is_empty_dir(&dir);
     if is_vacant {
         create(context, recipe, &dir)?;
     } else if WorkTree::at(&dir).series()?.is_none_or(|series| series.package != *name) {

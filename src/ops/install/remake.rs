@@ -12,7 +12,7 @@ use crate::{
     exec::{Isolation, Task, host_tools},
     model::{self, Diagnostic, Event, Events, Name, Recipe, Refused, TreeDigest},
     plan::Planned,
-    remake::{Assembly, Package, Remaker},
+    remake::{Assembly, Format1Package, Remaker},
     remote::{ManifestPackage, Remake},
     source::Fetcher,
     store::{Root, RootWriter},
@@ -143,8 +143,8 @@ impl TreeMaker<'_> {
             Ok((planned(selection, name)?.recipe.clone(), selection.require(name)?.tree))
         };
         let package = match &assembly {
-            Some(assembly) if !assembly.runs_steps => Package::alone(own.recipe.clone()),
-            _ => Package::new(own.recipe.clone(), root, built)?,
+            Some(assembly) if !assembly.runs_steps => Format1Package::alone(own.recipe.clone()),
+            _ => Format1Package::new(own.recipe.clone(), root, built)?,
         };
         let scratch = writer.staging()?;
         let has_namespaces = isolation != Isolation::None;

@@ -8,7 +8,7 @@ use crate::{
     exec::Isolation,
     model::{self, Diagnostic, Event, Events, Name, Recipe, Record, SourceOrigin},
     ops::push::Publisher,
-    remake::{Assembly, Package, Remaker},
+    remake::{Assembly, Format1Package, Remaker},
     remote::{Manifest, ManifestPackage, Remake, Repository},
     store::{RootWriter, tree::TreeListing},
     sys::files,
@@ -80,7 +80,7 @@ impl RemakePublisher<'_> {
             let planned = planned.ok_or_else(|| anyhow::anyhow!("{name} is not planned"))?;
             Ok((planned.recipe.clone(), selection.require(name)?.tree))
         };
-        let package = Package::new(built(name)?.0, root, built)?;
+        let package = Format1Package::new(built(name)?.0, root, built)?;
         for source in &package.recipe.sources {
             fetcher.fetch(source).map_err(|error| {
                 let note = format!("{name} is not redistributable, and is released by its sources");

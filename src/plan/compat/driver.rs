@@ -1,6 +1,6 @@
 //! Whether code built for an arch list runs on a GPU, with a given driver.
 
-use super::facts::Facts;
+use super::facts::CompatFacts;
 use crate::{
     config::RuleSettings,
     model::{Arch, Archs, Version},
@@ -37,7 +37,7 @@ pub struct DriverFloors {
 
 impl DriverFloors {
     pub fn of(cuda: &Version, site: &RuleSettings) -> Self {
-        let facts = Facts::new(site);
+        let facts = CompatFacts::new(site);
         Self {
             for_device_code: facts.driver_floor(cuda).cloned(),
             for_ptx: facts.bundled_driver(cuda).cloned(),
@@ -47,11 +47,11 @@ impl DriverFloors {
 
 /// The oldest arch that a cuDNN takes, and the newest that it lists.
 pub fn archs_of_cudnn(cudnn: &Version, site: &RuleSettings) -> Option<(u16, Option<u16>)> {
-    Facts::new(site).cudnn(cudnn).map(|row| (row.oldest_arch, row.newest_arch))
+    CompatFacts::new(site).cudnn(cudnn).map(|row| (row.oldest_arch, row.newest_arch))
 }
 
 pub fn first_cuda_for(arch: Arch, site: &RuleSettings) -> Option<Version> {
-    Facts::new(site).arch(arch)?.first.clone()
+    CompatFacts::new(site).arch(arch)?.first.clone()
 }
 
 #[cfg(test)]

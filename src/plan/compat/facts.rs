@@ -16,11 +16,11 @@ pub fn prepare() {
 }
 
 #[derive(Clone, Copy)]
-pub struct Facts<'a> {
+pub struct CompatFacts<'a> {
     tables: [&'a RuleSettings; 2],
 }
 
-impl<'a> Facts<'a> {
+impl<'a> CompatFacts<'a> {
     pub fn new(site: &'a RuleSettings) -> Self {
         Self { tables: [site, &BUILT_IN] }
     }
@@ -77,8 +77,9 @@ mod tests {
     #[test]
     fn a_release_that_the_table_lacks_needs_the_driver_of_the_one_before() {
         let site = RuleSettings::default();
-        let driver =
-            |cuda: &str| Some(Facts::new(&site).bundled_driver(&cuda.parse().ok()?)?.as_str());
+        let driver = |cuda: &str| {
+            Some(CompatFacts::new(&site).bundled_driver(&cuda.parse().ok()?)?.as_str())
+        };
         assert_eq!(driver("12.4.0"), Some("550.54.14"));
         assert_eq!(driver("12.4.1"), Some("550.54.15"));
         assert_eq!(driver("12.4.131"), Some("550.54.15"));

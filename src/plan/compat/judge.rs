@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::facts::Facts;
+use super::facts::CompatFacts;
 use crate::{
     config::{CudaFacts, KnownConflict},
     model::{Arch, Name, Range, Severity, Version},
@@ -83,7 +83,7 @@ pub fn titled(name: &str, version: impl std::fmt::Display) -> String {
     format!("{} {version}", title.map_or(name, |(_, title)| title))
 }
 
-pub fn judge<'a>(facts: Facts<'a>, setup: &CudaSetup<'a>) -> Vec<Incompatibility<'a>> {
+pub fn judge<'a>(facts: CompatFacts<'a>, setup: &CudaSetup<'a>) -> Vec<Incompatibility<'a>> {
     let mut found = Vec::new();
     if let Some(cuda) = setup.versions.get(CUDA) {
         found.extend(setup.archs.iter().filter_map(|&arch| cuda_arch(facts, cuda, arch)));
@@ -169,7 +169,11 @@ fn cuda_dialect<'a>(
     Some(incompatibility.warn_if(row.unverified.iter().any(|key| key == "cccl-cxx")))
 }
 
-fn cuda_arch<'a>(facts: Facts<'a>, cuda: &Version, arch: Arch) -> Option<Incompatibility<'a>> {
+fn cuda_arch<'a>(
+    facts: CompatFacts<'a>,
+    cuda: &Version,
+    arch: Arch,
+) -> Option<Incompatibility<'a>> {
     let incompatibility = |message| {
         Incompatibility::new("cuda-arch", message, [Culprit::Arch(arch), Culprit::Version(CUDA)])
     };
@@ -212,7 +216,7 @@ fn cuda_arch<'a>(facts: Facts<'a>, cuda: &Version, arch: Arch) -> Option<Incompa
 }
 
 fn judge_cudnn<'a>(
-    facts: Facts<'a>,
+    facts: CompatFacts<'a>,
     cudnn: &Version,
     setup: &CudaSetup<'a>,
 ) -> Vec<Incompatibility<'a>> {

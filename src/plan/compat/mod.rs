@@ -17,7 +17,7 @@ pub use self::facts::prepare;
 pub(super) use self::flags::front_end_flag;
 use self::{
     edges::AbiMismatch,
-    facts::Facts,
+    facts::CompatFacts,
     judge::{COMPILERS, CUDA, CUDNN, CudaSetup, Culprit, GLIBC, Incompatibility, judge, titled},
 };
 use super::{PlanFindings, ResolvedPackages, Rule, Tool};
@@ -70,7 +70,7 @@ pub(super) fn check(resolved: &ResolvedPackages<'_>, findings: &mut PlanFindings
     if cuda.is_none() && resolved.plan.get(CUDNN).is_none() && site.conflict.is_empty() {
         return;
     }
-    let input = CompatInput::new(resolved, Facts::new(site));
+    let input = CompatInput::new(resolved, CompatFacts::new(site));
     for incompatibility in judge(input.facts, &input.setup) {
         let about = incompatibility.culprits.iter().map(|culprit| match culprit {
             Culprit::Version(name) => format!(" {name}"),
@@ -90,7 +90,7 @@ pub(super) fn check(resolved: &ResolvedPackages<'_>, findings: &mut PlanFindings
 /// A plan as the rules see it.
 struct CompatInput<'a> {
     resolved: &'a ResolvedPackages<'a>,
-    facts: Facts<'a>,
+    facts: CompatFacts<'a>,
     setup: CudaSetup<'a>,
     compiler: Option<Tool>,
     /// The packages that compile CUDA code.
@@ -100,7 +100,7 @@ struct CompatInput<'a> {
 }
 
 impl<'a> CompatInput<'a> {
-    fn new(resolved: &'a ResolvedPackages<'a>, facts: Facts<'a>) -> Self {
+    fn new(resolved: &'a ResolvedPackages<'a>, facts: CompatFacts<'a>) -> Self {
         let recipes = || resolved.plan.packages().iter().map(|planned| &*planned.recipe);
         let uses_cuda = |it: &&Recipe| {
             it.compiler.is_some()

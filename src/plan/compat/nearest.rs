@@ -1,14 +1,14 @@
 //! The nearest versions that mend an incompatibility, found by trying each against every rule.
 
 use super::{
-    facts::Facts,
+    facts::CompatFacts,
     judge::{COMPILERS, CUDA, CUDNN, CudaSetup, Culprit, GLIBC, Incompatibility, judge, titled},
 };
 use crate::model::{Severity, Version};
 
 /// One phrase for each culprit that another version mends: `CUDA 12.4 or later`.
 pub fn versions_that_mend<'a>(
-    facts: Facts<'a>,
+    facts: CompatFacts<'a>,
     setup: &CudaSetup<'a>,
     incompatibility: &Incompatibility<'a>,
 ) -> Vec<String> {
@@ -27,7 +27,7 @@ struct Candidate {
 }
 
 fn nearest<'a>(
-    facts: Facts<'a>,
+    facts: CompatFacts<'a>,
     setup: &CudaSetup<'a>,
     incompatibility: &Incompatibility<'a>,
     name: &'a str,
@@ -69,7 +69,7 @@ fn is_about_the_same(one: &Incompatibility<'_>, other: &Incompatibility<'_>) -> 
     one.culprits.iter().all(|culprit| other.culprits.contains(culprit))
 }
 
-fn candidates(facts: Facts<'_>, name: &str) -> Vec<Version> {
+fn candidates(facts: CompatFacts<'_>, name: &str) -> Vec<Version> {
     let parsed = |texts: Vec<String>| texts.iter().filter_map(|text| text.parse().ok()).collect();
     match name {
         CUDA => facts.cudas().map(|row| row.version.clone()).collect(),
@@ -104,7 +104,7 @@ mod tests {
             arch in "35|60|75|86|90a|101|120f",
         ) {
             let site = RuleSettings::default();
-            let facts = Facts::new(&site);
+            let facts = CompatFacts::new(&site);
             let versions = [(CUDA, cuda), ("gcc", gcc), (CUDNN, cudnn), (GLIBC, glibc)];
             let setup = CudaSetup {
                 versions: versions.map(|(name, version)| (name, version.parse().unwrap())).into(),

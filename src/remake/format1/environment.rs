@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     layout::StepPaths,
-    package::{Dependency, Package},
+    package::{Format1Dependency, Format1Package},
 };
 use crate::model::{Name, placeholder};
 
@@ -14,7 +14,7 @@ use crate::model::{Name, placeholder};
 const VARIABLE_LIMIT: usize = 100 << 10;
 
 /// Each search path with a directory of `input`, the least preferred first.
-fn searched_dirs(input: &Dependency) -> Vec<(&'static str, String)> {
+fn searched_dirs(input: &Format1Dependency) -> Vec<(&'static str, String)> {
     let usual = ["bin", "lib/pkgconfig", "lib64/pkgconfig", "share/pkgconfig"];
     let variable = |dir| if dir == "bin" { "PATH" } else { "PKG_CONFIG_PATH" };
     let mut dirs = usual.map(|dir| (variable(dir), dir.to_owned())).to_vec();
@@ -32,7 +32,7 @@ fn searched_dirs(input: &Dependency) -> Vec<(&'static str, String)> {
 
 /// All but the compilers' variables and the recipe's own. `support` is that directory on the disk.
 pub fn variables(
-    package: &Package,
+    package: &Format1Package,
     paths: &StepPaths,
     support: &Path,
 ) -> Result<BTreeMap<String, String>> {
@@ -107,10 +107,10 @@ pub fn variables(
     Ok(env)
 }
 
-fn link_inputs(package: &Package, paths: &StepPaths, links: &Path) -> Result<()> {
+fn link_inputs(package: &Format1Package, paths: &StepPaths, links: &Path) -> Result<()> {
     if !links.exists() {
         fs_err::create_dir(links)?;
-        for name in package.inputs.iter().map(Dependency::name) {
+        for name in package.inputs.iter().map(Format1Dependency::name) {
             fs_err::os::unix::fs::symlink(paths.prefix(name), links.join(name))?;
         }
     }

@@ -10,10 +10,10 @@ use std::{
 use anyhow::Result;
 use walkdir::WalkDir;
 
-use super::{package::Package, run_paths};
+use super::{package::Format1Package, run_paths};
 use crate::model::{Name, placeholder};
 
-pub fn finish(tree: &Path, package: &Package) -> Result<()> {
+pub fn finish(tree: &Path, package: &Format1Package) -> Result<()> {
     for entry in WalkDir::new(tree).into_iter().collect::<Result<Vec<_>, _>>()? {
         let path = entry.path();
         if entry.file_type().is_file() {

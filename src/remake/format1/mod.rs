@@ -20,6 +20,6 @@ mod toolchain;
 mod unpack;
 
 pub use finish::finish;
-pub use package::Package;
+pub use package::Format1Package;
 pub use steps::{Compilers, StepRunner};
 pub use unpack::unpack;

@@ -13,22 +13,22 @@ use crate::{
     store::Root,
 };
 
-pub struct Package {
+pub struct Format1Package {
     pub recipe: Arc<Recipe>,
     /// Dependencies before dependents.
-    pub(super) inputs: Vec<Dependency>,
+    pub(super) inputs: Vec<Format1Dependency>,
     /// What its steps see as /usr. Format 1 had none, and showed them the host's.
-    pub(super) base: Option<Dependency>,
+    pub(super) base: Option<Format1Dependency>,
 }
 
-pub(super) struct Dependency {
+pub(super) struct Format1Dependency {
     pub recipe: Arc<Recipe>,
     pub tree: TreeDigest,
     pub dir: PathBuf,
     pub at_run_time: bool,
 }
 
-impl Package {
+impl Format1Package {
     /// `built` gives the recipe and the tree of any other package, and `root` holds those trees.
     pub fn new(
         recipe: Arc<Recipe>,
@@ -42,7 +42,7 @@ impl Package {
             let (recipe, tree) = built(name)?;
             let site = recipe.site.as_ref().map(|site| PathBuf::from(&site.path));
             let dir = site.map_or_else(|| root.require_tree(tree), Ok)?;
-            Ok(Dependency { recipe, tree, dir, at_run_time })
+            Ok(Format1Dependency { recipe, tree, dir, at_run_time })
         };
         for (names, at_run_time) in [(&recipe.dependencies, true), (&to_build, false)] {
             // Depth first, by name.
@@ -67,23 +67,24 @@ impl Package {
         Self { recipe, inputs: Vec::new(), base: None }
     }
 
-    pub(super) fn input(&self, name: &str) -> Option<&Dependency> {
+    pub(super) fn input(&self, name: &str) -> Option<&Format1Dependency> {
         self.inputs.iter().find(|input| input.name() == name)
     }
 
-    pub(super) fn toolchain(&self) -> Option<(&Dependency, &Toolchain)> {
+    pub(super) fn toolchain(&self) -> Option<(&Format1Dependency, &Toolchain)> {
         let Some(Compiler::Package(name)) = &self.recipe.compiler else { return None };
         let input = self.input(name.as_str())?;
         Some((input, input.recipe.toolchain.as_ref()?))
     }
 
     pub(super) fn has_nvcc(&self) -> bool {
-        let is_there = |cuda: &Dependency| cuda.dir.join("bin/nvcc").symlink_metadata().is_ok();
+        let is_there =
+            |cuda: &Format1Dependency| cuda.dir.join("bin/nvcc").symlink_metadata().is_ok();
         self.recipe.compiler.is_some() && self.input("cuda").is_some_and(is_there)
     }
 }
 
-impl Dependency {
+impl Format1Dependency {
     pub fn name(&self) -> &str {
         self.recipe.name.as_str()
     }

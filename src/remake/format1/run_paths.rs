@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 use super::{
     elf::{self, DynamicFile},
     layout::StepPaths,
-    package::Package,
+    package::Format1Package,
 };
 use crate::{
     finish::runpath::elf::map_file,
@@ -55,7 +55,7 @@ fn canonical(text: &Text) -> String {
     paths.fill_prefixes(text, |other| paths.inside(&other.to_string()))
 }
 
-pub fn complete(tree: &Path, package: &Package) -> Result<()> {
+pub fn complete(tree: &Path, package: &Format1Package) -> Result<()> {
     let recipe = &package.recipe;
     let sysroot = recipe.toolchain.as_ref().and_then(|toolchain| toolchain.sysroot.as_ref());
     let (mut files, mut inner_dirs) = (Vec::new(), BTreeSet::new());
@@ -89,7 +89,7 @@ pub fn complete(tree: &Path, package: &Package) -> Result<()> {
 /// Its directories are canonical paths, which start with a placeholder.
 struct LibrarySearch<'a> {
     tree: &'a Path,
-    package: &'a Package,
+    package: &'a Format1Package,
 }
 
 impl LibrarySearch<'_> {

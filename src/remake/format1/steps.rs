@@ -11,7 +11,7 @@ use fs_err::os::unix::fs::symlink;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use super::{environment, layout::StepPaths, package::Package, toolchain, unpack::unpack};
+use super::{environment, layout::StepPaths, package::Format1Package, toolchain, unpack::unpack};
 use crate::{
     exec::host_tools::HostTools,
     model::{Compiler, Diagnostic, Name, Step, System, WorkDir, placeholder},
@@ -30,7 +30,7 @@ pub enum Compilers {
 }
 
 pub struct StepRunner<'a> {
-    package: &'a Package,
+    package: &'a Format1Package,
     root: &'a Root,
     compilers: Compilers,
     paths: StepPaths,
@@ -44,7 +44,7 @@ pub struct StepRunner<'a> {
 
 impl<'a> StepRunner<'a> {
     pub fn new(
-        package: &'a Package,
+        package: &'a Format1Package,
         root: &'a Root,
         scratch: &Path,
         (has_namespaces, cores): (bool, usize),

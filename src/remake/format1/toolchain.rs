@@ -12,7 +12,7 @@ use fs_err::os::unix::fs::symlink;
 
 use super::{
     layout::StepPaths,
-    package::Package,
+    package::Format1Package,
     shim::{ENTRY, ShimSettings},
 };
 use crate::{
@@ -26,7 +26,7 @@ pub const BINUTILS: [&str; 11] = [
 
 /// Links the toolchain's binutils into `bin`, and returns their variables.
 pub fn link_binutils(
-    package: &Package,
+    package: &Format1Package,
     paths: &StepPaths,
     bin: &Path,
 ) -> Result<Vec<(String, String)>> {
@@ -45,7 +45,7 @@ pub fn link_binutils(
 
 /// Writes the compilers' shims into `bin`, and returns their variables.
 pub fn write_shims(
-    package: &Package,
+    package: &Format1Package,
     paths: &StepPaths,
     bin: &Path,
     host_programs: &BTreeMap<String, PathBuf>,
@@ -83,7 +83,7 @@ pub fn write_shims(
     Ok(variables.into_iter().map(|(variable, value)| (variable.into(), value)).collect())
 }
 
-fn shim_settings(package: &Package, paths: &StepPaths) -> ShimSettings {
+fn shim_settings(package: &Format1Package, paths: &StepPaths) -> ShimSettings {
     let recipe = &package.recipe;
     let mut shim = ShimSettings { tmp: paths.tmp.clone(), ..Default::default() };
     if paths.support != placeholder::BASE {
@@ -122,7 +122,7 @@ fn shim_settings(package: &Package, paths: &StepPaths) -> ShimSettings {
 }
 
 /// The text of `init.cmake`, less the part that only watched the project.
-pub fn cmake_settings(package: &Package, paths: &StepPaths) -> Result<String> {
+pub fn cmake_settings(package: &Format1Package, paths: &StepPaths) -> Result<String> {
     let prefixes: Vec<_> = package.inputs.iter().rev().map(|it| paths.prefix(it.name())).collect();
     let sysroot = package.toolchain().and_then(|(input, toolchain)| {
         Some(format!("{}/{}", paths.prefix(input.name()), toolchain.sysroot.as_ref()?))

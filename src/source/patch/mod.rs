@@ -18,9 +18,12 @@ use anyhow::{Context, Result, bail};
 
 use super::{
     merge,
-    stage::{changed_since_planning, fix_times, set_time},
+    stage::{changed_since_planning, fix_times},
 };
-use crate::model::{ContentDigest, Diagnostic, EPOCH, Patch, PatchText};
+use crate::{
+    model::{ContentDigest, Diagnostic, EPOCH, Patch, PatchText},
+    sys::files,
+};
 use diff::FileDiff;
 pub use error::{PatchError, PatchErrorKind};
 pub use times::delays as patched_file_delays;
@@ -38,7 +41,7 @@ pub fn apply_patches(patches: &[Patch], src: &Path) -> Result<()> {
     fix_times(src)?;
     let delays = times::delays(&written).into_iter();
     let mut remaining = delays.filter(|(path, _)| path.symlink_metadata().is_ok());
-    remaining.try_for_each(|(path, delay)| set_time(path, EPOCH + delay))
+    remaining.try_for_each(|(path, delay)| files::set_time(path, (EPOCH + delay) as i64, 0))
 }
 
 /// Applies `patch` in the source directory `src`, wholly or not at all.

@@ -64,7 +64,7 @@ const BENCHMARKS: &[Benchmark] = &[
 const LONG: &[Benchmark] = &[("pytorch", pytorch::cpu), ("pytorch-cuda", pytorch::cuda)];
 
 pub struct Bench {
-    /// A release build, or the program that `GPUDIST_BIN` names.
+    /// A release build, or the program that `GPUDIST` names.
     pub gpudist: PathBuf,
     /// Empty at the start of each benchmark.
     pub dir: PathBuf,
@@ -106,10 +106,7 @@ pub fn run(names: &[String]) -> Result<()> {
         "the benchmarks are: {}",
         known.join(", ")
     );
-    let gpudist = match std::env::var_os("GPUDIST_BIN") {
-        Some(named) => named.into(),
-        None => command::gpudist("release")?,
-    };
+    let gpudist = command::release_gpudist()?;
     let mut bench = Bench { gpudist, dir: PathBuf::new(), missed: Vec::new() };
     fs_err::create_dir_all(tools::dir())?;
     let is_named = |(name, _): &&Benchmark| names.iter().any(|wanted| wanted == name);

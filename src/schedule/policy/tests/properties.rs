@@ -51,7 +51,7 @@ fn compile() -> impl Strategy<Value = Compile> {
     )
 }
 
-struct Attempt {
+struct RunningAttempt {
     grant: Grant,
     ticks: u64,
     was_alone: bool,
@@ -68,8 +68,8 @@ struct Fate {
 fn run(capacity: Capacity, compiles: &[Compile]) -> Vec<Fate> {
     let mut policy = AdmissionPolicy::new(capacity);
     let mut fates = vec![Fate::default(); compiles.len()];
-    let mut attempts: BTreeMap<JobId, Attempt> = BTreeMap::new();
-    let resident = |id: JobId, attempt: &Attempt| {
+    let mut attempts: BTreeMap<JobId, RunningAttempt> = BTreeMap::new();
+    let resident = |id: JobId, attempt: &RunningAttempt| {
         let compile = &compiles[id.0];
         ByteSize(compile.peak * attempt.grant.threads as u64 * attempt.ticks / compile.ticks)
     };
@@ -85,7 +85,9 @@ fn run(capacity: Capacity, compiles: &[Compile]) -> Vec<Fate> {
         for grant in grants {
             fates[grant.job.0].attempts += 1;
             assert!(
-                attempts.insert(grant.job, Attempt { grant, ticks: 0, was_alone: true }).is_none()
+                attempts
+                    .insert(grant.job, RunningAttempt { grant, ticks: 0, was_alone: true })
+                    .is_none()
             );
         }
         assert!(attempts.values().map(|it| it.grant.threads).sum::<usize>() <= capacity.cores);
