@@ -1,4 +1,4 @@
-//! Makes what the binary carries: the shipped stack's files for `gpudist init`, and the two
+//! Makes what the binary carries: the shipped stack's files for `gpudist init`, and the
 //! libraries that builds preload. It also says how to link that binary.
 
 use std::{fmt::Write, fs, io, os::unix::fs::PermissionsExt, path::Path, process::Command};
@@ -52,5 +52,6 @@ fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=src/launcher/long_shebang.h");
     compile_library("src/launcher/observer/observer.c", &Path::new(&out).join("observer.so"))?;
     compile_library("src/launcher/gate.c", &Path::new(&out).join("gate.so"))?;
+    compile_library("src/launcher/reads.c", &Path::new(&out).join("reads.so"))?;
     fs::write(Path::new(&out).join("shipped.rs"), format!("&[{table}]"))
 }

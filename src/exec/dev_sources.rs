@@ -12,9 +12,7 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use anyhow::{Context, Result};
-use memchr::memmem;
-use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
 
@@ -62,9 +60,9 @@ impl SourceIndex {
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct CopiedFile {
-    original: FileState,
+    original: EntryState,
     /// `None` if the configure step has removed it.
-    copy: Option<FileState>,
+    copy: Option<EntryState>,
     /// The mtime that the copy was given, in nanoseconds.
     time: i64,
     tracked: bool,
@@ -77,7 +75,7 @@ struct CopiedFile {
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-enum FileState {
+enum EntryState {
     Dir,
     /// The inode and the ctime. Unlike the mtime, no program can set that back.
     Link(u64, i64),
@@ -85,7 +83,7 @@ enum FileState {
     File(u64, i64, u64),
 }
 
-impl FileState {
+impl EntryState {
     fn of(found: &Metadata) -> Self {
         let changed = found.ctime() * NANOSECONDS + found.ctime_nsec();
         match found.file_type() {
@@ -105,16 +103,27 @@ impl FileState {
     }
 }
 
+#[derive(Default)]
+struct CopyUpdate<'a> {
+    /// Each is a path, and the time to give its new copy.
+    to_copy: Vec<(&'a Path, Option<i64>)>,
+    /// Those whose bytes differ.
+    edited: Vec<&'a Path>,
+    changes_index: bool,
+}
+
+/// Such a file may hold a module, which others use.
+fn is_fortran(path: &Path) -> bool {
+    path.extension().is_some_and(|it| matches!(it.as_bytes().first(), Some(b'f' | b'F')))
+}
+
 /// JSON's keys are text, and a name need not be.
 fn key_of(relative: &Path) -> String {
     relative.as_os_str().as_bytes().escape_ascii().to_string()
 }
 
 fn set_time(path: &Path, nanoseconds: i64) -> Result<()> {
-    let time = Timespec { tv_sec: nanoseconds / NANOSECONDS, tv_nsec: nanoseconds % NANOSECONDS };
-    let times = Timestamps { last_access: time, last_modification: time };
-    rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)
-        .with_context(|| format!("cannot set the time of {}", path.display()))
+    files::set_time(path, nanoseconds / NANOSECONDS, nanoseconds % NANOSECONDS)
 }
 
 /// Whether a plain file has been read since its times were set.
@@ -137,7 +146,7 @@ impl DevSources<'_> {
     }
 
     /// The work tree's files, each directory before what it holds.
-    fn list(&self, is_tracked: impl Fn(&Path) -> bool) -> Result<Vec<(PathBuf, FileState)>> {
+    fn list(&self, is_tracked: impl Fn(&Path) -> bool) -> Result<Vec<(PathBuf, EntryState)>> {
         let relative = |entry: &DirEntry| -> PathBuf {
             entry.path().strip_prefix(self.work_tree).unwrap_or(entry.path()).into()
         };
@@ -148,7 +157,7 @@ impl DevSources<'_> {
         };
         let entries = WalkDir::new(self.work_tree).min_depth(1).into_iter().filter_entry(is_wanted);
         let describe = |entry: DirEntry| {
-            Ok((relative(&entry), FileState::of(&fs_err::symlink_metadata(entry.path())?)))
+            Ok((relative(&entry), EntryState::of(&fs_err::symlink_metadata(entry.path())?)))
         };
         entries.map(|entry| describe(entry?)).collect()
     }
@@ -159,13 +168,13 @@ impl DevSources<'_> {
         files::remove(&to)?;
         file.racy = file.original.is_racy();
         match file.original {
-            FileState::Dir => fs_err::create_dir(&to)?,
-            FileState::Link(..) => fs_err::os::unix::fs::symlink(fs_err::read_link(from)?, &to)?,
-            FileState::File(..) => _ = fs_err::copy(from, &to)?,
+            EntryState::Dir => fs_err::create_dir(&to)?,
+            EntryState::Link(..) => fs_err::os::unix::fs::symlink(fs_err::read_link(from)?, &to)?,
+            EntryState::File(..) => _ = fs_err::copy(from, &to)?,
         }
         time.map_or(Ok(()), |time| set_time(&to, time))?;
         let made = fs_err::symlink_metadata(&to)?;
-        file.copy = Some(FileState::of(&made));
+        file.copy = Some(EntryState::of(&made));
         file.time = made.mtime() * NANOSECONDS + made.mtime_nsec();
         Ok(())
     }
@@ -173,32 +182,11 @@ impl DevSources<'_> {
     /// Under `relatime`, a read moves the atime only while that is no later than the mtime.
     fn mark_unread(&self, relative: &Path, file: &mut CopiedFile) -> Result<()> {
         let copy = self.copy_of(relative);
-        if was_read(&copy) && !file.configured && FileState::at(&copy) == file.copy {
+        if was_read(&copy) && !file.configured && EntryState::at(&copy) == file.copy {
             set_time(&copy, file.time)?;
-            file.copy = FileState::at(&copy);
+            file.copy = EntryState::at(&copy);
         }
         Ok(())
-    }
-
-    /// Whether one of the `edited` source files may be included by another, or hold a Fortran module.
-    fn is_used_by_another(&self, edited: &[&Path], listed: &[(PathBuf, FileState)]) -> bool {
-        let is_fortran = |path: &&Path| {
-            path.extension().is_some_and(|it| matches!(it.as_bytes().first(), Some(b'f' | b'F')))
-        };
-        let names_an_edited_file = |path: &Path| {
-            let text = std::fs::read(self.work_tree.join(path)).unwrap_or_default();
-            let mut others =
-                edited.iter().filter(|it| **it != path).filter_map(|it| it.file_name());
-            others.any(|name| {
-                let ends = memmem::find_iter(&text, name.as_bytes()).map(|at| at + name.len());
-                ends.into_iter().any(|end| matches!(text.get(end), Some(b'"' | b'>')))
-            })
-        };
-        let mut code = listed.iter().map(|(path, _)| path).filter(|path| {
-            matches!(FileRole::of(path), FileRole::TranslationUnit | FileRole::Header)
-        });
-        edited.iter().any(is_fortran)
-            || !edited.is_empty() && code.any(|path| names_an_edited_file(path))
     }
 
     fn load(&self) -> Result<Option<SourceIndex>> {
@@ -263,37 +251,66 @@ impl DevSources<'_> {
     }
 
     /// Brings the copy of an earlier build up to date, unless nothing of that build can be trusted.
-    pub fn update(&self) -> Result<Reusable> {
-        let was_cut_short = self.build_dir.join(UNFINISHED).exists() && !self.tool_is_exact;
-        // A shell without a sandbox puts a link to the work tree there.
-        let has_copy = FileState::at(&self.build_dir.join("src")) == Some(FileState::Dir);
-        let Some(mut index) = self.load().ok().flatten().filter(|_| has_copy && !was_cut_short)
-        else {
-            return Ok(Reusable::Nothing);
-        };
+    /// `is_included` says whether the compile of another file reads a source file.
+    pub fn update(&self, is_included: &dyn Fn(&Path) -> bool) -> Result<Reusable> {
+        let Some(mut index) = self.trusted_index() else { return Ok(Reusable::Nothing) };
         let is_tracked = |path: &Path| index.files.get(&key_of(path)).is_some_and(|it| it.tracked);
         let listed = self.list(is_tracked)?;
-        // A new file may hide a header or match a pattern, and no build tool notices either.
-        if listed.len() != index.files.len() {
+        let Some(mut update) = self.compare(&listed, &mut index)? else {
+            return Ok(Reusable::Nothing);
+        };
+        let has_edited = |role| update.edited.iter().any(|path| FileRole::of(path) == role);
+        let is_described_anew = has_edited(FileRole::BuildDescription)
+            || update.edited.iter().any(|path| index.files[&key_of(path)].read_by_configure);
+        // Rules often leave out a generator's script or data, under any build tool.
+        if has_edited(FileRole::Other) || (is_described_anew && !self.tool_is_exact) {
             return Ok(Reusable::Nothing);
         }
-
-        // Each of these is a path, and the time to give its new copy.
-        let mut to_copy = Vec::new();
-        let (mut edited, mut index_changed) = (Vec::new(), false);
-        let mut is_described_anew = false;
-        for (path, original) in &listed {
-            let Some(file) = index.files.get_mut(&key_of(path)) else {
-                return Ok(Reusable::Nothing);
+        // Many Makefiles do not list headers. The compile cache finds the units that have changed.
+        let reaches_others = |path: &&Path| {
+            FileRole::of(path) == FileRole::Header || is_fortran(path) || is_included(path)
+        };
+        if !self.tool_is_exact && update.edited.iter().any(reaches_others) {
+            let is_unit = |(path, state): &&(PathBuf, EntryState)| {
+                matches!(state, EntryState::File(..))
+                    && FileRole::of(path) == FileRole::TranslationUnit
+                    && !index.files[&key_of(path)].configured
             };
+            update.to_copy.extend(listed.iter().filter(is_unit).map(|(path, _)| (&**path, None)));
+        }
+        let to_mark_unread = if is_described_anew { &listed[..] } else { &[] };
+        self.apply(&update, to_mark_unread, &mut index)?;
+        Ok(if is_described_anew { Reusable::Objects } else { Reusable::All })
+    }
+
+    fn trusted_index(&self) -> Option<SourceIndex> {
+        let was_cut_short = self.build_dir.join(UNFINISHED).exists() && !self.tool_is_exact;
+        // A shell without a sandbox puts a link to the work tree there.
+        let has_copy = EntryState::at(&self.build_dir.join("src")) == Some(EntryState::Dir);
+        self.load().ok().flatten().filter(|_| has_copy && !was_cut_short)
+    }
+
+    /// What the copy needs to match the `listed` work tree, or `None` if only a new one will do.
+    fn compare<'p>(
+        &self,
+        listed: &'p [(PathBuf, EntryState)],
+        index: &mut SourceIndex,
+    ) -> Result<Option<CopyUpdate<'p>>> {
+        // A new file may hide a header or match a pattern, and no build tool notices either.
+        if listed.len() != index.files.len() {
+            return Ok(None);
+        }
+        let mut update = CopyUpdate::default();
+        for (path, original) in listed {
+            let Some(file) = index.files.get_mut(&key_of(path)) else { return Ok(None) };
             let (before, copy) = (*file, self.copy_of(path));
             let (is_touched, is_intact) =
-                (*original != file.original, FileState::at(&copy) == file.copy);
+                (*original != file.original, EntryState::at(&copy) == file.copy);
             let is_plain =
-                matches!((original, file.original), (FileState::File(..), FileState::File(..)));
+                matches!((original, file.original), (EntryState::File(..), EntryState::File(..)));
             let is_overwritten = file.configured || (!is_intact && !file.tracked);
             if is_touched && (!is_plain || is_overwritten) {
-                return Ok(Reusable::Nothing);
+                return Ok(None);
             }
             (file.original, file.racy) = (*original, file.racy && original.is_racy());
             let is_edited = match (is_touched || before.racy) && is_intact && !file.configured {
@@ -301,49 +318,38 @@ impl DevSources<'_> {
                 false => is_touched,
             };
             if is_edited || is_touched {
-                to_copy.push((path, None));
-                edited.extend(is_edited.then_some(path.as_path()));
-                is_described_anew |= is_edited && file.read_by_configure;
+                update.to_copy.push((path, None));
+                update.edited.extend(is_edited.then_some(path.as_path()));
             } else if !is_intact && !file.configured {
                 // A step changed or removed it, and will expect the original again.
-                to_copy.push((path, Some(file.time)));
+                update.to_copy.push((path, Some(file.time)));
             }
-            index_changed |= *file != before;
+            update.changes_index |= *file != before;
         }
+        Ok(Some(update))
+    }
 
-        let edited_roles: Vec<_> = edited.iter().map(|path| FileRole::of(path)).collect();
-        is_described_anew |= edited_roles.contains(&FileRole::BuildDescription);
-        // Rules often leave out a generator's script or data, under any build tool.
-        if edited_roles.contains(&FileRole::Other) || (is_described_anew && !self.tool_is_exact) {
-            return Ok(Reusable::Nothing);
+    fn apply(
+        &self,
+        update: &CopyUpdate<'_>,
+        to_mark_unread: &[(PathBuf, EntryState)],
+        index: &mut SourceIndex,
+    ) -> Result<()> {
+        if !update.changes_index && update.to_copy.is_empty() {
+            return Ok(());
         }
-        // Many Makefiles do not list headers. The compile cache finds the units that have changed.
-        let reaches_others = || {
-            edited_roles.contains(&FileRole::Header) || self.is_used_by_another(&edited, &listed)
-        };
-        if !self.tool_is_exact && reaches_others() {
-            let is_unit = |(path, state): &&(PathBuf, FileState)| {
-                matches!(state, FileState::File(..))
-                    && FileRole::of(path) == FileRole::TranslationUnit
-                    && !index.files[&key_of(path)].configured
-            };
-            to_copy.extend(listed.iter().filter(is_unit).map(|(path, _)| (path, None)));
-        }
-        if index_changed || !to_copy.is_empty() {
-            files::remove(&self.build_dir.join(INDEX))?;
-            for (path, _) in listed.iter().filter(|_| is_described_anew) {
-                if let Some(file) = index.files.get_mut(&key_of(path)) {
-                    self.mark_unread(path, file)?;
-                }
+        files::remove(&self.build_dir.join(INDEX))?;
+        for (path, _) in to_mark_unread {
+            if let Some(file) = index.files.get_mut(&key_of(path)) {
+                self.mark_unread(path, file)?;
             }
-            for (path, time) in to_copy {
-                if let Some(file) = index.files.get_mut(&key_of(path)) {
-                    self.put(path, file, time)?;
-                }
-            }
-            self.save(&index)?;
         }
-        Ok(if is_described_anew { Reusable::Objects } else { Reusable::All })
+        for &(path, time) in &update.to_copy {
+            if let Some(file) = index.files.get_mut(&key_of(path)) {
+                self.put(path, file, time)?;
+            }
+        }
+        self.save(index)
     }
 
     /// Notes what the configure step read, and takes its changes to the copy as lasting, since
@@ -353,7 +359,7 @@ impl DevSources<'_> {
         let is_tracked = |path: &Path| index.files.get(&key_of(path)).is_some_and(|it| it.tracked);
         for (path, _) in self.list(is_tracked)? {
             if let Some(file) = index.files.get_mut(&key_of(&path)) {
-                let copy = FileState::at(&self.copy_of(&path));
+                let copy = EntryState::at(&self.copy_of(&path));
                 file.configured |= copy != file.copy;
                 file.copy = copy;
                 file.read_by_configure |= was_read(&self.copy_of(&path));

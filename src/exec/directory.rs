@@ -4,9 +4,11 @@ use anyhow::Result;
 
 use super::{
     build::{BASE_DIR, PackageBuild},
+    dev_readers::ReaderIndex,
     dev_sources::Reusable,
+    isolation::Isolation,
 };
-use crate::{model::BuildStepKind, source, sys::files, systems};
+use crate::{launcher::reads, model::BuildStepKind, source, sys::files, systems};
 
 /// Says which action a kept directory was unpacked for.
 const UNPACKED: &str = "unpacked";
@@ -24,17 +26,35 @@ pub fn is_kept(build: &PackageBuild<'_>) -> bool {
     found.is_ok_and(|found| found == stamp(build))
 }
 
+/// Whether a later build may go on in this one's directory. Only a build tool expects to find what
+/// it left: a script might append to it.
+pub fn is_resumable(build: &PackageBuild<'_>) -> bool {
+    build.task.work_tree.is_some()
+        && systems::of_recipe(build.recipe).build_tool() != systems::StepTool::Other
+}
+
+/// The directory as the build's programs find it, with no link in its path.
+pub fn real_path(build: &PackageBuild<'_>) -> Result<String> {
+    Ok(match build.layout.isolation {
+        Isolation::Namespaces => build.layout.support.clone(),
+        Isolation::None => fs_err::canonicalize(&build.layout.dir)?.to_string_lossy().into(),
+    })
+}
+
+/// What the commands of a resumable build have read so far.
+pub fn readers(build: &PackageBuild<'_>) -> Result<Option<ReaderIndex>> {
+    ReaderIndex::update(&build.layout.dir, &real_path(build)?)
+}
+
 /// Prepares the directory of an earlier `dev` build for the next. False if that must start afresh.
 pub fn resume(build: &PackageBuild<'_>) -> Result<bool> {
-    // Only a build tool expects to find what it left. A script might append to it.
-    let can_resume = systems::of_recipe(build.recipe).build_tool() != systems::StepTool::Other;
-    let Some(sources) = build.dev_sources().filter(|_| can_resume && is_kept(build)) else {
-        return Ok(false);
-    };
+    let sources = build.dev_sources().filter(|_| is_resumable(build) && is_kept(build));
+    let Some(sources) = sources else { return Ok(false) };
+    let Some(readers) = readers(build)? else { return Ok(false) };
     // It stays away until the copy is up to date, so that a kill leads to configuring again.
     let was_configured = is_configured(build);
     forget_configured(build)?;
-    let reusable = sources.update()?;
+    let reusable = sources.update(&|path| readers.is_included(path))?;
     if was_configured && reusable == Reusable::All {
         fs_err::write(build.layout.dir.join(CONFIGURED), "")?;
     } else if build.recipe.steps.iter().any(|step| step.kind == BuildStepKind::PreConfigure) {
@@ -44,6 +64,11 @@ pub fn resume(build: &PackageBuild<'_>) -> Result<bool> {
         files::remove(&build.layout.dir.join("build").join(cache))?;
     }
     Ok(reusable != Reusable::Nothing)
+}
+
+/// Makes the next build start afresh.
+pub fn discard(build: &PackageBuild<'_>) -> Result<()> {
+    files::remove(&build.layout.dir.join(UNPACKED))
 }
 
 pub fn forget_configured(build: &PackageBuild<'_>) -> Result<()> {
@@ -68,6 +93,8 @@ pub fn unpack(build: &PackageBuild<'_>) -> Result<()> {
     empty_output(build)?;
     if let Some(sources) = build.dev_sources() {
         sources.copy()?;
+        ReaderIndex::create(&layout.dir)?;
+        fs_err::write(layout.dir.join(reads::FILE), reads::LIBRARY)?;
     } else if !recipe.sources.is_empty() {
         let prefix = layout.prefix(recipe.name.as_str());
         let (dir, prefix) = match recipe.system {

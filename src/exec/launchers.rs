@@ -15,14 +15,11 @@ use crate::{
         settings::{FileOrigin, LauncherSettings, OBSERVER, SETTINGS},
     },
     model::Input,
-    sys::sandbox::Mount,
+    sys::sandbox::{self, Mount},
 };
 
 /// A second mount of CUDA, since the shim takes the place of nvcc in the first.
 pub const REAL_CUDA: &str = "real-cuda";
-/// The directories of the host that an open sandbox shows.
-const HOST_DIRS: [&str; 7] =
-    ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives"];
 
 /// `grants` is the grant server's socket.
 pub fn prepare(build: &PackageBuild<'_>, grants: Option<&str>) -> Result<()> {
@@ -32,6 +29,7 @@ pub fn prepare(build: &PackageBuild<'_>, grants: Option<&str>) -> Result<()> {
         grants: grants.map(Into::into),
         cache_size: build.task.compile_cache.as_ref().map(|cache| cache.max_size),
         areas: areas(build)?,
+        reads_dir: None,
     };
     fs_err::write(build.layout.dir.join(OBSERVER), observer::LIBRARY)?;
     fs_err::write(build.layout.dir.join(gate::FILE), gate::LIBRARY)?;
@@ -52,7 +50,9 @@ fn areas(build: &PackageBuild<'_>) -> Result<Vec<(String, FileOrigin)>> {
     });
     let mut areas = Vec::new();
     if build.base_dir()?.is_none() {
-        areas.extend(HOST_DIRS.into_iter().chain(tools).map(|dir| (dir.into(), FileOrigin::Host)));
+        areas.extend(
+            sandbox::HOST_DIRS.into_iter().chain(tools).map(|dir| (dir.into(), FileOrigin::Host)),
+        );
     } else if let Some(base) = build.task.action.base.filter(|_| layout.sites.is_empty()) {
         // A site package may be mounted inside it, which the tree's digest does not tell.
         areas.push(("/usr".into(), FileOrigin::Tree(base)));

@@ -10,6 +10,7 @@ mod commands_venv;
 mod compile_commands;
 mod configured;
 mod debug_info;
+mod dev_readers;
 mod dev_sources;
 pub mod diagnose;
 mod directory;

@@ -8,6 +8,7 @@ use super::{
     autoreconf,
     build::PackageBuild,
     compile_commands, configured,
+    dev_readers::SkippedCommand,
     diagnose::{self, FailedStep, ParallelFailure, STEP_MARK},
     directory, finish, launchers, native, probe,
     runner::CommandRunner,
@@ -18,6 +19,7 @@ use crate::{
     launcher::{
         facts::files::FileFacts,
         gate::{self, CommandRole},
+        reads,
     },
     model::{BuildStepKind, CompileCounts, Event, Step, TreeDigest},
     store,
@@ -31,6 +33,27 @@ fn phase(build: &PackageBuild<'_>, phase: &str, session: Option<&PackageSession>
 }
 
 pub fn make(
+    build: &PackageBuild<'_>,
+    server: Option<&GrantServer>,
+    compiles: &mut CompileCounts,
+    host_files: &mut FileFacts,
+    steps_done: &dyn Fn(),
+) -> Result<TreeDigest> {
+    match make_once(build, server, compiles, host_files, steps_done) {
+        Err(error) if error.is::<SkippedCommand>() => {
+            let (name, first) = (&build.recipe.name, *compiles);
+            let cause = build.shorten_paths(error.to_string().as_bytes());
+            build.shared.events.note(format!("{name} starts afresh: {cause}"));
+            directory::discard(build)?;
+            let tree = make_once(build, server, compiles, host_files, steps_done);
+            compiles.run += first.run;
+            tree
+        }
+        outcome => outcome,
+    }
+}
+
+fn make_once(
     build: &PackageBuild<'_>,
     server: Option<&GrantServer>,
     compiles: &mut CompileCounts,
@@ -129,8 +152,35 @@ fn run_steps(
         build.report(configured::check(build)?)?;
         directory::note_configured(build)?;
     }
-    rest.iter().try_for_each(|step| run_step(runner, step, session, log))?;
+    run_build_steps(runner, rest, session, log)?;
     autoreconf::check_up_to_date(build)
+}
+
+/// In a resumed build, the error is a [`SkippedCommand`] if what they left may be stale.
+fn run_build_steps(
+    runner: &CommandRunner<'_>,
+    steps: &[Step],
+    session: Option<&PackageSession>,
+    log: &mut fs_err::File,
+) -> Result<()> {
+    let build = runner.build;
+    if !directory::is_resumable(build) {
+        return steps.iter().try_for_each(|step| run_step(runner, step, session, log));
+    }
+    let (mut runner, mut outcome, mut failed_step) = (runner.clone(), Ok(()), None);
+    reads::add_to(&mut runner.env, &build.layout.support, &directory::real_path(build)?);
+    for (index, step) in steps.iter().enumerate() {
+        reads::note_step(&build.layout.dir, index)?;
+        outcome = run_step(&runner, step, session, log);
+        if outcome.is_err() {
+            failed_step = Some(index);
+            break;
+        }
+    }
+    match directory::readers(build)?.and_then(|readers| readers.skipped(failed_step)) {
+        Some(skipped) => Err(skipped.into()),
+        None => outcome,
+    }
 }
 
 fn run_step(

@@ -17,6 +17,7 @@ use crate::{
     sys::sandbox::{self, Mount, SandboxedCommand},
 };
 
+#[derive(Clone)]
 pub(super) struct CommandRunner<'a> {
     pub build: &'a PackageBuild<'a>,
     pub env: BTreeMap<String, String>,

@@ -52,22 +52,26 @@ pub fn add_to(variables: &mut BTreeMap<String, String>, role: CommandRole, dir: 
 
 /// Has a command load the library. Until [`add_to`] gives it a role, it holds nothing back.
 pub fn preload(variables: &mut BTreeMap<String, String>, dir: &str) {
-    let library = format!("{dir}/{FILE}");
+    preload_library(variables, format!("{dir}/{FILE}"));
+}
+
+pub(super) fn preload_library(variables: &mut BTreeMap<String, String>, library: String) {
     (variables.entry(PRELOAD.into()))
         .and_modify(|others| *others = format!("{library}:{others}"))
         .or_insert(library);
 }
 
-/// Takes the gate out of this process's environment. A compiler's children run on its grant, and
-/// the compile cache must not tell a build from `gpudist shell`.
+/// Takes the gate out of this process's environment, with the `other` library that builds preload. A
+/// compiler's children run on its grant, and the compile cache must not tell one kind of build from another.
 ///
 /// # Safety
 ///
 /// The process has one thread.
-pub(super) unsafe fn remove_from_environment(dir: &str) {
-    let (library, preloaded) = (format!("{dir}/{FILE}"), env::var(PRELOAD).unwrap_or_default());
+pub(super) unsafe fn remove_from_environment(dir: &str, other: &str) {
+    let ours = [FILE, other].map(|file| format!("{dir}/{file}"));
+    let preloaded = env::var(PRELOAD).unwrap_or_default();
     let (gates, others): (Vec<_>, Vec<_>) =
-        preloaded.split([':', ' ']).partition(|entry| *entry == library);
+        preloaded.split([':', ' ']).partition(|entry| ours.iter().any(|library| library == entry));
     // SAFETY: the caller's promise.
     unsafe {
         env::remove_var(VARIABLE);

@@ -14,6 +14,7 @@ use super::{
     invocation::InvocationKind,
     journal::JournalNotes,
     observer::analysis,
+    reads,
     settings::DIGESTS,
 };
 use crate::sys::sandbox::exit_code;
@@ -34,6 +35,7 @@ pub fn run(call: &CompilerCall) -> Result<ExitCode> {
     if let Some((id, entry)) = cache.as_ref().and_then(CommandCache::restore) {
         notes.entry(id);
         notes.host_files(entry.facts.of_host());
+        reads::note_compile(call, &entry.facts)?;
         if !is_probe && invocation.kind != InvocationKind::Other {
             notes.cached_sources(invocation.sources.len());
         }
@@ -49,6 +51,9 @@ pub fn run(call: &CompilerCall) -> Result<ExitCode> {
         let observed = log.and_then(|log| analysis::analyze(&log, call, &now));
         // A probe that failed for want of a header counts too.
         observed.iter().for_each(|observation| notes.host_files(observation.facts.of_host()));
+        observed
+            .iter()
+            .try_for_each(|observation| reads::note_compile(call, &observation.facts))?;
         // A failure may be the machine's, as with a full disk, so it is never kept.
         if let Some(cache) = cache.filter(|_| run.status.success()) {
             match observed.and_then(|observation| cache.keep(observation, run.messages)) {

@@ -19,6 +19,7 @@ mod launch;
 pub mod observer;
 pub mod portable;
 pub mod protocol;
+pub mod reads;
 pub mod settings;
 pub mod shim;
 pub mod short_search;

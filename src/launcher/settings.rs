@@ -27,6 +27,9 @@ pub struct LauncherSettings {
     pub cache_size: Option<ByteSize>,
     /// Directories that are not the build's own, or lie inside one of those. The deepest counts.
     pub areas: Vec<(String, FileOrigin)>,
+    /// `dir` with no link in it, in a step that notes what each command reads.
+    #[serde(skip)]
+    pub reads_dir: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -45,7 +48,9 @@ impl LauncherSettings {
 
     /// Whether anything is done with what a command looked at.
     pub fn observes(&self) -> bool {
-        self.cache_size.is_some() || self.areas.iter().any(|(_, it)| *it == FileOrigin::Host)
+        self.cache_size.is_some()
+            || self.reads_dir.is_some()
+            || self.areas.iter().any(|(_, it)| *it == FileOrigin::Host)
     }
 
     /// The area that holds `dir`, a path with no link in it.

@@ -22,7 +22,7 @@ use super::{
     invocation::{Invocation, InvocationKind},
     launch,
     portable::Portability,
-    protocol,
+    protocol, reads,
     settings::LauncherSettings,
     short_search::ShortSearch,
 };
@@ -119,7 +119,10 @@ pub fn main(arguments: &[OsString]) -> Result<ExitCode> {
     let (script, arguments) = arguments.split_first().context("a shim needs its file")?;
     let shim = Shim::read(Path::new(script))?;
     // SAFETY: this process has one thread.
-    unsafe { gate::remove_from_environment(&shim.dir) };
+    let reads_dir = unsafe {
+        gate::remove_from_environment(&shim.dir, reads::FILE);
+        reads::take_from_environment()
+    };
     let mut command = [&[OsString::from(&shim.compiler)], arguments].concat();
     let invocation = Invocation::parse(&command);
     shim.portable.apply(&mut command, &invocation)?;
@@ -143,6 +146,6 @@ pub fn main(arguments: &[OsString]) -> Result<ExitCode> {
         command.splice(1.., arguments::without_threads(&command[1..]));
     }
     arguments::normalize(&mut command);
-    let settings = LauncherSettings::read(shim.dir.as_ref())?;
+    let settings = LauncherSettings { reads_dir, ..LauncherSettings::read(shim.dir.as_ref())? };
     launch::run(&CompilerCall::new(&settings, program.into(), command, invocation)?)
 }

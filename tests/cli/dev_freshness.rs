@@ -202,3 +202,64 @@ fn a_users_own_project_rebuilds_what_changed_in_a_dev_prefix_and_no_more() {
     assert_eq!(after("echo new > tree/b.h"), "b");
     assert_eq!(after("git -C tree checkout -q ."), "a b c");
 }
+
+/// The program prints what a generator took from a header and from a source file, neither of which
+/// its rule lists, and then a value that is only compiled.
+fn generated_files_follow_their_sources(world: &World, system: &str, description: (&str, &str)) {
+    let main = "#include <stdio.h>\n#include \"made.h\"\nextern int plain;\n\
+                int main(void) { printf(\"%d %d %d\", FIRST, SECOND, plain); }\n";
+    let files = [
+        description,
+        ("main.c", main),
+        ("plain.c", "int plain = 1;\n"),
+        ("first.h", "#define FIRST 1\n"),
+        ("second.c", "#define SECOND 1\n"),
+    ];
+    world.project("p", system, &[], &files);
+    world.run("dev start p tree").ok();
+    world.build("p");
+    for (file, old, new, expected) in [
+        ("plain.c", "1", "2", "1 1 2"),
+        ("first.h", "1", "2", "2 1 2"),
+        ("plain.c", "2", "3", "2 1 3"),
+        ("second.c", "1", "2", "2 2 3"),
+    ] {
+        world.replace(&format!("tree/{file}"), old, new);
+        let built = world.build("p");
+        assert_eq!(built.stderr.contains("p starts afresh: src/"), file != "plain.c", "{built:?}");
+        assert_eq!(world.sh("$GPUDIST run p -- prog"), expected);
+    }
+    // A typing error keeps the objects, and a stale file is not left to fail the build.
+    world.append("tree/plain.c", "oops");
+    world.run("build p").failed().omits("afresh");
+    world.replace("tree/plain.c", "oops", "");
+    let (run, cached) = world.build("p").omits("afresh").compiles();
+    assert_eq!(run + cached, 1);
+    world.replace("tree/first.h", "FIRST", "RENAMED");
+    world.replace("tree/main.c", "FIRST", "RENAMED");
+    world.build("p").says("afresh");
+}
+
+#[test]
+fn make_runs_a_rule_again_for_an_input_that_it_does_not_list() {
+    let makefile = "prog: main.o plain.o\n\t$(CC) $^ -o $@\nmain.o: made.h\n\
+                    made.h:\n\tcat first.h - < second.c > $@\n\
+                    install: prog\n\tinstall -D prog $(PREFIX)/bin/prog\n\tcp first.h $(PREFIX)\n";
+    for config in ["", "sandbox = \"off\"\n"] {
+        let world = World::new();
+        world.config(config);
+        generated_files_follow_their_sources(&world, "make", ("Makefile", makefile));
+    }
+}
+
+#[test]
+fn cmake_runs_a_rule_again_for_an_input_that_it_does_not_list() {
+    let lists = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\n\
+        add_custom_command(OUTPUT made.h COMMAND cat ${CMAKE_SOURCE_DIR}/first.h > made.h\n\
+          COMMAND cc -E -dM ${CMAKE_SOURCE_DIR}/second.c | grep SECOND >> made.h)\n\
+        add_library(plain SHARED plain.c)\nadd_executable(prog main.c made.h)\n\
+        set_target_properties(prog PROPERTIES LINK_DEPENDS_NO_SHARED ON)\n\
+        target_link_libraries(prog plain)\ninclude_directories(${CMAKE_BINARY_DIR})\n\
+        install(TARGETS prog plain)\ninstall(FILES first.h DESTINATION include)\n";
+    generated_files_follow_their_sources(&World::with_cmake(), "cmake", ("CMakeLists.txt", lists));
+}

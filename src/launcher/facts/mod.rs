@@ -66,7 +66,11 @@ impl Facts {
     }
 
     pub fn of_host(&self) -> impl Iterator<Item = &FileFacts> {
-        let groups = self.groups.iter().filter(|group| group.origin == FileOrigin::Host);
+        self.of_origin(FileOrigin::Host)
+    }
+
+    pub fn of_origin(&self, origin: FileOrigin) -> impl Iterator<Item = &FileFacts> {
+        let groups = self.groups.iter().filter(move |group| group.origin == origin);
         groups.map(|group| &group.files)
     }
 

@@ -16,6 +16,7 @@ use std::{os::fd::AsRawFd, path::Path};
 use anyhow::{Result, bail};
 pub use command::{ENTRY, Mount, SandboxedCommand, end, exit_code, run_interactive};
 pub use denial::denial;
+pub use mounts::HOST_DIRS;
 pub use proxy::REFUSED_REQUEST;
 
 /// The helper's `main`. Its arguments are the pid of its parent and the job's file.

@@ -11,9 +11,10 @@ use rustix::{
 
 use super::command::{BUILDER_ID, Mount};
 
-/// What the host's shell and tools need to run.
-const SYSTEM: [&str; 8] =
-    ["usr", "bin", "sbin", "lib", "lib32", "lib64", "etc/alternatives", "etc/ld.so.cache"];
+/// What the host's shell and tools need to run. An open sandbox shows these, and the loader's cache.
+pub const HOST_DIRS: [&str; 7] =
+    ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives"];
+const LOADER_CACHE: &str = "/etc/ld.so.cache";
 /// Links into a base's /usr.
 const MERGED: [&str; 4] = ["bin", "sbin", "lib", "lib64"];
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
@@ -78,7 +79,7 @@ pub(super) fn replace_root(view: &[Mount]) -> Result<()> {
 }
 
 fn show_host() -> Result<()> {
-    for path in SYSTEM.map(|name| Path::new("/").join(name)) {
+    for path in HOST_DIRS.into_iter().chain([LOADER_CACHE]).map(PathBuf::from) {
         match on_host(&path).read_link() {
             Ok(target) => symlink(target, &path)?,
             Err(_) if on_host(&path).exists() => read_only(&path, &path)?,
