@@ -14,8 +14,6 @@ use crate::{
 
 /// Linux passes no variable above 128 KiB, which is 400 placeholders.
 const VARIABLE_LIMIT: usize = 100 << 10;
-/// The same limit holds for a command that ninja gives to `sh -c`.
-const INPUTS_IN_A_COMMAND: usize = 200;
 
 /// The programs of a toolchain that builds know by a variable.
 const BINUTILS: [(&str, &str); 6] = [
@@ -85,7 +83,7 @@ pub fn variables(
     if recipe.compiler.is_some() && build.compilers().iter().any(|(names, _)| names[0] == FORTRAN) {
         ["FC", "F77"].iter().for_each(|variable| set(variable, &layout.inside("bin/gfortran")));
     }
-    if build.inputs.len() > INPUTS_IN_A_COMMAND {
+    if short_paths::overflow_a_command(build) {
         set("CMAKE_NINJA_FORCE_RESPONSE_FILE", "1");
     }
     if build.cuda().is_some() {

@@ -89,6 +89,9 @@ pub fn write(build: &PackageBuild<'_>) -> Result<()> {
         });
         write_program(&bin.join("nvcc"), &shim.script()?)?;
     }
+    if let Some(script) = short_paths::pkg_config_script(build)? {
+        write_program(&bin.join("pkg-config"), &script)?;
+    }
     link_binutils(build, &bin)
 }
 

@@ -25,12 +25,52 @@ use crate::{
 /// GCC joins its flags into one variable, and Linux passes none above 128 KiB. That is 400
 /// placeholders, and each input may have several.
 const FEW_INPUTS: usize = 64;
+/// The same limit holds for a command that make or ninja gives to `sh -c`.
+const INPUTS_IN_A_COMMAND: usize = 100;
 const LINKS_DIR: &str = "in";
 const LIBRARIES_DIR: &str = "libraries";
 
 /// Whether compilers are to search the inputs through short links.
 pub fn are_needed(build: &PackageBuild<'_>) -> bool {
     build.inputs.len() > FEW_INPUTS
+}
+
+/// Whether the inputs' flags, with placeholders, may not fit in one shell command.
+pub fn overflow_a_command(build: &PackageBuild<'_>) -> bool {
+    build.inputs.len() > INPUTS_IN_A_COMMAND
+}
+
+/// A script that runs the build's `pkg-config`, and spells the search flags of a long answer through
+/// short links. Projects paste such answers into their commands.
+pub fn pkg_config_script(build: &PackageBuild<'_>) -> Result<Option<String>> {
+    const PROGRAM: &str = "pkg-config";
+    const LONG_ANSWER: usize = 32 << 10;
+    if !overflow_a_command(build) {
+        return Ok(None);
+    }
+    let (layout, path) = (&build.layout, format!("bin/{PROGRAM}"));
+    let is_in = |dir: &Path| dir.join(&path).symlink_metadata().is_ok();
+    let mut names = build.inputs.iter().rev().map(|(input, _)| &input.name);
+    let is_given =
+        build.base_dir()?.map_or(build.tools.found.contains_key(PROGRAM), |it| is_in(&it));
+    let program = match names.find(|name| is_in(&build.input_dir(name))) {
+        Some(name) => format!("{}/{path}", layout.prefix(name.as_str())),
+        None if is_given => layout.inside(&format!("host/{PROGRAM}")),
+        None => return Ok(None),
+    };
+    let (program, links, own) = (shlex::try_quote(&program)?, links_dir(build), &build.recipe.name);
+    let (parent, own_prefix) = (&layout.parent, layout.placeholder(own.as_str()));
+    // The package's own prefix has no link.
+    Ok(Some(format!(
+        r#"#!/bin/sh
+answer=$({program} "$@"; status=$?; echo .; exit $status)
+status=$? answer=${{answer%.}}
+if [ ${{#answer}} -lt {LONG_ANSWER} ]; then printf %s "$answer"; exit $status; fi
+printf %s "$answer" |
+  sed -E 's#(-I|-L|-isystem ?|-rpath(-link)?[,=]){parent}[a-z_]*-#\1{links}#g; s#{links}{own}/#{own_prefix}/#g'
+exit $status
+"#
+    )))
 }
 
 /// The directory of those links, with its final slash.

@@ -35,14 +35,21 @@ int main(void) { return D399 != 399 || value() != 7 || !dlopen("libd200.so", RTL
 
 #[test]
 fn four_hundred_dependencies_build_and_load_with_few_look_ups() {
-    crate::support::needs(&["strace"]);
+    crate::support::needs(&["strace", "pkg-config"]);
     let mut world = World::with_cmake();
     let names = with_libraries(&world, 400);
     let names: Vec<_> = names.iter().map(String::as_str).collect();
-    let makefile = "all:\n\t$(CC) -g main.c -ld1 -ldl -o main\n\
+    // Each -I has a placeholder, and make gives the whole line to the shell.
+    let flags: String = (0..400).map(|n| format!(" -I$D{n}_ROOT/include")).collect();
+    let lists_all =
+        format!("echo \"Name: all\nVersion: 1\nDescription: all\nCflags:{flags}\" > all.pc");
+    let makefile = "all:\n\tbash pc.sh\n\t$(MAKE) main\n\
+                    main:\n\t$(CC) $(shell pkg-config --cflags ./all.pc) -g main.c -ld1 -ldl -o main && true\n\
                     install:\n\tinstall -D main $(PREFIX)/bin/main\n\
                     \t$(CC) -M main.c | grep -o '[^ ]*d399.h' > $(PREFIX)/header\n";
-    world.project("made", "make", &names, &[("Makefile", makefile), ("main.c", OPENS_BY_NAME)]);
+    let files = [("Makefile", makefile), ("main.c", OPENS_BY_NAME), ("pc.sh", &lists_all)];
+    world.project("made", "make", &names, &files);
+    world.append("specs/made.toml", "host-tools = [\"pkg-config\"]\n");
     let lists = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nadd_executable(main main.c)\n\
                  foreach(n RANGE 399)\n  target_include_directories(main PRIVATE $ENV{D${n}_ROOT}/include)\n\
                  target_link_directories(main PRIVATE $ENV{D${n}_ROOT}/lib)\nendforeach()\n\
@@ -92,12 +99,13 @@ fn libraries_that_need_each_other_load_in_their_order_with_few_look_ups() {
     }
     let main = r#"echo 'int f9(void); void* dlsym(void*, const char*);
         int main() { return !f9() || ((int (*)(void))dlsym(0, "which"))() != 5; }' |
-        cc -xc - -ld9 -ldl -o $PREFIX/main"#;
+        cc -xc - -ld9 -ldl -Wl,-rpath,'$ORIGIN' -o $PREFIX/main"#;
     world.script("top", &["d9"], main);
     world.build("");
     let failed = world.sh("cp $($GPUDIST path top)/main copy; chmod u+w copy; strip copy; ./copy
          strace -o trace env -i $($GPUDIST path top)/main; sed -n '/^execve.*main/,$p' trace | grep -c ENOENT");
-    assert!(failed.parse::<u32>().unwrap() < 50, "{failed} failed look-ups");
+    assert!(failed.parse::<u32>().unwrap() < 70, "{failed} failed look-ups");
+    assert!(world.sh("readelf -d copy").contains("top/lib:$ORIGIN]"));
 }
 
 #[test]

@@ -81,6 +81,10 @@ pub const FOR_TESTS: &[Tool] = &[
         name: "strace",
         from: Registry::Debian { packages: &["strace"], file: "/usr/bin/strace" },
     },
+    Tool {
+        name: "pkg-config",
+        from: Registry::Debian { packages: &["pkg-config"], file: "/usr/bin/pkg-config" },
+    },
     Tool { name: "tcsh", from: Registry::Debian { packages: &["tcsh"], file: "/usr/bin/tcsh" } },
     Tool { name: "fish", from: Registry::Debian { packages: &["fish"], file: "/usr/bin/fish" } },
     Tool { name: "nginx", from: Registry::Conda(&["nginx"]) },

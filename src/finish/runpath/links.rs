@@ -72,10 +72,15 @@ impl<'a> TreeLinks<'a> {
         };
         *entries = std::mem::take(entries).into_iter().enumerate().filter_map(entry).collect();
         if let Some(at) = entries.iter().position(|entry| needs_many && *entry == links) {
-            // Each directory before it would cost a look-up for each of those libraries. It shares
-            // no name with the packages' usual directories, so it can pass them.
-            let usual = closure.library_dirs();
-            let passed = entries[..at].iter().rev().take_while(|dir| usual.contains(dir)).count();
+            // Each directory before it would cost a look-up for each of those libraries. It can
+            // pass those that are known to share no name with it.
+            let names: BTreeSet<_> = linkable.values().flatten().collect();
+            let can_pass = |entry: &&String| {
+                let dir = closure.expand(entry, file);
+                closure.on_disk(&dir).is_some()
+                    && closure.listing(&dir).iter().all(|name| !names.contains(name))
+            };
+            let passed = entries[..at].iter().rev().take_while(can_pass).count();
             entries[at - passed..=at].rotate_right(1);
         }
     }
