@@ -37,7 +37,8 @@ impl<'a> AuditFindings<'a> {
 
     pub fn add_of_binary(&mut self, file: &Path, findings: Vec<AuditFinding>) {
         let stops_it = |finding: &AuditFinding| {
-            finding.kind == FindingKind::MissingLibrary && !is_of_manylinux(&finding.subject)
+            matches!(finding.kind, FindingKind::MissingLibrary | FindingKind::Glibc)
+                && !is_of_manylinux(&finding.subject)
         };
         self.has_loadable |= !findings.iter().any(stops_it);
         self.add(file, findings);
@@ -54,12 +55,12 @@ impl<'a> AuditFindings<'a> {
         }
     }
 
-    /// Takes out what a wheel may do, as one warning. Many hold plug-ins for libraries that only
-    /// some machines have, so a missing one is an error only if nothing in the wheel can load.
+    /// Takes out what a wheel may do, as one warning. Many hold helpers and plug-ins that load
+    /// on only some machines, so that is an error only if nothing in the wheel can load.
     fn excuse_wheel(&mut self) -> Option<Diagnostic> {
         let has_loadable = self.has_loadable;
         let is_excused = |finding: &AuditFinding| match finding.kind {
-            FindingKind::MissingLibrary => has_loadable,
+            FindingKind::MissingLibrary | FindingKind::Glibc => has_loadable,
             kind => kind == FindingKind::HostPath,
         };
         let excused: Vec<_> = self.files.extract_if(.., |it, _| is_excused(it)).collect();

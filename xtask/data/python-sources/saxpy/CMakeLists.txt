@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.20)
+project(saxpy CXX CUDA)
+add_library(saxpy SHARED saxpy.cu)
+install(TARGETS saxpy EXPORT saxpy INCLUDES DESTINATION include)
+install(FILES saxpy.h TYPE INCLUDE)
+install(EXPORT saxpy FILE saxpyConfig.cmake DESTINATION lib/cmake/saxpy)
