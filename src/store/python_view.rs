@@ -18,12 +18,6 @@ use crate::{
     sys::{files, host_python::HostPython},
 };
 
-/// pip and uv print this, and change nothing.
-const EXTERNALLY_MANAGED: &str = "[externally-managed]
-Error=gpudist manages this environment. Add the package to the stack with `gpudist add`,
- or install it in a venv that sees the stack: python3 -m venv --system-site-packages DIR
-";
-
 pub enum Interpreter {
     /// `name` is `python3.11`, and the package is one of the view's.
     Package {
@@ -77,10 +71,7 @@ impl PythonView {
     /// Completes the merged packages in `top`, which users will see at `seen_at`.
     pub(super) fn write(&self, top: &Path, seen_at: &Path, packages: &[ViewLayer]) -> Result<()> {
         self.real_dirs().iter().try_for_each(|dir| fs_err::create_dir_all(top.join(dir)))?;
-        let put = |path: &Path, text: &str| -> Result<()> {
-            files::remove(&top.join(path))?;
-            Ok(fs_err::write(top.join(path), text)?)
-        };
+        let put = |path: &Path, text: &str| python::replace(&top.join(path), text);
         let (name, site) = (self.name(), self.site("site-packages"));
         let stdlib = match &self.interpreter {
             Interpreter::Package { .. } => Path::new("lib").join(name),
@@ -92,8 +83,7 @@ impl PythonView {
                 host.stdlib_dir.clone()
             }
         };
-        put(&stdlib.join("EXTERNALLY-MANAGED"), EXTERNALLY_MANAGED)?;
-        put(&Path::new(&site).join(python::HOOK_FILE), &python::hook())?;
+        python::claim(&top.join(stdlib), &top.join(&site))?;
         let others = self.sites.iter().filter(|other| **other != site);
         let others: String = others.map(|other| line_that_adds(other)).collect();
         put(&Path::new(&site).join("gpudist-sites.pth"), &others)?;

@@ -17,8 +17,14 @@ pub const ERRORS: [&str; 26] = [
     ": command not found", "*** No rule to make target", "*** No targets specified", ".  Stop.",
     "Segmentation fault", "failed to convert GOTPCREL", "relocation overflow", MESONS_VERDICT,
 ];
-pub const OPENINGS: [&str; 4] =
-    ["CMake Error", "Traceback (most recent call last)", "Fatal Error: ", "Error: "];
+pub const OPENINGS: [&str; 5] = [
+    "CMake Error",
+    "Traceback (most recent call last)",
+    "Fatal Error: ",
+    "Error: ",
+    CYTHONS_OPENING,
+];
+const CYTHONS_OPENING: &str = "Error compiling Cython file:";
 #[rustfmt::skip]
 pub const HINTS: [&str; 9] = [
     "error:", "ERROR", "fatal:", "No such file or directory", ": not found", "Permission denied",
@@ -177,6 +183,16 @@ impl<'a> Excerpt<'a> {
     /// The error at `at`, with the lines that lead to it and explain it.
     pub fn around(lines: &[&'a str], at: usize) -> Self {
         let error = lines[at];
+        if error == CYTHONS_OPENING {
+            // It quotes the source between two rules, and then says what is wrong.
+            let mut rules = (at..lines.len()).filter(|&at| lines[at].starts_with("--------"));
+            let said = rules
+                .nth(1)
+                .and_then(|rule| (rule + 1..lines.len()).find(|&at| !lines[at].is_empty()));
+            if let Some(said) = said {
+                return Self::verbatim(lines, at..said + 1);
+            }
+        }
         let is_block = error.starts_with("CMake Error") || error.starts_with("Traceback");
         let continues = |line: &&&str| {
             line.starts_with([' ', '\t'])

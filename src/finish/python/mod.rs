@@ -15,6 +15,11 @@ pub const SITES_VARIABLE: &str = "GPUDIST_SITE_PACKAGES";
 /// In an interpreter's own site-packages, which a venv sees only if it was told to.
 pub const HOOK_FILE: &str = "gpudist.pth";
 const VENV_ENDING: &str = "@python";
+/// pip and uv print this, and change nothing.
+const EXTERNALLY_MANAGED: &str = "[externally-managed]
+Error=gpudist manages this environment. Add the package to the stack with `gpudist add`,
+ or install it in a venv that sees the stack: python3 -m venv --system-site-packages DIR
+";
 
 /// The text of [`HOOK_FILE`]. Such a file runs single lines, and JSON's strings are Python's too.
 pub fn hook() -> String {
@@ -45,10 +50,23 @@ pub fn add_hook(tree: &Path) -> Result<()> {
     for stdlib in versioned_dirs(tree, "lib").iter().filter(|dir| is_stdlib(tree, dir)) {
         let site = tree.join(stdlib).join("site-packages");
         if !site.is_symlink() {
-            files::write_whole(&site.join(HOOK_FILE), hook().as_bytes())?;
+            fs_err::create_dir_all(&site)?;
+            claim(&tree.join(stdlib), &site)?;
         }
     }
     Ok(())
+}
+
+/// Gives an installation of Python the hook, and keeps installers from changing it.
+pub fn claim(stdlib: &Path, site: &Path) -> Result<()> {
+    replace(&stdlib.join("EXTERNALLY-MANAGED"), EXTERNALLY_MANAGED)?;
+    replace(&site.join(HOOK_FILE), &hook())
+}
+
+/// Writes a file, and never through a link that is in its place.
+pub fn replace(path: &Path, text: &str) -> Result<()> {
+    files::remove(path)?;
+    Ok(fs_err::write(path, text)?)
 }
 
 /// The virtual environment in which a wheel's commands run, from the top of its prefix.

@@ -45,6 +45,9 @@ def add_stack(done: set) -> None:
         sys.path.append(sitedir)
 
 
-if site.ENABLE_USER_SITE and site.USER_SITE:
+if os.environ.get("USER") == "gpudist" and "SRC" in os.environ:
+    # A build has no home to keep out, and may install into its prefix with `pip install --user`.
+    os.environ.setdefault("PIP_BREAK_SYSTEM_PACKAGES", "1")
+elif site.ENABLE_USER_SITE and site.USER_SITE:
     drop_user_site(site.USER_SITE)
 add_stack(vars(sys).setdefault("_gpudist_sites", set()))

@@ -9,6 +9,7 @@ mod files;
 mod make;
 mod meson;
 mod project;
+mod python;
 mod settings;
 
 use std::{collections::BTreeSet, fmt::Write, path::PathBuf};
@@ -22,7 +23,9 @@ use super::{
     upstream::spelling::{replace_whole, usual_tags},
 };
 use crate::{
-    model::{Diagnostic, Name, Refused, Source, SourceFormat, SourceOrigin, System, Version},
+    model::{
+        Diagnostic, Name, Refused, Source, SourceFormat, SourceOrigin, System, Version, WheelName,
+    },
     plan,
     source::Fetcher,
     spec::{STACK_FILE, template::literal},
@@ -91,12 +94,12 @@ pub fn new(context: &Context, options: &NewOptions<'_>) -> Result<WrittenSpec> {
         format: None,
     };
     fetcher.stage_source(&source, src.path(), "")?;
-    let project = match &found.origin {
+    let mut project = match &found.origin {
+        SourceOrigin::Download(file) if file.format() == Some(SourceFormat::Wheel) => {
+            Project { system: System::Wheel, ..Project::unbuilt() }
+        }
         SourceOrigin::Download(file)
-            if matches!(
-                file.format(),
-                Some(SourceFormat::Conda | SourceFormat::Wheel | SourceFormat::Deb)
-            ) =>
+            if matches!(file.format(), Some(SourceFormat::Conda | SourceFormat::Deb)) =>
         {
             found
                 .keys
@@ -105,6 +108,8 @@ pub fn new(context: &Context, options: &NewOptions<'_>) -> Result<WrittenSpec> {
         }
         _ => Project::inspect(src.path(), name, stack),
     };
+
+    project.add_python_needs(src.path(), name, stack, &context.machine);
 
     let text = render(&found, &project)?;
     let targets = &[name.to_string()];
@@ -138,7 +143,9 @@ fn pin_file(
     options: &NewOptions<'_>,
     fetcher: &Fetcher,
 ) -> Result<PinnedSource> {
-    let version = options.version.cloned().or_else(|| address::guess_version(address));
+    let of_wheel = || WheelName::parse(address.rsplit('/').next()?)?.version.parse().ok();
+    let version =
+        options.version.cloned().or_else(of_wheel).or_else(|| address::guess_version(address));
     let version = version.ok_or_else(|| no_version(format!("{address} shows no version")))?;
     let mut download = address::download(key, address);
     download.sha256 = fetcher.pin(&download)?;

@@ -3,16 +3,16 @@
 The arguments are the spec's version and its `args`. It runs on Python 3.6 and later.
 """
 
+import os
 import sys
 
 # The script's own directory is the sandbox's, whose `build` and `src` would pass for packages.
-del sys.path[0]
+sys.path[:] = [entry for entry in sys.path if entry != os.path.realpath(os.path.dirname(__file__))]
 
 import argparse
 import functools
 import glob
 import importlib
-import os
 import re
 import site
 import tempfile

@@ -58,3 +58,12 @@ fn a_backend_comes_from_the_build_dependencies_and_gets_the_specs_version() {
     world.replace("specs/a.toml", "'-v'", "'-Cfail=give up'");
     world.run("build a").failed().says("LookupError: asked to give up");
 }
+
+#[test]
+fn cythons_error_is_shown_before_the_traceback() {
+    let world = World::new();
+    let said = "Error compiling Cython file:\n--------\n...\nx = y\n    ^\n--------\n\n\
+                a.pyx:1:4: undeclared name not builtin: y\nTraceback (most recent call last):\n";
+    world.script("a", &[], &format!("cat <<END\n{said}  File a\nCompileError: a.pyx\nEND\nexit 1"));
+    world.run("build").failed().says("      x = y\n").says("      a.pyx:1:4: undeclared name");
+}

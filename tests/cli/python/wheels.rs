@@ -169,3 +169,17 @@ fn an_entry_point_cannot_leave_bin_or_be_code() {
         world.run("build").failed().says(&format!("`{line}` is not COMMAND = MODULE:FUNCTION"));
     }
 }
+
+#[test]
+fn new_writes_a_spec_that_imports() {
+    let world = on_host_python();
+    app_and_base(&world);
+    let needs = ["Base", "absent", "old; python_version < '3'", "more; extra == 'more'"];
+    wheel(&world, "h5_tool", &needs, &[("tool.py", "import base")]);
+    world.sh("rm specs/h5_tool.toml");
+    let new = world.run("new tool specs/h5_tool-1.0-py3-none-any.whl").ok();
+    new.says("the project needs absent, which the stack lacks");
+    assert!(world.read("specs/tool.toml").contains("version = \"1.0\""));
+    world.build("tool");
+    world.run("run tool -- python3 -m tool").ok();
+}

@@ -18,6 +18,7 @@ mod nvcc;
 mod pack;
 mod peers;
 mod plan;
+mod python;
 mod pytorch;
 mod rebuild;
 mod release;
@@ -58,6 +59,8 @@ const BENCHMARKS: &[Benchmark] = &[
     ("libraries", libraries::run),
     ("idle", idle::run),
     ("nodes", nodes::run),
+    ("wheels", python::wheels),
+    ("python-sources", python::sources),
 ];
 
 /// These take hours or download gigabytes, so they run only when named.
