@@ -232,6 +232,11 @@ impl Range {
         self.0.is_empty()
     }
 
+    /// Each operator with its bound.
+    pub fn comparisons(&self) -> impl Iterator<Item = (&str, &Version)> {
+        self.0.iter().map(|(operator, bound)| (*operator, bound))
+    }
+
     pub fn contains(&self, version: &Version) -> bool {
         self.0.iter().all(|(operator, bound)| {
             let order = || version.compare_to_bound(bound);

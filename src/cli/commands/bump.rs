@@ -7,7 +7,7 @@ use crate::{
     model::Version,
     ops::{
         bump,
-        bump::{Bumped, PatchFit, TriedPatch},
+        bump::{Bumped, OtherSpec, PatchFit, TriedPatch},
     },
     workspace::Context,
 };
@@ -25,18 +25,22 @@ pub struct Args {
     /// Pin every download anew, as after editing addresses
     #[arg(long)]
     refresh: bool,
+    /// Let other Python or conda packages move, where the new version needs that
+    #[arg(long)]
+    upgrade: bool,
     /// Report, and write nothing
     #[arg(long)]
     dry_run: bool,
 }
 
 pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode> {
-    let Args { package, version, commit, refresh, dry_run } = args;
+    let Args { package, version, commit, refresh, upgrade, dry_run } = args;
     let options = bump::BumpOptions {
         package: &package,
         version: Some(&version).filter(|it| it.as_str() != "latest"),
         commit: commit.as_deref(),
         refresh,
+        upgrade,
         dry_run,
     };
     let bumped = bump::bump(context, &options)?;
@@ -46,7 +50,7 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
 }
 
 fn summary(bumped: &Bumped, dry_run: bool) -> String {
-    let Bumped { name, from, to, path, written, sources, patches, conflicts, .. } = bumped;
+    let Bumped { name, from, to, path, written, sources, patches, others, conflicts, .. } = bumped;
     let outcome = match (written, dry_run) {
         (true, _) => "wrote",
         (false, true) => "a dry run leaves",
@@ -55,8 +59,21 @@ fn summary(bumped: &Bumped, dry_run: bool) -> String {
     let sources =
         sources.iter().map(|it| ["  pinned".into(), format!("{}: {}", it.source, it.pin)]);
     let conflicts = conflicts.iter().map(|it| ["  conflict".into(), it.message.clone()]);
-    let rows = table(sources.chain(patches.iter().map(patch)).chain(conflicts));
+    let rows = table(
+        sources
+            .chain(others.iter().map(other_spec))
+            .chain(patches.iter().map(patch))
+            .chain(conflicts),
+    );
     format!("{name} {from} -> {to}: {outcome} {}\n{rows}", path.display())
+}
+
+fn other_spec(OtherSpec { name, from, to }: &OtherSpec) -> [String; 2] {
+    match from {
+        None => ["  added".into(), format!("{name} {to}")],
+        Some(from) if from == to => ["  changed".into(), format!("{name} {to}")],
+        Some(from) => ["  moved".into(), format!("{name} {from} -> {to}")],
+    }
 }
 
 fn patch(TriedPatch { name, state, cause }: &TriedPatch) -> [String; 2] {

@@ -2,16 +2,17 @@
 
 mod debian;
 mod repin;
+mod solve;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
-use super::upstream;
+use super::{add::draft::Draft, upstream};
 use crate::{
     model::{Diagnostic, Name, Recipe, Refused, Severity, SourceOrigin, Version},
-    plan,
+    plan::{self, Resolution},
     source::{self, Fetcher, PatchError, PatchErrorKind},
     spec::{Spec, Stack, edit},
     sys::files,
@@ -19,6 +20,7 @@ use crate::{
 };
 pub use repin::Pinned;
 use repin::Repin;
+use solve::Resolver;
 
 pub struct BumpOptions<'a> {
     pub package: &'a str,
@@ -26,6 +28,8 @@ pub struct BumpOptions<'a> {
     pub version: Option<&'a Version>,
     pub commit: Option<&'a str>,
     pub refresh: bool,
+    /// Whether other packages may move, where a resolver finds that the new version needs it.
+    pub upgrade: bool,
     pub dry_run: bool,
 }
 
@@ -38,11 +42,21 @@ pub struct Bumped {
     pub written: bool,
     pub sources: Vec<Pinned>,
     pub patches: Vec<TriedPatch>,
+    /// The specs that a resolver adds or changes beside it.
+    pub others: Vec<OtherSpec>,
     /// What `check` finds now, and did not before.
     #[serde(serialize_with = "messages")]
     pub conflicts: Vec<Diagnostic>,
     #[serde(serialize_with = "messages")]
     pub warnings: Vec<Diagnostic>,
+}
+
+#[derive(Serialize)]
+pub struct OtherSpec {
+    pub name: Name,
+    /// `None` for a new one.
+    pub from: Option<Version>,
+    pub to: Version,
 }
 
 #[derive(Serialize)]
@@ -70,63 +84,130 @@ pub(super) fn messages<S: serde::Serializer>(
 }
 
 pub fn bump(context: &Context, options: &BumpOptions<'_>) -> Result<Bumped> {
-    let (stack, fetcher) = (&context.stack()?, &context.fetcher());
+    let stack = &context.stack()?;
     let spec = own_spec(stack, options.package)?;
-    let everything = context.request(&[], true);
-    let before = plan::resolve_stack(stack, &everything, &[]);
+    let before = &plan::resolve_stack(stack, &context.request(&[], true), &[]);
     let old = before.recipe_of(spec)?;
     check_commit(spec, options.commit)?;
     let version = &options.version.cloned().map_or_else(|| latest(context, spec, old), Ok)?;
 
-    let mut repin = Repin {
-        stack,
-        spec,
-        recipe: old,
-        options: plan::option_values(stack, spec, everything.sets),
-        new: version,
-        fetcher,
-        refresh: options.refresh,
-        commit: options.commit,
-        edits: Vec::new(),
-        pinned: Vec::new(),
-        warnings: Vec::new(),
+    let bump = SpecBump { context, options, stack, spec, before, old, version };
+    let moves = *version != old.version;
+    let mut bumped = match Resolver::of(spec, old).filter(|_| moves && !options.refresh) {
+        Some(resolver) => bump.by_solving(&resolver)?,
+        None => bump.by_repinning()?,
     };
-    repin.all()?;
-    let frozen = stack.settings.frozen.iter().find(|it| it.value == spec.name);
-    if let Some(named) = frozen.filter(|_| *version != old.version) {
+    if let Some(named) = stack.settings.frozen.iter().find(|it| moves && it.value == spec.name) {
         let warning = Diagnostic::warning(format!("the stack has frozen {}", spec.name));
-        repin.warnings.push(warning.at(named.place.clone()));
+        bumped.warnings.push(warning.at(named.place.clone()));
     }
-    let original = fs_err::read_to_string(&spec.path)?;
-    let text = edit::set_version(&original, version.as_str(), &repin.edits)?;
-    let bumped = draft::load(stack, &spec.path, &text)?;
-    let after = plan::resolve_stack(&bumped, &everything, &[]);
-    let new = after.recipe_of(bumped.spec(options.package).unwrap_or(spec))?;
+    Ok(bumped)
+}
 
-    let is_remote = new.sources.iter().any(|it| !matches!(it.origin, SourceOrigin::Local { .. }));
-    if text != original && is_remote && repin.pinned.is_empty() && new.sources == old.sources {
-        let problem = Diagnostic::error(format!("no source of {} names its version", spec.name));
-        let help = "write the new addresses in the spec, then bump with --refresh";
-        bail!(problem.at(spec.version_place()).help(help).refuse());
+struct SpecBump<'a> {
+    context: &'a Context,
+    options: &'a BumpOptions<'a>,
+    stack: &'a Stack,
+    spec: &'a Spec,
+    before: &'a Resolution,
+    old: &'a Recipe,
+    version: &'a Version,
+}
+
+impl SpecBump<'_> {
+    fn by_solving(&self, resolver: &Resolver) -> Result<Bumped> {
+        let Self { context, options, spec, old, version, .. } = *self;
+        let mut draft = Draft::open(context)?;
+        resolver.solve(&mut draft, version, options.upgrade)?;
+        let new = draft.recipe(spec.name.as_str()).ok_or_else(|| Refused(draft.new_findings()))?;
+        let has_patches = !old.patches.is_empty() || !new.patches.is_empty();
+        let patches =
+            if has_patches { try_patches(old, new, &context.fetcher())? } else { Vec::new() };
+        let new_sources = new.sources.iter().filter(|source| !old.sources.contains(source));
+        let sources = new_sources.filter_map(|source| match &source.origin {
+            SourceOrigin::Download(it) => {
+                Some(Pinned { source: it.file_name().into(), pin: it.sha256.to_string() })
+            }
+            _ => None,
+        });
+        let others =
+            draft.changed().into_iter().filter(|name| **name != spec.name).filter_map(|name| {
+                let from = self.stack.spec(name.as_str()).and_then(Spec::version).cloned();
+                Some(OtherSpec {
+                    name: name.clone(),
+                    from,
+                    to: draft.version(name.as_str())?.clone(),
+                })
+            });
+        let written = !options.dry_run && !draft.changed().is_empty();
+        if written {
+            draft.write()?;
+        }
+        Ok(Bumped {
+            name: spec.name.clone(),
+            from: old.version.clone(),
+            to: new.version.clone(),
+            path: spec.path.clone(),
+            written,
+            patches,
+            conflicts: draft.new_findings(),
+            sources: sources.collect(),
+            others: others.collect(),
+            warnings: Vec::new(),
+        })
     }
-    let patches = try_patches(old, new, fetcher)?;
-    let written = !options.dry_run && text != original;
-    if written {
-        let is_untouched = fs_err::read_to_string(&spec.path)? == original;
-        ensure!(is_untouched, "{} was edited meanwhile; run this again", spec.file.path);
-        files::write_whole(&fs_err::canonicalize(&spec.path)?, text.as_bytes())?;
+
+    fn by_repinning(&self) -> Result<Bumped> {
+        let Self { context, options, stack, spec, before, old, version } = *self;
+        let (everything, fetcher) = (context.request(&[], true), &context.fetcher());
+        let mut repin = Repin {
+            stack,
+            spec,
+            recipe: old,
+            options: plan::option_values(stack, spec, everything.sets),
+            new: version,
+            fetcher,
+            refresh: options.refresh,
+            commit: options.commit,
+            edits: Vec::new(),
+            pinned: Vec::new(),
+            warnings: Vec::new(),
+        };
+        repin.all()?;
+        let original = fs_err::read_to_string(&spec.path)?;
+        let text = edit::set_version(&original, version.as_str(), &repin.edits)?;
+        let bumped = draft::load(stack, &spec.path, &text)?;
+        let after = plan::resolve_stack(&bumped, &everything, &[]);
+        let new = after.recipe_of(bumped.spec(options.package).unwrap_or(spec))?;
+
+        let is_remote =
+            new.sources.iter().any(|it| !matches!(it.origin, SourceOrigin::Local { .. }));
+        if text != original && is_remote && repin.pinned.is_empty() && new.sources == old.sources {
+            let problem =
+                Diagnostic::error(format!("no source of {} names its version", spec.name));
+            let help = "write the new addresses in the spec, then bump with --refresh";
+            bail!(problem.at(spec.version_place()).help(help).refuse());
+        }
+        let patches = try_patches(old, new, fetcher)?;
+        let written = !options.dry_run && text != original;
+        if written {
+            let is_untouched = fs_err::read_to_string(&spec.path)? == original;
+            ensure!(is_untouched, "{} was edited meanwhile; run this again", spec.file.path);
+            files::write_whole(&fs_err::canonicalize(&spec.path)?, text.as_bytes())?;
+        }
+        Ok(Bumped {
+            name: spec.name.clone(),
+            from: old.version.clone(),
+            to: new.version.clone(),
+            path: spec.path.clone(),
+            written,
+            patches,
+            conflicts: after.findings.clone().since(&before.findings).into_diagnostics(),
+            sources: repin.pinned,
+            others: Vec::new(),
+            warnings: repin.warnings,
+        })
     }
-    Ok(Bumped {
-        name: spec.name.clone(),
-        from: old.version.clone(),
-        to: new.version.clone(),
-        path: spec.path.clone(),
-        written,
-        patches,
-        conflicts: after.findings.clone().since(&before.findings).into_diagnostics(),
-        sources: repin.pinned,
-        warnings: repin.warnings,
-    })
 }
 
 fn own_spec<'a>(stack: &'a Stack, name: &str) -> Result<&'a Spec, Refused> {

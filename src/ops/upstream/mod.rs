@@ -2,6 +2,7 @@
 
 mod listing;
 mod origin;
+mod pypi;
 mod registries;
 pub(super) mod spelling;
 mod web;
@@ -13,6 +14,7 @@ use listing::Listing;
 pub(super) use origin::DebianVersions;
 use origin::Upstream;
 pub use origin::UpstreamKind;
+use pypi::PypiListings;
 use registries::{CondaListings, DebianListings};
 
 use crate::{
@@ -77,25 +79,27 @@ pub fn look_up(context: &Context, recipes: &[&Recipe]) -> Vec<Updates> {
         })
     };
     let events = &context.events;
-    let (conda, debian, web) = thread::scope(|scope| {
+    let (conda, debian, web, pypi) = thread::scope(|scope| {
         let conda = scope.spawn(|| CondaListings::read(fetcher, all));
         let debian = scope.spawn(|| DebianListings::read(fetcher, all, events));
-        let web = parallel::map(recipes.iter().zip(&routes), CONNECTIONS, on_the_web);
-        let conda = conda.join().unwrap_or_else(|panic| resume_unwind(panic));
-        (conda, debian.join().unwrap_or_else(|panic| resume_unwind(panic)), web)
+        let web =
+            scope.spawn(|| parallel::map(recipes.iter().zip(&routes), CONNECTIONS, on_the_web));
+        let pypi = PypiListings::read(context, recipes, &routes);
+        (joined(conda), joined(debian), joined(web), pypi)
     });
     let mut updates = Vec::new();
     for ((recipe, routes), web) in recipes.iter().zip(&routes).zip(web) {
         let in_registries = routes.iter().filter_map(|upstream| match upstream {
             Upstream::Conda { subdir, name, pattern } => Some(conda.of(subdir, name, pattern)),
             Upstream::Debian(versions) => Some(debian.of(versions)),
-            Upstream::Pypi => Some(Listing::failed(
-                UpstreamKind::Pypi,
-                &anyhow::anyhow!("gpudist cannot list PyPI's versions yet"),
-            )),
+            Upstream::Pypi { name, pattern } => Some(pypi.of(name, pattern)),
             Upstream::Repository { .. } | Upstream::Urls(_) => None,
         });
         updates.push(Updates::of(recipe, web.into_iter().chain(in_registries)));
     }
     updates
+}
+
+fn joined<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| resume_unwind(panic))
 }

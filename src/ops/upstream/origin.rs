@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::spelling::VersionPattern;
 use crate::{
-    model::{Address, Download, Recipe, SourceOrigin, Version},
+    model::{Address, Download, Recipe, Registry, SourceOrigin, Version, python::DistributionFile},
     source::{DebianFile, DebianName, split_conda_name},
 };
 
@@ -49,7 +49,11 @@ pub enum Upstream<'a> {
         name: &'a str,
         pattern: VersionPattern,
     },
-    Pypi,
+    Pypi {
+        /// Normalised.
+        name: String,
+        pattern: VersionPattern,
+    },
     Debian(DebianVersions<'a>),
 }
 
@@ -83,12 +87,9 @@ impl<'a> Upstream<'a> {
             Some(Self::Conda { subdir, name, pattern: VersionPattern::bare(spelt, version)? })
         };
         let pypi = || {
-            let file = download.pypi.as_ref()?;
-            let (_, spelt) = match file.ends_with(".whl") {
-                true => file.split('-').next().zip(file.split('-').nth(1))?,
-                false => file.rsplit_once('-')?,
-            };
-            VersionPattern::bare(spelt, version).map(|_| Self::Pypi)
+            let file = DistributionFile::parse(download.pypi.as_ref()?)?;
+            let pattern = VersionPattern::bare(file.version, version)?;
+            Some(Self::Pypi { name: Registry::Pypi.normalize(file.name), pattern })
         };
         let debian = || DebianVersions::of(download.debian.as_ref()?, version).map(Self::Debian);
         let urls = (!urls.is_empty()).then_some(Self::Urls(urls));

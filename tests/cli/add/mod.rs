@@ -4,6 +4,7 @@ mod index;
 mod pypi;
 mod requirement_files;
 mod source_distributions;
+mod updates;
 
 use crate::support::World;
 

@@ -5,6 +5,7 @@ mod cycles;
 mod held;
 mod license;
 mod lock;
+mod newest;
 mod pinned;
 pub mod project;
 mod solution;
@@ -14,7 +15,7 @@ mod wanted;
 
 use anyhow::{Result, anyhow};
 
-pub use self::wanted::Wanted;
+pub use self::{newest::PypiIndex, wanted::Wanted};
 use self::{
     pinned::Pinner,
     solution::Solver,

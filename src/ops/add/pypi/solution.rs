@@ -187,6 +187,9 @@ impl Solver<'_> {
             let needs = needs.iter().filter(|need| stack_program(self.draft, need).is_none());
             implied.extend(needs.map(|need| (need.to_string(), format!("to build {name}"))));
         }
+        if self.pinner.wanted.ignores_dependents {
+            return Ok(implied);
+        }
         let moved = solution.held.iter().filter(|(name, _)| solution.pinned.contains_key(*name));
         for (moved_name, moved) in moved {
             let dependents = solution.held.iter().filter(|(_, held)| {

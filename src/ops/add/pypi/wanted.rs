@@ -32,6 +32,8 @@ pub struct Wanted {
     /// Whether those name a place to look in.
     pub names_an_index: bool,
     pub allows_pre_releases: bool,
+    /// Whether a package may move out of the ranges of the held packages that need it.
+    pub ignores_dependents: bool,
     /// For a name, the only checksums that its file may have.
     pub checksums: BTreeMap<String, BTreeSet<String>>,
 }
