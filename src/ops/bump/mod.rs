@@ -9,7 +9,10 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
-use super::{add::draft::Draft, upstream};
+use super::{
+    add::{draft::Draft, pypi},
+    upstream,
+};
 use crate::{
     model::{Diagnostic, Name, Recipe, Refused, Severity, SourceOrigin, Version},
     plan::{self, Resolution},
@@ -93,7 +96,8 @@ pub fn bump(context: &Context, options: &BumpOptions<'_>) -> Result<Bumped> {
 
     let bump = SpecBump { context, options, stack, spec, before, old, version };
     let moves = *version != old.version;
-    let mut bumped = match Resolver::of(spec, old).filter(|_| moves && !options.refresh) {
+    let needs_files = moves || pypi::is_for_other_python(&before.plan, old);
+    let mut bumped = match Resolver::of(spec, old).filter(|_| needs_files && !options.refresh) {
         Some(resolver) => bump.by_solving(&resolver)?,
         None => bump.by_repinning()?,
     };
@@ -115,6 +119,13 @@ struct SpecBump<'a> {
 }
 
 impl SpecBump<'_> {
+    fn outcome(&self, new: &Recipe, written: bool, patches: Vec<TriedPatch>) -> Bumped {
+        let (sources, others, conflicts, warnings) = Default::default();
+        let (name, path) = (self.spec.name.clone(), self.spec.path.clone());
+        let (from, to) = (self.old.version.clone(), new.version.clone());
+        Bumped { name, from, to, path, written, sources, patches, others, conflicts, warnings }
+    }
+
     fn by_solving(&self, resolver: &Resolver) -> Result<Bumped> {
         let Self { context, options, spec, old, version, .. } = *self;
         let mut draft = Draft::open(context)?;
@@ -144,16 +155,10 @@ impl SpecBump<'_> {
             draft.write()?;
         }
         Ok(Bumped {
-            name: spec.name.clone(),
-            from: old.version.clone(),
-            to: new.version.clone(),
-            path: spec.path.clone(),
-            written,
-            patches,
             conflicts: draft.new_findings(),
             sources: sources.collect(),
             others: others.collect(),
-            warnings: Vec::new(),
+            ..self.outcome(new, written, patches)
         })
     }
 
@@ -196,16 +201,10 @@ impl SpecBump<'_> {
             files::write_whole(&fs_err::canonicalize(&spec.path)?, text.as_bytes())?;
         }
         Ok(Bumped {
-            name: spec.name.clone(),
-            from: old.version.clone(),
-            to: new.version.clone(),
-            path: spec.path.clone(),
-            written,
-            patches,
             conflicts: after.findings.clone().since(&before.findings).into_diagnostics(),
             sources: repin.pinned,
-            others: Vec::new(),
             warnings: repin.warnings,
+            ..self.outcome(new, written, patches)
         })
     }
 }

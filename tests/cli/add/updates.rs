@@ -44,3 +44,21 @@ fn a_wheel_moves_with_the_file_and_the_dependencies_of_its_new_version() {
     let imports = "python3 -c 'import app, lib, new; print(app.VERSION, lib.VERSION)'";
     assert_eq!(world.sh(&format!("$GPUDIST run app -- {imports}")), "2.0 2.0");
 }
+
+#[test]
+fn wheels_get_the_files_for_a_python_that_has_moved() {
+    let (world, _server) = on_index();
+    for python in ["cp311", "cp312"] {
+        for (name, needs) in [("app", &["lib"][..]), ("lib", &[]), ("other", &[])] {
+            wheel(&world, &format!("{name}-1.0-{python}-{python}-manylinux2014_x86_64"), needs);
+        }
+    }
+    world.spec("python", "[package]\nversion = '3.11.0'\n");
+    assert_eq!(added(&world, "pypi:app pypi:other"), "app lib other");
+    world.run("bump python 3.12.0").ok().prints("conflict");
+    world.run("bump other 1.0").ok().prints("other-1.0-cp312").omits("conflict");
+    world.run("check").refused();
+    assert_eq!(added(&world, "pypi:app"), "");
+    world.run("check").ok();
+    assert!(!specs_of(&world).contains("cp311"));
+}

@@ -7,8 +7,12 @@ use zip::{ZipWriter, write::SimpleFileOptions};
 
 use super::lock::file_url;
 use crate::{
-    model::{Name, Registry, SourceOrigin, System, Version, python::DistributionFile},
+    model::{
+        Name, Recipe, Registry, SourceOrigin, System, Version, WheelName, python::DistributionFile,
+    },
     ops::add::draft::Draft,
+    plan::Plan,
+    systems,
 };
 
 pub struct HeldPackage {
@@ -20,6 +24,8 @@ pub struct HeldPackage {
     pub is_indexed: bool,
     /// Whether its spec is this package alone, from one source, so that `add` can move it.
     pub is_movable: bool,
+    /// Whether it is a wheel for another Python than the stack has now.
+    pub needs_other_file: bool,
 }
 
 pub fn all(draft: &Draft<'_>) -> BTreeMap<String, HeldPackage> {
@@ -40,13 +46,26 @@ pub fn all(draft: &Draft<'_>) -> BTreeMap<String, HeldPackage> {
             && matches!(own[..], [only] if only.when.is_none());
         let (spec, version) = (provider.spec.clone(), provider.version.clone());
         let python_version = python_version(indexed_version.unwrap_or(version.as_str()), &version);
+        let needs_other_file = is_for_other_python(draft.plan(), recipe);
         let is_indexed = indexed_version.is_some();
         all.insert(
             name.into(),
-            HeldPackage { spec, version, python_version, is_indexed, is_movable },
+            HeldPackage { spec, version, python_version, is_indexed, is_movable, needs_other_file },
         );
     }
     all
+}
+
+/// Whether `recipe` installs a wheel that the Python of `plan` cannot import.
+pub fn is_for_other_python(plan: &Plan, recipe: &Recipe) -> bool {
+    let python = systems::of(System::Python).interpreter().iter().find_map(|name| plan.get(name));
+    let mut wheels = recipe.sources.iter().filter_map(|source| match &source.origin {
+        SourceOrigin::Download(download) if source.into.is_empty() => {
+            WheelName::parse(download.pypi.as_ref()?)
+        }
+        _ => None,
+    });
+    python.is_some_and(|python| wheels.any(|wheel| !wheel.fits_python(&python.recipe.version)))
 }
 
 /// `spelled`, if Python can read that, and otherwise the numbers of `version`.

@@ -15,7 +15,7 @@ mod wanted;
 
 use anyhow::{Result, anyhow};
 
-pub use self::{newest::PypiIndex, wanted::Wanted};
+pub use self::{held::is_for_other_python, newest::PypiIndex, wanted::Wanted};
 use self::{
     pinned::Pinner,
     solution::Solver,

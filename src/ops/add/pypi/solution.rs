@@ -149,7 +149,10 @@ impl Solver<'_> {
             solution.held.get(&name).is_none_or(|held| {
                 let is_by_address =
                     solution.requested.iter().any(|it| it.name == name && it.address.is_some());
-                held.is_movable && (is_by_address || !held.is_version(package.version.as_deref()))
+                held.is_movable
+                    && (is_by_address
+                        || held.needs_other_file
+                        || !held.is_version(package.version.as_deref()))
             })
         };
         let new: Vec<_> = locked.iter().filter(is_new).collect();
