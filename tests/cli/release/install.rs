@@ -28,6 +28,7 @@ fn compiled_code_runs_from_a_deep_root_with_a_space_after_its_builder_is_gone() 
     assert_eq!(Path::new(said.trim()), prefix("home"));
     assert!(prefix("home").starts_with(&user.root));
     user.run("--release r1 env").ok().prints("HOME_ROOT");
+    user.run("--release r1 show home").ok().prints("installed").prints("dependents    where 1.0");
     user.run("--release r1 path hom").refused().says("did you mean `home`?");
     user.run("--release r2 path home").refused().says("release r2 is not installed");
     user.run("--release r1 doctor").ok().prints("The stack will run");
