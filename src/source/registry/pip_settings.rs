@@ -12,7 +12,6 @@ const SECTIONS: [&str; 4] = [":env:", "download", "install", "global"];
 pub struct PipSettings(BTreeMap<String, String>);
 
 impl PipSettings {
-    /// A machine without pip has none.
     pub fn read() -> Self {
         let listed =
             pip().ok().and_then(|mut pip| child::output(pip.args(["config", "list"])).ok());
@@ -21,7 +20,12 @@ impl PipSettings {
         let value =
             |literal: &str| literal.trim_matches(['\'', '"']).replace("\\n", " ").trim().to_owned();
         let pairs = listed.lines().filter_map(|line| line.split_once('='));
-        Self(pairs.map(|(key, literal)| (key.into(), value(literal))).collect())
+        // These it would list too, and they still say what a site wants where there is no pip.
+        let variables = std::env::vars_os().filter_map(|(name, value)| {
+            let key = name.to_str()?.strip_prefix("PIP_")?.to_ascii_lowercase().replace('_', "-");
+            Some((format!(":env:.{key}"), value.into_string().ok()?))
+        });
+        Self(pairs.map(|(key, literal)| (key.into(), value(literal))).chain(variables).collect())
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {

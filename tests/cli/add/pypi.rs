@@ -93,6 +93,8 @@ system = "wheel"
     world.run("run app -- python3 -m pip check").ok();
     world.run("check").ok();
 
+    wheel(&world, "ninja-1.0", &[]);
+    assert_eq!(added(&world, "pypi:ninja"), "py-ninja");
     wheel(&world, "docs-1.0", &[]);
     assert_eq!(added(&world, "pypi:app[docs]"), "docs");
     assert!(world.read("specs/app.toml").contains("docs = \"*\""));

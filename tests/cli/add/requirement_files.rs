@@ -85,7 +85,7 @@ fn only_an_index_that_pip_lacks_is_named_and_never_its_password() {
 fn a_fault_in_a_file_is_shown_at_its_place() {
     let world = World::new();
     let utf16: Vec<_> = "\u{feff}six\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let files: [(&str, &[u8]); 8] = [
+    let files: [(&str, &[u8]); 9] = [
         ("conda.txt", b"six\nnumpy=1.26\n"),
         ("option.txt", b"--upgrade\n"),
         ("missing.txt", b"-r absent.txt\n"),
@@ -93,6 +93,10 @@ fn a_fault_in_a_file_is_shown_at_its_place() {
         ("unset.txt", b"-i https://${LOGIN}@example.org\n"),
         ("powershell.txt", &utf16),
         ("pyproject.toml", b"[project]\ndependencies = [\"six\", \"a b\"]\n"),
+        (
+            "uv.toml",
+            b"[project]\ndependencies = [\"own\"]\n[tool.uv.sources]\nown = { path = \"..\" }\n",
+        ),
         ("poetry.toml", b"[tool.poetry.dependencies]\nsix = \"*\"\n"),
     ];
     for (name, bytes) in files {

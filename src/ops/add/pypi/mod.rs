@@ -31,9 +31,7 @@ pub fn resolve(draft: &mut Draft<'_>, wanted: &Wanted, upgrade: bool) -> Result<
     let python = &StackPython::of(draft)?;
     let (uv, fetcher) =
         (&Uv::new(draft, &python.target, &wanted.options)?, &draft.context.fetcher());
-    let scratch = tempfile::Builder::new().prefix("add-").tempdir_in(&draft.context.cache_dir)?;
-    let pinner =
-        &Pinner { fetcher, uv, wanted, stack_dir: draft.stack.dir(), scratch: scratch.path() };
+    let pinner = &Pinner { fetcher, uv, wanted, stack_dir: draft.stack.dir() };
     let solution = &Solver { draft, pinner, target: &python.target, upgrade }.solve()?;
     let solved = SpecMaker { draft, pinner, python, solution }.make()?;
     solved.new.iter().try_for_each(|spec| draft.put(spec))?;

@@ -41,13 +41,11 @@ pub struct Pinner<'a> {
     pub uv: &'a Uv,
     pub wanted: &'a Wanted,
     pub stack_dir: &'a Path,
-    /// Where packages are unpacked. One wheel can be larger than /tmp.
-    pub scratch: &'a Path,
 }
 
 impl Pinner<'_> {
     pub fn pin(&self, locked: &LockedPackage) -> Result<PinnedPackage> {
-        let unpacked = tempfile::tempdir_in(self.scratch)?;
+        let unpacked = tempfile::tempdir_in(self.uv.dir())?;
         let (mut dir, mut subdir, mut system) =
             (PathBuf::from(unpacked.path()), None, System::Python);
         let source = if let Some(git) = &locked.vcs {
@@ -87,7 +85,7 @@ impl Pinner<'_> {
 
     /// What the source of a held spec says of itself.
     pub fn read(&self, source: &Source, system: Option<System>) -> Result<PythonProject> {
-        let unpacked = tempfile::tempdir_in(self.scratch)?;
+        let unpacked = tempfile::tempdir_in(self.uv.dir())?;
         self.fetcher.stage_source(source, unpacked.path(), "")?;
         match system {
             Some(System::Python) => PythonProject::of_source(unpacked.path()),

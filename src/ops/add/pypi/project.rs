@@ -16,6 +16,8 @@ const DEFAULT_BACKEND: &str = "setuptools>=40.8.0";
 
 pub struct PythonProject {
     pub metadata: Metadata,
+    /// Of its first licence file, if it has one.
+    pub license_text: String,
     /// Empty for a wheel.
     pub build_requirements: Vec<String>,
     pub backend: Option<String>,
@@ -26,7 +28,10 @@ impl PythonProject {
         let info = entries(dir, "dist-info").next().context("it has no .dist-info directory")?;
         let metadata =
             Metadata::parse(&text(&info.join("METADATA")).context("it has no METADATA")?);
-        Ok(Self { metadata, build_requirements: Vec::new(), backend: None })
+        let license_text = license_text(&info.join("licenses"))
+            .or_else(|| license_text(&info))
+            .unwrap_or_default();
+        Ok(Self { metadata, license_text, build_requirements: Vec::new(), backend: None })
     }
 
     /// Each field comes from the first of these that has it: PKG-INFO, pyproject.toml, the
@@ -75,7 +80,8 @@ impl PythonProject {
             build_requirements.push(DEFAULT_BACKEND.into());
         }
         build_requirements.extend(setup.list("setup_requires").into_iter().flatten());
-        Ok(Self { metadata, build_requirements, backend })
+        let license_text = license_text(dir).unwrap_or_default();
+        Ok(Self { metadata, license_text, build_requirements, backend })
     }
 }
 
@@ -100,6 +106,12 @@ fn only_by_running(what: &str) -> String {
 fn text(path: &Path) -> Option<String> {
     let text = String::from_utf8_lossy(&fs_err::read(path).ok()?).replace("\r\n", "\n");
     Some(text.trim_start_matches('\u{feff}').into())
+}
+
+fn license_text(dir: &Path) -> Option<String> {
+    let names = ["LICENSE", "LICENCE", "COPYING"]
+        .map(|name| ["", ".txt", ".md", ".rst"].map(|end| format!("{name}{end}")));
+    names.iter().flatten().find_map(|name| text(&dir.join(name)))
 }
 
 /// What `dir` holds with that ending, in order.

@@ -12,11 +12,13 @@ use super::{
 };
 use crate::{
     model::{
-        Name, Provided, Range, Registry, Version, libraries,
+        Diagnostic, FORTRAN, Name, Provided, Range, Registry, Source, Version, libraries,
         python::{DistributionFile, Metadata, Requirement, Specifiers},
+        secrets,
     },
     ops::add::{draft::Draft, new_spec::NewSpec},
     spec::template::literal,
+    systems,
 };
 
 /// The bounds on each Python package that another needs.
@@ -43,9 +45,18 @@ impl SpecMaker<'_> {
             held.iter().map(|(name, it)| (name.as_str(), (it.spec.clone(), &it.version)));
         let mut specs: BTreeMap<&str, (Name, &Version)> = held_specs.collect();
         for (name, package) in pinned {
-            let spec = held
-                .get(name)
-                .map_or_else(|| self.draft.free_name(name, "py"), |it| Ok(it.spec.clone()))?;
+            let spec = match held.get(name) {
+                Some(held) => held.spec.clone(),
+                None if is_reserved(name) => self.draft.free_name(&format!("py-{name}"), "py")?,
+                None => self.draft.free_name(name, "py")?,
+            };
+            if let Some((other, _)) =
+                specs.iter().find(|(other, it)| it.0 == spec && !held.contains_key(**other))
+            {
+                let problem =
+                    Diagnostic::error(format!("{other} and {name} would both be the spec {spec}"));
+                Err(problem.help("add one of them first").refuse())?;
+            }
             specs.insert(name, (spec, &package.version));
         }
         let ranges = |own: &Name, needs: Needs| -> Result<BTreeMap<Name, Range>> {
@@ -117,8 +128,8 @@ impl SpecMaker<'_> {
     fn describe(&self, name: &str, spec_name: &Name, package: &PinnedPackage) -> NewSpec {
         let (metadata, python) = (&package.project.metadata, &self.python.target.version);
         let mut spec = NewSpec::new(spec_name.clone(), package.version.clone(), package.system);
-        spec.description = metadata.get("Summary").map(crate::model::secrets::hide);
-        spec.license = license::of(metadata);
+        spec.description = metadata.get("Summary").map(secrets::hide);
+        spec.license = license::of(metadata, &package.project.license_text);
         spec.is_redistributable = !license::is_proprietary(metadata);
         spec.sources = vec![package.source.clone()];
         let file = package.source.first().and_then(|(_, place)| place.as_str()?.rsplit('/').next());
@@ -178,7 +189,7 @@ impl SpecMaker<'_> {
     fn held_metadata(&self, name: &str) -> Option<Metadata> {
         let recipe = self.draft.recipe(self.solution.held.get(name)?.spec.as_str())?;
         let read = recipe.sources.iter().filter_map(|source| {
-            let source = crate::model::Source { into: String::new(), ..source.clone() };
+            let source = Source { into: String::new(), ..source.clone() };
             self.pinner.read(&source, recipe.system).ok()
         });
         let is_its_own =
@@ -218,4 +229,11 @@ impl SpecMaker<'_> {
         };
         package.needed.iter().filter_map(provider).map(|spec| (spec, Range::default())).collect()
     }
+}
+
+/// A spec of such a name would become a tool of the stack's other packages, and change their hashes.
+fn is_reserved(name: &str) -> bool {
+    let tools =
+        systems::ALL.map(systems::of).map(|it| [it.tools(), it.optional_tools(), it.interpreter()]);
+    tools.concat().concat().contains(&name) || ["cuda", FORTRAN].contains(&name)
 }

@@ -92,7 +92,8 @@ impl Uv {
     pub fn new(draft: &Draft<'_>, target: &PythonTarget, options: &[String]) -> Result<Self> {
         let context = draft.context;
         let program = install(draft).context("cannot get uv, which resolves Python packages")?;
-        let dir = tempfile::Builder::new().prefix("gpudist-uv-").tempdir()?;
+        // Not in /tmp: uv takes settings from any uv.toml above it, and another user could put one there.
+        let dir = tempfile::Builder::new().prefix("add-").tempdir_in(&context.cache_dir)?;
         fs_err::set_permissions(dir.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
         fs_err::write(dir.path().join("sitecustomize.py"), include_str!("reading_backend.py"))?;
         let text = |path: &Path| path.to_string_lossy().into_owned();

@@ -19,6 +19,15 @@ use crate::{
 const MAX_FILE_LEN: u64 = 16 << 20;
 /// How deep files may include one another.
 const MAX_DEPTH: usize = 32;
+/// The tables under `[tool]` by which a project takes packages from elsewhere.
+const OWN_SOURCES: [(&str, &str); 6] = [
+    ("uv", "sources"),
+    ("uv", "index"),
+    ("uv", "index-url"),
+    ("uv", "extra-index-url"),
+    ("poetry", "source"),
+    ("pdm", "source"),
+];
 /// Stands for the name of a path or an address, until uv has read it.
 pub const UNNAMED: &str = "0-unnamed";
 
@@ -176,6 +185,8 @@ impl Wanted {
         struct Either {
             lock_version: Option<String>,
             project: Option<Project>,
+            #[serde(default)]
+            tool: toml::Table,
         }
         #[derive(Deserialize)]
         struct Project {
@@ -185,7 +196,18 @@ impl Wanted {
             let place = Place::new(file, error.span().unwrap_or(0..0));
             Diagnostic::error(error.message()).at(place).help("mend the file")
         };
-        let Either { lock_version, project } = toml::from_str(&file.text).map_err(invalid)?;
+        let Either { lock_version, project, tool } = toml::from_str(&file.text).map_err(invalid)?;
+        // Without them, a private package's name would be looked up in the public index.
+        let has =
+            |(name, key): &&(&str, &str)| tool.get(*name).and_then(|it| it.get(key)).is_some();
+        if let Some((name, key)) = OWN_SOURCES.iter().find(has).filter(|_| lock_version.is_none()) {
+            let message = format!(
+                "{} takes packages from `tool.{name}.{key}`, which only {name} reads",
+                file.path
+            );
+            return Err(Diagnostic::error(message)
+                .help(format!("export a requirements file with {name}, and add that")));
+        }
         let texts = match (lock_version, project.and_then(|project| project.dependencies)) {
             (Some(version), _) if version.starts_with("1.") => {
                 let lock: Lock = toml::from_str(&file.text).map_err(invalid)?;
