@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::{
     build::{BASE_DIR, PackageBuild},
+    conda_prefix,
     dev_readers::ReaderIndex,
     dev_sources::Reusable,
     isolation::Isolation,
@@ -105,6 +106,7 @@ pub fn unpack(build: &PackageBuild<'_>) -> Result<()> {
         fs_err::create_dir_all(&dir)?;
         build.shared.fetcher.stage(recipe, &dir, &prefix)?;
         source::apply_patches(&recipe.patches, &dir)?;
+        conda_prefix::prepare(build)?;
     }
     if let Some(site) = &recipe.site {
         // The tree changes with the directory, so the keys of its dependents do.

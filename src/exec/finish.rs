@@ -7,7 +7,7 @@ use walkdir::WalkDir;
 
 use super::{
     build::{BASE_DIR, PackageBuild},
-    commands_venv, debug_info, diagnose,
+    commands_venv, conda_prefix, debug_info, diagnose,
     isolation::Isolation,
     short_paths,
 };
@@ -30,6 +30,7 @@ pub fn store_tree(build: &PackageBuild<'_>) -> Result<TreeDigest> {
         build.recipe.name
     );
     files::open_directories(&tree);
+    conda_prefix::remove(build)?;
     python::bytecode::settle_all(&tree, build.recipe)?;
     python::add_hook(&tree)?;
     if build.layout.isolation == Isolation::None {
@@ -50,6 +51,7 @@ pub fn store_tree(build: &PackageBuild<'_>) -> Result<TreeDigest> {
     let short_links = short_paths::links_dir(build);
     runpath::complete(&tree, action, &input_dir, &short_links, &short_paths::with_headers(build))?;
     commands_venv::fill(build, &tree)?;
+    conda_prefix::restore(build)?;
     let allowed: Vec<PathBuf> = build.task.work_tree.iter().cloned().collect();
     let read = |file: &Path| map_file(&tree.join(file));
     let mut findings = audit::audit(&tree, &read, action, &input_dir, &allowed)?;

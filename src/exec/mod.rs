@@ -8,6 +8,7 @@ mod build;
 mod builder;
 mod commands_venv;
 mod compile_commands;
+mod conda_prefix;
 mod configured;
 mod debug_info;
 mod dev_readers;

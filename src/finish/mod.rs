@@ -3,6 +3,7 @@
 
 pub mod audit;
 pub mod binary;
+pub mod conda;
 pub mod debug_files;
 pub mod python;
 pub mod runpath;

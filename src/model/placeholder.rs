@@ -39,9 +39,10 @@ pub struct Form {
 }
 
 /// The longest first. Trees hold these, so none may change.
-pub const FORMS: [Form; 6] = [
+pub const FORMS: [Form; 7] = [
     Form { len: LEN, padding: Padding::Slashes },
     Form { len: 255, padding: Padding::Nuls },
+    Form { len: 248, padding: Padding::Nuls },
     Form { len: 240, padding: Padding::Slashes },
     Form { len: 215, padding: Padding::Nuls },
     Form { len: 200, padding: Padding::Slashes },

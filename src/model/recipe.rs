@@ -108,6 +108,7 @@ pub enum System {
     Make,
     Python,
     Wheel,
+    Conda,
     Unpack,
     Script,
 }
@@ -115,7 +116,7 @@ pub enum System {
 impl System {
     /// Whether the sources are unpacked in the prefix, and not in a source directory.
     pub fn is_prebuilt(self) -> bool {
-        matches!(self, Self::Wheel | Self::Unpack)
+        matches!(self, Self::Wheel | Self::Conda | Self::Unpack)
     }
 }
 
@@ -128,6 +129,7 @@ impl fmt::Display for System {
             Self::Make => "make",
             Self::Python => "python",
             Self::Wheel => "wheel",
+            Self::Conda => "conda",
             Self::Unpack => "unpack",
             Self::Script => "script",
         })

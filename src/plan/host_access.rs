@@ -9,7 +9,7 @@ use super::{
     platform::Target,
 };
 use crate::{
-    model::{Base, Compiler, Diagnostic},
+    model::{Base, Compiler, Diagnostic, System},
     spec::BuildPart,
     systems,
 };
@@ -84,8 +84,7 @@ fn host_tools<'a>(graph: &Graph<'a>, id: NodeId) -> Option<BTreeSet<&'a str>> {
         extras.iter().filter(|it| it.system.is_none() && graph.allows(id, it.when.as_deref()));
     let parts: Vec<BuildPart<'a>> = [first].into_iter().chain(extras.map(|it| it.part())).collect();
     let interpreter = systems::of(node.system?).interpreter();
-    if !node.compiles()
-        && interpreter.is_empty()
+    if node.system == Some(System::Unpack)
         && parts.iter().all(|part| {
             part.post_install.is_none() && part.drop.is_empty() && part.strip.is_empty()
         })

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::Plan;
 use crate::{
     model::{
-        Name, Recipe, Registry, Source, SourceOrigin, System, Version, python::DistributionFile,
+        CondaFile, FORTRAN, Name, Recipe, Registry, Source, SourceOrigin, System, Version,
+        conda_files, conda_version, python::DistributionFile,
     },
     spec::Stack,
 };
@@ -35,13 +36,20 @@ impl Providers {
                 stack.spec(recipe.name.as_str()).and_then(|it| it.written.package.as_ref());
             for provided in package.iter().flat_map(|package| &package.provides) {
                 if let Some(registry) = provided.registry {
-                    add(recipe, (registry, provided.name.clone()), provided.version.clone());
+                    let mut files = conda_files(recipe).filter(|_| registry == Registry::Conda);
+                    let file = files.find(|file| file.name == provided.name);
+                    let version =
+                        provided.version.clone().or(file.and_then(|it| conda_version(it.version)));
+                    add(recipe, (registry, provided.name.clone()), version);
                 }
             }
         }
         for recipe in recipes() {
             for (name, version) in distributions(recipe) {
                 add(recipe, (Registry::Pypi, name), version);
+            }
+            for file in conda_files(recipe).filter(|file| installs(recipe, file)) {
+                add(recipe, (Registry::Conda, file.name.into()), conda_version(file.version));
             }
         }
         Self(all)
@@ -57,6 +65,21 @@ impl Providers {
         let own = self.0.iter().filter(move |((of, _), _)| *of == registry);
         own.map(|((_, name), provider)| (name.as_str(), provider))
     }
+}
+
+/// Whether dependents can use one of `recipe`'s conda packages. An `unpack` spec with a script may
+/// have hidden all but those of its own version, unless it is a compiler.
+fn installs(recipe: &Recipe, file: &CondaFile<'_>) -> bool {
+    let is_compiler =
+        recipe.toolchain.is_some() || ["cuda", FORTRAN].contains(&recipe.name.as_str());
+    let is_whole = match recipe.system {
+        Some(System::Conda) => true,
+        Some(System::Unpack) if recipe.as_base.is_none() => {
+            is_compiler || recipe.steps.is_empty() || file.version == recipe.version.as_str()
+        }
+        _ => false,
+    };
+    is_whole && file.into.is_empty()
 }
 
 /// The Python packages that `recipe` installs, going by its sources, and else by its name.

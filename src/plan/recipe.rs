@@ -86,7 +86,7 @@ impl Renderer<'_> {
             (Some(build), Some(system)) => self.add_build(&mut recipe, build, system),
             _ if node.spec.incomplete => {}
             (Some(build), None) => {
-                let help = "add system = \"cmake\", or meson, autotools, make, python, wheel, unpack or script";
+                let help = "add system = \"cmake\", or meson, autotools, make, python, wheel, conda, unpack or script";
                 self.refuse(build, "`build` has no `system`", help);
             }
             (None, _) => self.findings.problems.extend(written.source.first().map(|source| {

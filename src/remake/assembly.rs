@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::delta::{self, DeltaPiece};
 use crate::{
     finish::runpath::elf::map_file,
-    model::ContentDigest,
+    model::{CONDA_PREFIX, ContentDigest},
     store::{
         stored_file,
         tree::{ListedFile, TreeListing},
@@ -43,6 +43,11 @@ enum AssembledFile {
         from: Option<String>,
         /// `None` takes that file as it is.
         pieces: Option<Vec<DeltaPiece>>,
+    },
+    /// A file that is gpudist's own.
+    Text {
+        executable: bool,
+        text: String,
     },
 }
 
@@ -80,6 +85,12 @@ impl Assembly {
                 ListedFile::Link { target } => AssembledFile::Link { target },
                 ListedFile::File { size: 0, executable, .. } => {
                     AssembledFile::File { executable, from: None, pieces: None }
+                }
+                ListedFile::File { executable, .. }
+                    if Path::new(&path).starts_with(CONDA_PREFIX) =>
+                {
+                    let text = String::from_utf8(stored_file::map(tree, &path)?.to_vec())?;
+                    AssembledFile::Text { executable, text }
                 }
                 ListedFile::File { sha256, executable, .. } if in_output.contains_key(&sha256) => {
                     let from = Some(in_output[&sha256].clone());
@@ -131,6 +142,12 @@ impl Assembly {
                     dirs.insert(path);
                 }
                 AssembledFile::Link { target } => fs_err::os::unix::fs::symlink(target, to)?,
+                AssembledFile::Text { executable, text } => {
+                    std::io::Write::write_all(
+                        &mut archive::create_file(&to, *executable)?,
+                        text.as_bytes(),
+                    )?;
+                }
                 AssembledFile::File { executable, from: None, .. } => {
                     archive::create_file(&to, *executable)?;
                 }

@@ -78,6 +78,21 @@ fn in_c_strings(old: &[u8], placeholder: &str, prefix: &str) -> Vec<u8> {
     new
 }
 
+/// A JSON file of the package's `info`, or null if it has none of that name.
+pub fn read_info(dir: &Path, name: &str) -> Result<serde_json::Value> {
+    let path = merge::locate(dir, &Path::new("info").join(name))?;
+    if !path.exists() {
+        return Ok(serde_json::Value::Null);
+    }
+    let parsed = serde_json::from_slice(&fs_err::read(path)?);
+    parsed.with_context(|| format!("its info/{name} is damaged"))
+}
+
+/// The files that `info/paths.json` lists.
+pub fn listed_paths(dir: &Path) -> Result<Vec<String>> {
+    Ok(listing(dir)?.into_iter().map(|file| file.path).collect())
+}
+
 fn listing(dir: &Path) -> Result<Vec<CondaPath>> {
     let paths = merge::locate(dir, Path::new("info/paths.json"))?;
     if paths.exists() {

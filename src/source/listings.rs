@@ -11,14 +11,15 @@ use super::{
     Fetcher,
     registry::{
         apt,
-        conda_index::{self, ListedBuild, split_conda_name},
+        conda_index::{self, ListedBuild},
+        conda_solver::{self, CondaRequest, CondaSolution},
         debian::{DebianIndex, file_name},
         debian_name::DebianName,
         names::split,
     },
 };
 use crate::{
-    model::{Address, Diagnostic},
+    model::{Address, Diagnostic, split_conda_name},
     sys::http,
 };
 
@@ -41,6 +42,19 @@ impl Fetcher {
             Some(channel) => conda_index::read(self.http(), channel, subdir, names),
             None => conda_index::search(self.conda.client(&self.settings)?, subdir, names),
         }
+    }
+
+    /// The packages of conda-forge that meet `request`. It takes the client, whatever the settings.
+    pub fn solve_conda(&self, request: &CondaRequest<'_>) -> Result<CondaSolution> {
+        let client = self.conda.client(&self.settings).map_err(|mut problem| {
+            problem.notes.truncate(1);
+            problem
+        })?;
+        let mut channels = self.settings.conda_channel.iter().chain(&client.channels);
+        let channel = channels.next().context("the client knows no address of conda-forge")?;
+        self.require_online(Some(channel))
+            .and_then(|()| conda_solver::solve(client, channel, request))
+            .context("cannot ask conda-forge")
     }
 
     /// The builds of the package and version in `SUBDIR/FILE`, each as `BUILD.conda`. Those most

@@ -2,7 +2,9 @@
 
 mod availability;
 mod cache;
+mod conda_package;
 mod conda_prefix;
+mod conda_python;
 mod download;
 mod exchange;
 mod git;
@@ -23,12 +25,15 @@ use crate::{
     sys::http,
 };
 use cache::SourceCache;
+pub use conda_package::CondaContents;
+pub use conda_python::place_noarch_python;
 pub use git::is_commit_id;
 pub use patch::{
     PatchError, PatchErrorKind, apply_patch, apply_patches, is_series, patched_file_delays,
 };
 pub use registry::{
-    conda_index::{ListedBuild, split_conda_name},
+    conda_index::ListedBuild,
+    conda_solver::{CondaRecord, CondaRequest, CondaSolution},
     debian::{DebianFile, DebianIndex},
     debian_name::DebianName,
     pip_settings::PipSettings,

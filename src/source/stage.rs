@@ -10,11 +10,11 @@ use std::{
 use anyhow::{Context, Result, bail};
 use fs_err::File;
 
-use super::{Fetcher, conda_prefix, merge};
+use super::{Fetcher, conda_prefix, conda_python, merge};
 use crate::{
     model::{
-        ContentDigest, Diagnostic, EPOCH, LocalFile, LocalKind, Recipe, Source, SourceFormat,
-        SourceOrigin,
+        CONDA_PREFIX, ContentDigest, Diagnostic, EPOCH, LocalFile, LocalKind, Recipe, Source,
+        SourceFormat, SourceOrigin, System,
     },
     sys::{
         archive::{self, ArchiveFormat, UnpackLimits},
@@ -34,9 +34,7 @@ impl Fetcher {
     /// cache lacks. `prefix` replaces conda's placeholder. No patch is applied.
     pub fn stage(&self, recipe: &Recipe, dir: &Path, prefix: &str) -> Result<()> {
         fs_err::set_permissions(dir, Permissions::from_mode(0o755))?;
-        // A compiler finds its parts from its own path, and they are too large to store twice.
-        let in_binaries = recipe.toolchain.is_none();
-        recipe.sources.iter().try_for_each(|it| self.merge_source(it, dir, prefix, in_binaries))
+        recipe.sources.iter().try_for_each(|it| self.merge_source(it, dir, prefix, Some(recipe)))
     }
 
     /// A download's file, or a commit's files as a tar file.
@@ -52,7 +50,7 @@ impl Fetcher {
 
     /// As [`Self::stage`], for one source.
     pub fn stage_source(&self, source: &Source, dir: &Path, prefix: &str) -> Result<()> {
-        self.merge_source(source, dir, prefix, true)
+        self.merge_source(source, dir, prefix, None)
     }
 
     fn merge_source(
@@ -60,7 +58,7 @@ impl Fetcher {
         source: &Source,
         dir: &Path,
         prefix: &str,
-        in_binaries: bool,
+        recipe: Option<&Recipe>,
     ) -> Result<()> {
         // Inside `dir`, so that merging is renaming.
         let scratch = tempfile::Builder::new().prefix(".gpudist-unpack-").tempdir_in(dir)?;
@@ -83,11 +81,18 @@ impl Fetcher {
             }
         };
         if format == SourceFormat::Conda {
+            let installs = recipe.is_some_and(|it| it.system == Some(System::Conda));
+            // A compiler finds its parts from its own path, and they are too large to store twice.
+            let in_binaries = recipe.is_none_or(|it| it.toolchain.is_none());
             let home = match (source.from.as_str(), source.into.as_str()) {
+                _ if installs => format!("{prefix}/{CONDA_PREFIX}"),
                 ("", into) if !into.is_empty() => format!("{prefix}/{into}"),
                 _ => prefix.to_owned(),
             };
-            conda_prefix::replace(&files, &home, in_binaries)
+            installs
+                .then(|| conda_python::write_entry_points(&files, &home))
+                .transpose()
+                .and_then(|_| conda_prefix::replace(&files, &home, in_binaries))
                 .with_context(|| format!("cannot unpack {name}"))?;
         }
         let top =

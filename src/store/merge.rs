@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::layout::METADATA;
 use crate::{
-    model::{ContentDigest, Name},
+    model::{CONDA_PREFIX, ContentDigest, Name},
     sys::files::StagedFile,
 };
 
@@ -92,6 +92,7 @@ impl Merge {
             }
         }
         holders.remove(Path::new(METADATA).as_os_str());
+        holders.remove(Path::new(CONDA_PREFIX).as_os_str());
         for (name, holders) in holders {
             let (path, (first, is_dir)) = (at.join(name), holders[0].clone());
             let (dirs, mut others): (Vec<_>, Vec<_>) =
@@ -120,6 +121,20 @@ impl Merge {
             }
         }
         Ok(())
+    }
+
+    /// For layers whose paths are from `prefix`, and a merge that will be its directory `dir`.
+    pub fn place_in(&mut self, prefix: &Path, dir: &str) {
+        for (path, entry) in &mut self.entries {
+            match entry {
+                MergedEntry::Dir => {}
+                MergedEntry::Link(target) => {
+                    let depth = Path::new(dir).join(path).iter().count() - 1;
+                    *target = Path::new(&"../".repeat(depth)).join(&target);
+                }
+                MergedEntry::Wrapper(program) => *program = prefix.join(&program),
+            }
+        }
     }
 
     pub fn write(&self, top: &Path) -> Result<()> {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     finish::{debug_files, runpath::closure::LINKS},
-    model::{Diagnostic, Events, Recipe, TreeDigest},
+    model::{CONDA_PREFIX, Diagnostic, Events, Recipe, TreeDigest},
 };
 
 /// It matches a path, or a directory above it. `*` stands for any part of one name.
@@ -37,7 +37,7 @@ impl Root {
         }
         let whole = self.manifest(tree)?;
         // Libraries reach their dependencies through these links.
-        let mut patterns = vec![compile(LINKS)?];
+        let mut patterns = vec![compile(LINKS)?, compile(CONDA_PREFIX)?];
         for pattern in written.unwrap_or_default() {
             let compiled = compile(pattern)?;
             if !whole.entries.keys().any(|path| compiled.is_match(path)) {

@@ -33,13 +33,18 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 /// What `command` prints. If it fails, the error quotes its last words.
 pub fn output(command: &mut Command) -> Result<Vec<u8>> {
     let program = PathBuf::from(command.get_program());
-    let name = program.file_name().unwrap_or_default().display();
     let output = command.output().with_context(|| format!("cannot run {}", program.display()))?;
     if output.status.success() {
         return Ok(output.stdout);
     }
-    let message = format!("{name} failed ({}): {}", output.status, last_words(&output));
-    Err(Diagnostic::error(message).into())
+    Err(failure(command, &output).into())
+}
+
+/// The error of a `command` that has failed.
+pub fn failure(command: &Command, output: &Output) -> Diagnostic {
+    let name =
+        std::path::Path::new(command.get_program()).file_name().unwrap_or_default().display();
+    Diagnostic::error(format!("{name} failed ({}): {}", output.status, last_words(output)))
 }
 
 fn last_words(output: &Output) -> String {

@@ -5,6 +5,7 @@
 mod autotools;
 pub mod cmake;
 mod commands;
+mod conda;
 mod interface;
 mod make;
 mod meson;
@@ -18,7 +19,7 @@ pub use interface::{BuildKey, BuildPaths, BuildSystem, BuildTable, ConfiguredBui
 use crate::model::{BuildStepKind, Recipe, Step, System, Text, WorkDir};
 
 /// In the order in which `new` prefers them.
-pub const ALL: [System; 8] = [
+pub const ALL: [System; 9] = [
     System::Cmake,
     System::Meson,
     System::Autotools,
@@ -26,6 +27,7 @@ pub const ALL: [System; 8] = [
     System::Make,
     System::Script,
     System::Wheel,
+    System::Conda,
     System::Unpack,
 ];
 
@@ -38,6 +40,7 @@ pub fn of(system: System) -> &'static dyn BuildSystem {
         System::Wheel => &python::Wheel,
         System::Make => &make::Make,
         System::Script => &script::Script,
+        System::Conda => &conda::Conda,
         System::Unpack => &unpack::Unpack,
     }
 }

@@ -55,15 +55,23 @@ impl<'a> AuditFindings<'a> {
         }
     }
 
-    /// Takes out what a wheel may do, as one warning. Many hold helpers and plug-ins that load
-    /// on only some machines, so that is an error only if nothing in the wheel can load.
-    fn excuse_wheel(&mut self) -> Option<Diagnostic> {
-        let has_loadable = self.has_loadable;
-        let is_excused = |finding: &AuditFinding| match finding.kind {
-            FindingKind::MissingLibrary | FindingKind::Glibc => has_loadable,
-            kind => kind == FindingKind::HostPath,
-        };
-        let excused: Vec<_> = self.files.extract_if(.., |it, _| is_excused(it)).collect();
+    /// Takes out what a wheel or a conda package may do, as one warning. Many hold helpers and
+    /// plug-ins that load on only some machines. So in a wheel that is an error only if
+    /// nothing can load, and in a conda package only for a file directly in `bin` or `lib`.
+    fn excuse_prebuilt(&mut self) -> Option<Diagnostic> {
+        let (system, has_loadable) = (self.recipe.system?, self.has_loadable);
+        let is_main =
+            |file: &PathBuf| file.parent().is_some_and(|dir| dir == "bin" || dir == "lib");
+        let is_excused =
+            |finding: &AuditFinding, files: &mut BTreeSet<PathBuf>| match (system, finding.kind) {
+                (System::Wheel | System::Conda, FindingKind::HostPath) => true,
+                (System::Wheel, FindingKind::MissingLibrary | FindingKind::Glibc) => has_loadable,
+                (System::Conda, FindingKind::MissingLibrary | FindingKind::Glibc) => {
+                    has_loadable && !files.iter().any(is_main)
+                }
+                _ => false,
+            };
+        let excused: Vec<_> = self.files.extract_if(.., is_excused).collect();
         let line = |(finding, files): &(AuditFinding, BTreeSet<PathBuf>)| {
             let file = files.first().and_then(|file| file.file_name()).unwrap_or_default();
             abbreviate(&format!("{} {}", file.display(), finding.predicate))
@@ -80,8 +88,7 @@ impl<'a> AuditFindings<'a> {
     }
 
     pub fn into_diagnostics(mut self) -> Vec<Diagnostic> {
-        let is_wheel = self.recipe.system == Some(System::Wheel);
-        let warning = is_wheel.then(|| self.excuse_wheel()).flatten();
+        let warning = self.excuse_prebuilt();
         // One of each kind comes first, so that a flood of one hides no other.
         let mut seen = BTreeSet::new();
         let (mut ordered, repeats): (Vec<_>, Vec<_>) =

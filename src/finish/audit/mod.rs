@@ -31,7 +31,7 @@ use super::{
         elf::DynamicSection,
     },
 };
-use crate::model::{Action, Diagnostic, Name, System, path::is_in_python_site};
+use crate::model::{Action, Diagnostic, FindingKind, Name, System, path::is_in_python_site};
 
 /// Every finding that the recipe does not waive. Paths under `allowed` may be used freely.
 /// `read` gives a file's bytes, by its path in the tree.
@@ -47,8 +47,9 @@ pub fn audit(
     let paths = PathAudit { closure: &closure, allowed };
     let mut findings = AuditFindings::new(recipe);
     let is_wheel = recipe.system == Some(System::Wheel);
-    // Installing a wheel packs nothing.
-    let may_have_packed = recipe.steps.len() > usize::from(is_wheel);
+    let is_conda = recipe.system == Some(System::Conda);
+    // The one step that installs those packs nothing.
+    let may_have_packed = recipe.steps.len() > usize::from(is_wheel || is_conda);
     let mut checksums = Checksums::default();
     for entry in WalkDir::new(tree) {
         let entry = entry?;
@@ -84,7 +85,10 @@ pub fn audit(
             } else if is_wheel && !file.starts_with("bin") {
                 // Wheels hold their makers' scripts and build files, which no import reads.
             } else if file.extension().is_some_and(|it| it == "pc" || it == "la" || it == "cmake") {
-                findings.add(file, paths.settings(file, &String::from_utf8_lossy(&bytes)));
+                let mut found = paths.settings(file, &String::from_utf8_lossy(&bytes));
+                // Those are its makers' paths, which conda leaves as they are too.
+                found.retain(|it| !is_conda || it.kind != FindingKind::HostPath);
+                findings.add(file, found);
             } else if bytes.starts_with(b"#!")
                 && (file.starts_with("bin") || is_program() && !is_in_python_site(file))
             {

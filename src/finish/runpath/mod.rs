@@ -137,9 +137,9 @@ fn useful_entries(
     let entries = elf.run_path().into_iter().filter_map(|it| String::from_utf8(whole(it)).ok());
     // CMake pads with empty entries, and each would stand for the working directory.
     let entries = entries.filter(|entry| !entry.is_empty());
-    // Many wheels name directories of their makers' machines, and need none of them.
+    // Many wheels and conda packages name directories of their makers' machines, and need none of them.
     let is_of_makers = |entry: &str| {
-        closure.action.recipe.system == Some(System::Wheel)
+        matches!(closure.action.recipe.system, Some(System::Wheel | System::Conda))
             && !entry.starts_with('$')
             && split_placeholder(entry).is_none()
     };

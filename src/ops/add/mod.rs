@@ -1,5 +1,6 @@
 //! `add`: resolves packages of PyPI or conda-forge once, and writes them as ordinary specs.
 
+pub mod conda;
 pub mod draft;
 pub mod new_spec;
 pub mod pypi;
@@ -61,8 +62,12 @@ pub fn add(context: &Context, options: &AddOptions<'_>) -> Result<Added> {
 
     let mut draft = Draft::open(context)?;
     let mut requested = Vec::new();
-    if let Some(text) = of(Registry::Conda).next() {
-        Err(no_registry(text))?;
+    if of(Registry::Conda).next().is_some() {
+        requested.extend(conda::resolve(
+            &mut draft,
+            &Vec::from_iter(of(Registry::Conda)),
+            options.upgrade,
+        )?);
     }
     if of(Registry::Pypi).next().is_some() || !options.files.is_empty() {
         requested.extend(pypi::resolve(&mut draft, &wanted, options.upgrade)?);

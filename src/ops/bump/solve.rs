@@ -3,8 +3,9 @@
 use anyhow::Result;
 
 use crate::{
-    model::{Recipe, Registry, SourceOrigin, System, Version, python::DistributionFile},
+    model::{Name, Recipe, Registry, SourceOrigin, System, Version, python::DistributionFile},
     ops::add::{
+        conda,
         draft::Draft,
         pypi::{self, Wanted},
     },
@@ -13,11 +14,15 @@ use crate::{
 
 pub enum Resolver {
     Pypi { name: String, is_wheel: bool },
+    Conda(Name),
 }
 
 impl Resolver {
     /// `None` for a spec whose addresses only need the new version written into them.
     pub fn of(spec: &Spec, recipe: &Recipe) -> Option<Self> {
+        if conda::root_of(spec, recipe).is_some() {
+            return Some(Self::Conda(spec.name.clone()));
+        }
         let own: Vec<_> = spec.written.source.iter().filter(|it| it.into.is_none()).collect();
         let [entry] = own[..] else { return None };
         if entry.when.is_some() || entry.url.is_some() {
@@ -43,6 +48,7 @@ impl Resolver {
                 wanted.ignores_dependents = !upgrade;
                 pypi::resolve(draft, &wanted, upgrade)?;
             }
+            Self::Conda(spec) => conda::solve_again(draft, spec, version, upgrade)?,
         }
         draft.refresh()
     }

@@ -6,8 +6,11 @@ use serde::Serialize;
 
 use super::spelling::VersionPattern;
 use crate::{
-    model::{Address, Download, Recipe, Registry, SourceOrigin, Version, python::DistributionFile},
-    source::{DebianFile, DebianName, split_conda_name},
+    model::{
+        Address, Download, Recipe, Registry, SourceOrigin, Version, python::DistributionFile,
+        split_conda_name,
+    },
+    source::{DebianFile, DebianName},
 };
 
 /// No component of CUDA has the toolkit's version, and this package of conda-forge does.

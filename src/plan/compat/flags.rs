@@ -78,8 +78,8 @@ pub fn cxx11_abi(recipe: &Recipe) -> Option<bool> {
 pub fn prebuilt_major(recipe: &Recipe) -> Option<(u64, &str)> {
     recipe.sources.iter().find_map(|source| {
         let SourceOrigin::Download(download) = &source.origin else { return None };
-        let is_prebuilt =
-            recipe.system == Some(System::Unpack) || download.format() == Some(SourceFormat::Wheel);
+        let is_prebuilt = recipe.system.is_some_and(System::is_prebuilt)
+            || download.format() == Some(SourceFormat::Wheel);
         let name = download.file_name();
         Some((major_in_name(name).filter(|_| is_prebuilt)?, name))
     })

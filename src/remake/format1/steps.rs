@@ -74,7 +74,7 @@ impl<'a> StepRunner<'a> {
     /// Where the sources are unpacked.
     pub fn sources(&self) -> PathBuf {
         match self.package.recipe.system {
-            Some(System::Unpack | System::Wheel) => self.output.clone(),
+            Some(System::Unpack | System::Wheel | System::Conda) => self.output.clone(),
             _ => self.support.join("src"),
         }
     }

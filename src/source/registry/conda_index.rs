@@ -14,7 +14,7 @@ use serde::{
 
 use super::conda_client::{CHANNEL, CondaClient};
 use crate::{
-    model::Address,
+    model::{Address, split_conda_name},
     sys::{child, http::HttpClient, retry::Retry},
 };
 
@@ -35,12 +35,6 @@ pub struct ListedBuild {
     pub timestamp: Option<u64>,
     /// Each as `NAME [VERSIONS [BUILD]]`.
     pub depends: Vec<String>,
-}
-
-/// The name, version and build in a file's name. The last keeps the file's ending.
-pub fn split_conda_name(file: &str) -> Option<[&str; 3]> {
-    let [build, version, name] = file.rsplitn(3, '-').collect::<Vec<_>>()[..] else { return None };
-    Some([name, version, build])
 }
 
 /// The builds of `names` for `subdir` and for every platform. Perhaps others too.

@@ -6,6 +6,7 @@ pub mod apt;
 pub mod conda;
 mod conda_client;
 pub mod conda_index;
+pub mod conda_solver;
 pub mod debian;
 pub mod debian_name;
 pub mod names;

@@ -33,6 +33,8 @@ pub enum ArchiveFormat {
     Plain,
     /// A `.conda` or older `.tar.bz2` package, with its `info` directory.
     Conda,
+    /// Its `info` directory, and the rest only where that is not packed apart.
+    CondaInfo,
     /// The files that a `.deb` installs.
     Deb,
 }
@@ -50,11 +52,14 @@ pub fn unpack(
     let writer = &mut EntryWriter::new(dir, limits);
     match format {
         ArchiveFormat::Deb => deb::unpack(file, writer),
-        ArchiveFormat::Conda if is_zip => zip::unpack_conda(file, writer),
+        ArchiveFormat::Conda if is_zip => zip::unpack_conda(file, "", writer),
+        ArchiveFormat::CondaInfo if is_zip => zip::unpack_conda(file, "info-", writer),
         ArchiveFormat::Plain if is_zip && !tar::starts_with_header(&mut file)? => {
             zip::unpack(file, writer)
         }
-        ArchiveFormat::Plain | ArchiveFormat::Conda => tar::unpack(file, writer),
+        ArchiveFormat::Plain | ArchiveFormat::Conda | ArchiveFormat::CondaInfo => {
+            tar::unpack(file, writer)
+        }
     }
 }
 

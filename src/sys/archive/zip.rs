@@ -40,15 +40,22 @@ pub fn unpack(file: impl Read + Seek, writer: &mut EntryWriter<'_>) -> Result<()
     Ok(())
 }
 
-/// A `.conda` file is a zip of two tar files: `pkg-*.tar.zst` and `info-*.tar.zst`.
-pub fn unpack_conda(file: impl Read + Seek, writer: &mut EntryWriter<'_>) -> Result<()> {
+/// A `.conda` file is a zip of two tar files: `pkg-*.tar.zst` and `info-*.tar.zst`. This unpacks
+/// those whose names begin with `start`.
+pub fn unpack_conda(
+    file: impl Read + Seek,
+    start: &str,
+    writer: &mut EntryWriter<'_>,
+) -> Result<()> {
     let mut archive = ZipArchive::new(file).context("it is damaged or cut short")?;
     let mut has_files = false;
     for index in 0..archive.len() {
         let entry = archive.by_index(index)?;
         if entry.name_raw().ends_with(b".tar.zst") {
             has_files |= entry.name_raw().starts_with(b"pkg-");
-            tar::unpack(entry, writer)?;
+            if entry.name_raw().starts_with(start.as_bytes()) {
+                tar::unpack(entry, writer)?;
+            }
         }
     }
     ensure!(has_files, "it is not a conda package: it holds no pkg-*.tar.zst");

@@ -1,5 +1,7 @@
 //! `add`, with the real uv, pip and micromamba, on registries that the tests make.
 
+mod channel;
+mod conda;
 mod index;
 mod pypi;
 mod requirement_files;
