@@ -261,7 +261,10 @@ fn programs_find_their_siblings_and_the_compiler_in_any_root() {
     world.config("");
     world.replace("specs/base.toml", "[package]", "[package]\nredistributable = false");
     world.run("keygen key").ok();
-    world.run("release one user --to repo --key key --allow uncommitted").ok().omits("must build it");
+    world
+        .run("release one user --to repo --key key --allow uncommitted")
+        .ok()
+        .omits("must build it");
     world.sh("chmod -R u+w root; rm -r root");
     world.sh("$GPUDIST --root other install one --from repo --trust key.pub");
     assert_eq!(

@@ -53,7 +53,8 @@ pub fn share<'a>(roots: &'a [RootPackage], records: &'a Records, held: &Held) ->
             continue;
         }
         let closure = walk(root, records, &owners);
-        let public = closure.members.iter().filter(|member| root.private_dir_of(&member.name).is_none());
+        let public =
+            closure.members.iter().filter(|member| root.private_dir_of(&member.name).is_none());
         owners.extend(public.map(|member| (member.name.as_str(), &root.spec)));
         closures.push(closure);
     }
