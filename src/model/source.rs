@@ -132,6 +132,15 @@ pub enum LocalKind {
 }
 
 impl Source {
+    /// Its name, if it is one file.
+    pub fn file_name(&self) -> Option<&str> {
+        match &self.origin {
+            SourceOrigin::Download(download) => Some(download.file_name()),
+            SourceOrigin::Local { files, .. } if files.len() == 1 => Some(&files[0].path),
+            _ => None,
+        }
+    }
+
     /// All of the origin that can change what is unpacked.
     pub(super) fn identity(&self) -> String {
         match &self.origin {

@@ -2,7 +2,7 @@
 
 use super::{PlanFindings, ResolvedPackages, graph::NodeId};
 use crate::{
-    model::{Diagnostic, SourceOrigin, System, WheelName},
+    model::{Diagnostic, System, WheelName},
     systems,
 };
 
@@ -27,11 +27,7 @@ pub fn check(resolved: &ResolvedPackages<'_>, id: NodeId, findings: &mut PlanFin
     };
     let glibc = resolved.plan.glibc.as_ref().or(graph.glibc());
     for (index, source) in sources.iter().enumerate() {
-        let file = match &source.origin {
-            SourceOrigin::Download(download) => download.file_name(),
-            SourceOrigin::Local { files, .. } if files.len() == 1 => &files[0].path,
-            _ => continue,
-        };
+        let Some(file) = source.file_name() else { continue };
         let Some(wheel) = WheelName::parse(file) else {
             if index == 0 && source.format.is_none() {
                 let help = "name a file NAME-VERSION-PYTHON-ABI-PLATFORM.whl; \

@@ -6,7 +6,8 @@ use std::{
 };
 
 use crate::model::{
-    Diagnostic, FindingKind, Recipe, System, libraries::is_of_manylinux, placeholder::abbreviate,
+    Diagnostic, FindingKind, Recipe, Source, System, libraries::is_of_manylinux,
+    placeholder::abbreviate,
 };
 
 const MAX_DIAGNOSTICS: usize = 6;
@@ -60,12 +61,16 @@ impl<'a> AuditFindings<'a> {
     /// nothing can load, and in a conda package only for a file directly in `bin` or `lib`.
     fn excuse_prebuilt(&mut self) -> Option<Diagnostic> {
         let (system, has_loadable) = (self.recipe.system?, self.has_loadable);
+        // A wheel for every platform works without its binaries.
+        let is_pure =
+            |source: &Source| source.file_name().is_some_and(|it| it.ends_with("-any.whl"));
+        let is_usable = has_loadable || self.recipe.sources.iter().all(is_pure);
         let is_main =
             |file: &PathBuf| file.parent().is_some_and(|dir| dir == "bin" || dir == "lib");
         let is_excused =
             |finding: &AuditFinding, files: &mut BTreeSet<PathBuf>| match (system, finding.kind) {
                 (System::Wheel | System::Conda, FindingKind::HostPath) => true,
-                (System::Wheel, FindingKind::MissingLibrary | FindingKind::Glibc) => has_loadable,
+                (System::Wheel, FindingKind::MissingLibrary | FindingKind::Glibc) => is_usable,
                 (System::Conda, FindingKind::MissingLibrary | FindingKind::Glibc) => {
                     has_loadable && !files.iter().any(is_main)
                 }

@@ -182,7 +182,8 @@ def compile_module(path: str) -> None:
         checked_by_hash = 0b11
         header = checked_by_hash.to_bytes(4, "little") + importlib.util.source_hash(source)
     else:
-        header = int(os.stat(path).st_mtime).to_bytes(4, "little") + len(source).to_bytes(4, "little")
+        installed_mtime = int(os.environ["SOURCE_DATE_EPOCH"])
+        header = installed_mtime.to_bytes(4, "little") + len(source).to_bytes(4, "little")
     write(importlib.util.cache_from_source(path), importlib.util.MAGIC_NUMBER + header + marshal.dumps(code))
 
 

@@ -122,6 +122,8 @@ fn libraries_are_found_in_their_own_wheel_and_in_others() {
 
     tagged_wheel(&world, "useless", tags, &[], &[("libplugin.so", &plugin)]);
     world.run("build useless").failed().says("useless fails the audit");
+    tagged_wheel(&world, "pure", "py3-none-any", &[], &[("libplugin.so", &plugin)]);
+    world.build("pure").says("libplugin.so needs libabsent.so");
 }
 
 #[test]
