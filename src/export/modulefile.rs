@@ -5,6 +5,20 @@ use std::{fmt::Write, path::Path};
 use crate::store::environment::Environment;
 
 const CREDIT: &str = "Written by gpudist.";
+/// Tcl goes through the whole environment for each variable that it sets, so 7,000 take a minute.
+const FEW_ROOTS: usize = 1000;
+/// Sets `roots` by writing to the shell itself, if that is one of sh's family.
+const SET_ROOTS: &str = r#"set direct [expr {[module-info shelltype] eq "sh"}]
+foreach {name value} $roots {
+  if {$direct && [module-info mode load]} {
+    puts stdout "export $name='[string map {' {'"'"'}} $value]';"
+  } elseif {$direct && [module-info mode remove]} {
+    puts stdout "unset $name;"
+  } else {
+    setenv $name $value
+  }
+}
+"#;
 
 /// Whether something other than one of our modulefiles is at `path`.
 pub fn is_foreign(path: &Path) -> bool {
@@ -40,8 +54,23 @@ impl Module {
         for module in &self.needs {
             let _ = writeln!(file, "module load {}", tcl_string(module));
         }
-        for (command, variable, value) in self.changes("setenv", "prepend-path") {
+        let is_root = |command, variable: &str| {
+            let is_name = variable.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+                && !variable.starts_with(|first: char| first.is_ascii_digit());
+            command == "setenv" && is_name && variable.ends_with("_ROOT")
+        };
+        let changes = || self.changes("setenv", "prepend-path");
+        let has_many = changes().filter(|it| is_root(it.0, it.1)).count() > FEW_ROOTS;
+        if has_many {
+            file += "set roots {}\n";
+        }
+        for (command, variable, value) in changes() {
+            let command =
+                if has_many && is_root(command, variable) { "lappend roots" } else { command };
             let _ = writeln!(file, "{command} {} {}", tcl_string(variable), tcl_string(value));
+        }
+        if has_many {
+            file += SET_ROOTS;
         }
         file
     }

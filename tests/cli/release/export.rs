@@ -46,6 +46,21 @@ fn lmod_and_environment_modules_load_a_release() {
     }
 }
 
+#[test]
+fn a_tcl_module_sets_and_unsets_over_a_thousand_roots() {
+    crate::support::needs(&["modules"]);
+    let world = World::new();
+    world.script("many", &[], "true");
+    let roots: String = (0..1001).map(|n| format!("P{n}_ROOT = '/{n}'\n")).collect();
+    world.append("specs/many.toml", &format!("[env.set]\n{roots}AWKWARD_ROOT = '''{AWKWARD}'''\n"));
+    world.build("");
+    world.run("export tcl -o tcl").ok();
+    let script = r#"set +u; export MODULEPATH=$PWD/tcl; module() { eval "$(modulecmd bash "$@")"; }
+                    module load many; printenv P1000_ROOT AWKWARD_ROOT
+                    module unload many; echo "${P0_ROOT-none}"; modulecmd csh load many | grep -c 'setenv P7_ROOT'"#;
+    assert_eq!(world.sh(script), format!("/1000\n{AWKWARD}\nnone\n1"));
+}
+
 /// Whether the file is valid against the schema that CycloneDX's own library carries.
 fn is_valid_bom(world: &World, bom: &Value) -> bool {
     let script = "import sys\n\
