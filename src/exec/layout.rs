@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
 };
 
@@ -12,6 +11,7 @@ use super::isolation::Isolation;
 use crate::{
     model::{ContentDigest, Name, Text, Variable, placeholder},
     schedule::Capacity,
+    sys::files,
 };
 
 /// One package's build. Its directory holds `src`, `build`, `tmp`, `bin` (shims) and `host` (tools).
@@ -77,15 +77,7 @@ pub(super) fn plain_name_of(root: &Path) -> Result<String> {
     if let Some(plain) = root.to_str().filter(is_plain) {
         return Ok(plain.into());
     }
-    let user = rustix::process::getuid().as_raw();
-    let is_ours_alone = |dir: &PathBuf| {
-        let _ = std::fs::DirBuilder::new().mode(0o700).create(dir);
-        let found = dir.symlink_metadata();
-        found.is_ok_and(|it| it.is_dir() && it.uid() == user && it.mode() & 0o022 == 0)
-    };
-    // In rootless containers that share /tmp, every user has the id 0.
-    let mut names = (0..100).map(|index| PathBuf::from(format!("/tmp/gpudist-{user}-{index}")));
-    let links = names.find(is_ours_alone).context(
+    let links = files::private_dir_in("/tmp".as_ref()).context(
         "cannot make a directory in /tmp: use a root whose path is short, with only letters and digits",
     )?;
     let link = links.join(ContentDigest::of(root.as_os_str().as_encoded_bytes()).short());

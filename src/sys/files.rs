@@ -5,7 +5,10 @@ use std::{
     fs::{File, Permissions},
     io::{self, Read},
     num::NonZeroU32,
-    os::{fd::AsRawFd, unix::fs::PermissionsExt},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
+    },
     path::{Component, Path, PathBuf},
 };
 
@@ -186,6 +189,18 @@ pub fn resolve(path: &Path) -> Result<PathBuf> {
 pub fn user_dir(variable: &str, fallback: &str) -> Option<PathBuf> {
     let named = std::env::var_os(variable).map(PathBuf::from).filter(|dir| dir.is_absolute());
     Some(named.or_else(|| Some(std::env::home_dir()?.join(fallback)))?.join("gpudist"))
+}
+
+/// A directory in `shared`, such as /tmp, that only this user can write. It is the same in each run.
+pub fn private_dir_in(shared: &Path) -> Option<PathBuf> {
+    let user = rustix::process::getuid().as_raw();
+    let is_ours_alone = |dir: &PathBuf| {
+        let _ = std::fs::DirBuilder::new().mode(0o700).create(dir);
+        let found = dir.symlink_metadata();
+        found.is_ok_and(|it| it.is_dir() && it.uid() == user && it.mode() & 0o022 == 0)
+    };
+    // In rootless containers that share /tmp, every user has the id 0.
+    (0..100).map(|index| shared.join(format!("gpudist-{user}-{index}"))).find(is_ours_alone)
 }
 
 /// Keeps what is made in `dir` from inheriting an ACL, as on a shared project disk. A sandbox has

@@ -109,9 +109,15 @@ impl Context {
     ) -> Result<Option<ViewRecord>> {
         selection.shut_out_other_pythons(environment, names);
         let Some(view) = selection.view(environment, names, true) else { return Ok(None) };
-        let views = self.cache_dir.join("views");
-        let cached = views.join(view.name());
         let found = selection.root.find_view(&view);
+        let mut views = self.cache_dir.join("views");
+        // Batch jobs and containers often have no home that they can write.
+        if found.is_none() && view.find(&views.join(view.name())).is_none() && !is_writable(&views)
+        {
+            views =
+                files::private_dir_in(&std::env::temp_dir()).map_or(views, |it| it.join("views"));
+        }
+        let cached = views.join(view.name());
         let (dir, record) = match found.or_else(|| Some((cached.clone(), view.find(&cached)?))) {
             Some(found) => found,
             None => {
@@ -135,6 +141,11 @@ impl Context {
         view.shorten(environment, &dir);
         Ok(Some(record))
     }
+}
+
+fn is_writable(dir: &Path) -> bool {
+    std::fs::create_dir_all(dir).is_ok()
+        && rustix::fs::access(dir, rustix::fs::Access::WRITE_OK).is_ok()
 }
 
 /// Removes the views that have lost a package. What cannot be removed does no harm.

@@ -201,6 +201,8 @@ warning: packages have different files at the same path
         "3\nnone"
     );
     assert_eq!(world.sh("find 'my root' | sort"), before);
+    let homeless = format!("XDG_CACHE_HOME=$PWD/use/cache TMPDIR=$PWD $GPUDIST run {some} -- p3");
+    assert_eq!(world.sh(&format!("{homeless}; ls gpudist-*/views | wc -l")), "3\n1");
 
     world.append("specs/d39.toml", "set = { CHANGED = \"1\" }\n");
     world.build("");
