@@ -40,7 +40,7 @@ pub fn prepare(build: &PackageBuild<'_>) -> Result<()> {
     merged.place_python_modules()?;
     merged.redirect_links(&prefix_of)?;
     merged.write(&prefix_of)?;
-    conda::mend_program_names(&merged.tree, &prefix_of(&build.recipe.name))
+    conda::mend_files(&merged.tree, &prefix_of(&build.recipe.name))
 }
 
 /// Takes the links away. What the steps have put among them becomes the package's own.

@@ -1,4 +1,4 @@
-//! The programs that conda's files name, and that a stack has by another name or path.
+//! What conda's files name, and a stack has by another name or path.
 
 use std::{
     os::unix::fs::PermissionsExt,
@@ -20,7 +20,7 @@ const SHELLS: [&str; 2] = ["sh", "bash"];
 const MAKERS_TOOLS: &str = "/_build_env/bin/";
 
 /// `tree` has its merged prefix, and a build sees it as `prefix`.
-pub fn mend_program_names(tree: &Path, prefix: &str) -> Result<()> {
+pub fn mend_files(tree: &Path, prefix: &str) -> Result<()> {
     let merged = tree.join(CONDA_PREFIX);
     let entries = WalkDir::new(tree).into_iter().filter_entry(|entry| entry.path() != merged);
     for entry in entries.collect::<Result<Vec<_>, _>>()? {
@@ -33,6 +33,8 @@ pub fn mend_program_names(tree: &Path, prefix: &str) -> Result<()> {
             permissions.mode() & 0o100 != 0 || path.with_file_name("").ends_with("bin");
         let text = if memchr::memchr(0, &bytes).is_some() {
             bytes.starts_with(b"\x7fELF").then(|| with_plain_tools_in_binary(&bytes)).flatten()
+        } else if path.ends_with("etc/fonts/fonts.conf") {
+            Some(without_own_font_cache(&bytes))
         } else {
             let script = is_program.then(|| with_interpreter(&bytes, &merged, prefix)).flatten();
             let text = with_plain_compilers(script.as_deref().unwrap_or(&bytes), tree).or(script);
@@ -46,6 +48,16 @@ pub fn mend_program_names(tree: &Path, prefix: &str) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// fontconfig would write its cache into the prefix, as root can. It then uses the user's.
+fn without_own_font_cache(settings: &[u8]) -> Vec<u8> {
+    let lines = settings.split_inclusive(|&byte| byte == b'\n');
+    lines
+        .filter(|line| !line.trim_ascii_start().starts_with(b"<cachedir>/"))
+        .flatten()
+        .copied()
+        .collect()
 }
 
 /// A script whose interpreter is the host's gets that of the merged prefix, or else that on `PATH`.

@@ -22,6 +22,14 @@ const MANYLINUX: [&str; 14] = [
     "libglib-2.0.so.0", "libgobject-2.0.so.0", "libgthread-2.0.so.0",
 ];
 
+/// How the names begin of what conda-forge's packages may take from the machine: its graphics, sound
+/// and devices.
+#[rustfmt::skip]
+const LEFT_TO_HOST_BY_CONDA: [&str; 17] = [
+    "libX", "libxcb", "libICE", "libSM.", "libGL", "libEGL", "libOpenGL", "libOpenCL", "libdrm", "libgbm",
+    "libasound", "libselinux", "libpam", "libudev", "libnuma", "libibverbs", "librdmacm",
+];
+
 /// `libz` of `libz.so.1`.
 pub fn stem(library: &str) -> &str {
     library.split_once(".so").map_or(library, |(stem, _)| stem)
@@ -43,4 +51,8 @@ pub fn is_of_compiler(library: &str) -> bool {
 
 pub fn is_of_manylinux(library: &str) -> bool {
     MANYLINUX.contains(&library)
+}
+
+pub fn is_left_to_host_by_conda(library: &str) -> bool {
+    LEFT_TO_HOST_BY_CONDA.iter().any(|start| library.starts_with(start))
 }

@@ -6,7 +6,8 @@ use std::{
 };
 
 use crate::model::{
-    Diagnostic, FindingKind, Recipe, Source, System, libraries::is_of_manylinux,
+    Diagnostic, FindingKind, Recipe, Source, System,
+    libraries::{is_left_to_host_by_conda, is_of_manylinux},
     placeholder::abbreviate,
 };
 
@@ -72,7 +73,8 @@ impl<'a> AuditFindings<'a> {
                 (System::Wheel | System::Conda, FindingKind::HostPath) => true,
                 (System::Wheel, FindingKind::MissingLibrary | FindingKind::Glibc) => is_usable,
                 (System::Conda, FindingKind::MissingLibrary | FindingKind::Glibc) => {
-                    has_loadable && !files.iter().any(is_main)
+                    is_left_to_host_by_conda(&finding.subject)
+                        || has_loadable && !files.iter().any(is_main)
                 }
                 _ => false,
             };

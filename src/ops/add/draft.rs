@@ -81,6 +81,11 @@ impl<'a> Draft<'a> {
         self.stack.settings.toolchain.as_ref().map(|placed| &placed.value)
     }
 
+    /// Whether shipped specs fit the stack, as they do one that `init` wrote.
+    pub fn has_shipped_compiler(&self) -> bool {
+        self.toolchain().is_some_and(|name| name == "gcc") && self.cpu() == "x86_64"
+    }
+
     /// `wanted`, or else with `prefix-` before it, whichever no spec has. Specs that differ only
     /// in case or punctuation would share a variable.
     pub fn free_name(&self, wanted: &str, prefix: &str) -> Result<Name, Refused> {

@@ -163,6 +163,16 @@ fn it_solves_for_the_stacks_runtime_glibc_and_cuda() {
     let expected = "redistributable = false\n\n[dependencies]\ncuda = \">=12, <13\"\ngcc = \"*\"\nzlib = \">=1.3.1, <2\"\n";
     assert!(spec.contains(expected), "{spec}");
 
+    // A stack as `init --empty` writes it gets the shipped Python.
+    publish(&world, "python 3.99.0 0_cpython", &[], "touch a");
+    publish(&world, "module 1", &["python >=3.8"], "touch a");
+    world.sh("$GPUDIST init --empty fresh");
+    assert_eq!(added(&world, "--stack fresh/specs conda:module"), "module python");
+    assert_eq!(
+        world.sh(&format!("diff fresh/specs/python.toml {}/specs", crate::support::CHECKOUT)),
+        ""
+    );
+
     // With the host's compiler, the package brings its runtime.
     world.write("specs/stack.toml", stack);
     world.sh("rm specs/solver.toml");
@@ -230,6 +240,7 @@ printf '#!/usr/bin/env interpreter\n' > bin/script
 printf '#!/bin/sh\nexec x86_64-conda-linux-gnu-cc "$@" -L@PREFIX@/lib -Wl,-rpath,@PREFIX@/lib -linner\n' > bin/usercc
 printf '#!/bin/sh\n$PREFIX/bin/interpreter > $PREFIX/bin/$PKG_NAME.cache\n' > bin/.user-post-link.sh
 echo 'int execlp(); int main() { return execlp("/home/conda/_build_env/bin/echo", "echo", "tool", 0); }' | cc -w -xc - -o bin/starts
+mkdir -p etc/fonts; printf ' <cachedir>@PREFIX@/var</cachedir>\n<dir/>\n' > etc/fonts/fonts.conf
 mkdir lib/pkgconfig; echo 'Libs: -L/home/conda/build/lib' > lib/pkgconfig/user.pc
 "#;
     publish(&world, "user 1", &["base"], &(user.to_owned() + &program("calls", "impl")));
@@ -247,6 +258,7 @@ fn programs_find_their_siblings_and_the_compiler_in_any_root() {
     world.write("use.sh", USES_SIBLINGS);
     let expected = "data\ninterpreted\ntool\n3interpreted";
     world.build("user").omits("warning");
+    assert_eq!(world.read(world.prefix("user").join("etc/fonts/fonts.conf")), "<dir/>\n");
     assert_eq!(world.sh("$GPUDIST run user -- bash -e use.sh"), expected);
     world.script("app", &["user"], "echo 'int main() {}' | usercc -xc - -o $PREFIX/app");
     assert_eq!(world.build("app").compiles().0, 1, "the wrapper runs the build's own compiler");
@@ -274,14 +286,17 @@ fn programs_find_their_siblings_and_the_compiler_in_any_root() {
 }
 
 #[test]
-fn the_audit_lets_only_a_plug_in_lack_its_library() {
+fn the_audit_lets_only_plug_ins_and_graphics_lack_a_library() {
     let world = with_channel();
     let plugin = "mkdir lib/tool; echo 'int absent(); int f() { return absent(); }' | \
                   cc -shared -fPIC -xc - -L.. -labsent -Wl,-rpath,/home/conda/lib -o lib/tool/plugin.so";
     publish(&world, "absent 1", &[], &library("absent", "1"));
     publish(&world, "tool 1", &[], &(library("tool", "1") + plugin));
     publish(&world, "broken 1", &[], &(library("own", "1") + &program("broken", "absent")));
-    added(&world, "conda:tool conda:broken");
+    publish(&world, "libx11 1", &[], &library("X11", "1"));
+    publish(&world, "window 1", &[], &program("window", "X11"));
+    added(&world, "conda:tool conda:broken conda:window");
+    world.build("window").says("window needs libX11.so.1");
     world
         .build("tool")
         .says("warning: parts of tool depend")

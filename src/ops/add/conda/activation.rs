@@ -57,6 +57,11 @@ impl Activation {
             activation.read(context, fetcher, sources, paths)?;
         }
         activation.add_module_dirs(paths);
+        // Its shared store misreads the memory map that an old glibc has on a new kernel, and
+        // MPI_Init then fails. This is the setting that its error asks for.
+        if paths.contains(&"lib/libpmix.so") {
+            activation.set.entry("PMIX_MCA_gds".into()).or_insert("hash".into());
+        }
         Ok(activation)
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, anyhow};
 use toml_edit::{DocumentMut, Item};
 
 use super::{
@@ -14,10 +14,10 @@ use super::{
     solver::{Conflict, Records, Solver},
 };
 use crate::{
-    model::{Name, Recipe, Registry, System, conda_files, conda_version},
+    model::{FORTRAN, Name, Recipe, Registry, System, conda_files, conda_version},
     ops::add::{draft::Draft, new_spec::NewSpec},
-    source::CondaRecord,
-    spec::{Spec, edit, meaning},
+    source::{CondaRecord, Fetcher},
+    spec::{Spec, edit, meaning, shipped},
 };
 
 /// The package whose closure `spec` is, if it is one.
@@ -67,6 +67,7 @@ impl CondaResolution {
     /// Returns the specs that hold what was asked for.
     pub fn apply(mut self, draft: &mut Draft<'_>) -> Result<Vec<Name>> {
         let fetcher = draft.context.fetcher();
+        self.bring_shipped(draft, &fetcher)?;
         let (records, held) = self.solve(&Solver { draft, fetcher: &fetcher })?;
         let roots = self.roots(draft, &records, &held)?;
         let closures = closures::share(&roots, &records, &held);
@@ -94,6 +95,33 @@ impl CondaResolution {
             held.get(&asked.name).map(|it| &it.spec).or(new).cloned()
         };
         Ok(self.asked.iter().filter_map(holder).collect())
+    }
+
+    /// Where the closure would hold Python or a Fortran compiler, a stack on the shipped compiler
+    /// gets the shipped spec. That Python hides its libraries, and that gfortran finds the rest of GCC.
+    fn bring_shipped(&self, draft: &mut Draft<'_>, fetcher: &Fetcher) -> Result<()> {
+        let held = self.held(draft);
+        let shipped_gcc = shipped::spec("gcc").and_then(|bytes| {
+            Spec::parse("gcc".parse().ok()?, String::new(), bytes.into()).version().cloned()
+        });
+        let has_gcc = draft.version("gcc") == shipped_gcc.as_ref();
+        let shipped = [("python", "python", true), ("gfortran_impl_linux-64", FORTRAN, has_gcc)];
+        let lacking = shipped.into_iter().filter(|&(package, spec, fits)| {
+            fits && draft.recipe(spec).is_none()
+                && held.get(package).is_none()
+                && !self.is_asked(package)
+        });
+        let lacking: Vec<_> = lacking.collect();
+        if lacking.is_empty() || !draft.has_shipped_compiler() {
+            return Ok(());
+        }
+        let solution = Solver { draft, fetcher }.try_solve(&self.wanted(draft), &held)?;
+        for (package, spec, _) in lacking {
+            if solution.as_ref().is_some_and(|records| records.contains_key(package)) {
+                draft.put_shipped(&spec.parse().map_err(|why: String| anyhow!(why))?)?;
+            }
+        }
+        draft.refresh()
     }
 
     /// A solution whose new packages have been fetched, and what it takes from the stack.

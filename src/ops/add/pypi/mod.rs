@@ -47,9 +47,7 @@ pub fn resolve(draft: &mut Draft<'_>, wanted: &Wanted, upgrade: bool) -> Result<
 fn bring_python(draft: &mut Draft<'_>) -> Result<()> {
     let mut systems = draft.plan().packages().iter().map(|package| package.recipe.system);
     let is_first = !systems.any(|system| matches!(system, Some(System::Python | System::Wheel)));
-    let has_shipped_compiler =
-        draft.toolchain().is_some_and(|name| name == "gcc") && draft.cpu() == "x86_64";
-    if is_first && has_shipped_compiler && StackPython::spec(draft).is_none() {
+    if is_first && draft.has_shipped_compiler() && StackPython::spec(draft).is_none() {
         draft.put_shipped(&"python".parse().map_err(|why: String| anyhow!(why))?)?;
         draft.refresh()?;
     }
