@@ -91,6 +91,7 @@ error: late conflicts with app 1.0
   |           ^^^^^
   = cause: late 1 needs libcore >=2, and app has libcore 1.0
   = help: ask for another version, or let app move with `add --upgrade`
+  = help: or, if you do not use app, delete its spec
 
 
 "#]]);

@@ -114,7 +114,11 @@ impl Solver<'_> {
             let fits =
                 conda_version(&package.version).is_some_and(|it| match_spec::admits(need, &it));
             let names_build = need.split([' ', '=']).filter(|it| !it.is_empty()).count() > 2;
-            Some(((fits, !names_build), asker, need, name, &package.version))
+            let has = match fits && names_build {
+                true => format!("another build of {name} {}", package.version),
+                false => format!("{name} {}", package.version),
+            };
+            Some(((fits, !names_build), asker, need, has))
         });
         let version =
             self.draft.version(spec.as_str()).map(ToString::to_string).unwrap_or_default();
@@ -124,8 +128,8 @@ impl Solver<'_> {
             problem = problem.at(saved.version_place());
         }
         match own.min_by_key(|(rank, ..)| *rank) {
-            Some((_, asker, need, name, has)) => {
-                problem.note("cause", format!("{asker} needs {need}, and {spec} has {name} {has}"))
+            Some((_, asker, need, has)) => {
+                problem.note("cause", format!("{asker} needs {need}, and {spec} has {has}"))
             }
             None => problem,
         }
