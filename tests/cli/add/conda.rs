@@ -354,6 +354,19 @@ echo '{"noarch": {"type": "python", "entry_points": ["greet = greeter:main"]}}' 
     );
     world.run("verify").ok();
 
+    // Its merged prefix has a file that no source holds.
+    let restricted = json!({"depends": ["python"], "license": "Proprietary"});
+    publish_with(&world, "closed 1", restricted, "echo data > lib/data");
+    added(&world, "conda:closed");
+    world.build("closed");
+    world.run("keygen key").ok();
+    world
+        .run("release one closed --to repo --key key --allow uncommitted")
+        .ok()
+        .omits("must build it");
+    world.run("--root other install one --from repo --trust key.pub").ok();
+    world.sh("$GPUDIST --root other --release one run -- sh -c 'grep home $CLOSED_ROOT/.conda/pyvenv.cfg'");
+
     world.sh("rm specs/greeter.toml");
     let site = "$PREFIX/lib/$(basename $(realpath $PYTHON_ROOT/bin/python3))/site-packages";
     world.script(

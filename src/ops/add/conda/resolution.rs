@@ -230,7 +230,10 @@ impl CondaResolution {
             Some(_) => format!("ask for another version, or let {spec} move with `add --upgrade`"),
             None => format!("ask for another version, or move {spec} with `gpudist bump`"),
         };
-        Err(diagnostic.help(help).help(format!("or, if you do not use {spec}, delete its spec")).refuse())?
+        Err(diagnostic
+            .help(help)
+            .help(format!("or, if you do not use {spec}, delete its spec"))
+            .refuse())?
     }
 
     /// Holds each of `new` whose Python packages the stack has. Returns whether there was one.
