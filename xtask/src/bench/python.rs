@@ -116,7 +116,8 @@ pub fn wheels(bench: &mut Bench) -> Result<()> {
     let released = once(&mut stack.gpudist("release r1 --allow uncommitted --to repo --key key"))?;
     output(Command::new("rm").current_dir(dir).args(["-rf", "root", "venv"]))?;
     let elsewhere = |arguments: &str| {
-        let mut command = bench.command(&dir.join("specs"), &dir.join("another root"));
+        let mut command = Command::new(&bench.gpudist);
+        command.env("XDG_CONFIG_HOME", dir).args(["--root", "another root"]);
         command.current_dir(dir).args(arguments.split(' '));
         command
     };
