@@ -37,10 +37,12 @@ pub fn variables(
     }
     // Two names that differ by case share a variable. It is the direct dependency's.
     for name in recipe.all_dependencies().filter(|name| Some(*name) != recipe.base.as_ref()) {
-        given.set.insert(name.root_variable(), layout.prefix(name.as_str()));
+        given.set_root(name, layout.prefix(name.as_str()));
     }
     let prefix = layout.prefix(recipe.name.as_str());
-    given.set.entry(recipe.name.root_variable()).or_insert(prefix.clone());
+    if !given.set.contains_key(&recipe.name.root_variable()) {
+        given.set_root(&recipe.name, prefix.clone());
+    }
     // A build may run any Python, and has no venv that must come first.
     given.list_sites_in_pythonpath();
     shorten(build, &mut given);

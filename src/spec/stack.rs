@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{STACK_FILE, Settings, Spec, StackFiles, parse::value_error};
-use crate::model::{Diagnostic, Name, Refused};
+use crate::model::{Diagnostic, Name, Refused, Registry};
 
 /// Cheap to clone. A faulty spec is still in it, and refuses the plans that need it.
 #[derive(Clone, Debug)]
@@ -126,7 +126,11 @@ impl Stack {
     /// The error for a package that has no spec.
     pub fn unknown_package(&self, name: &str) -> Diagnostic {
         let path = self.settings.layers[0].spec_path(name);
-        Diagnostic::error(format!("the stack has no package `{name}`")).suggest(
+        let problem = Diagnostic::error(format!("the stack has no package `{name}`"));
+        if Registry::split(name).is_some() {
+            return problem.help(format!("`gpudist add {name}` writes its spec, and names that"));
+        }
+        problem.suggest(
             name,
             self.names().map(Name::as_str),
             format!("check the name, or add {}", path.display()),

@@ -19,6 +19,8 @@ const SEARCHED: [(&str, &str); 4] = [
     ("lib64/pkgconfig", "PKG_CONFIG_PATH"),
     ("share/pkgconfig", "PKG_CONFIG_PATH"),
 ];
+/// Each tells its program where to install, so it must not name that program's own prefix.
+const WHERE_TO_WRITE: [&str; 4] = ["DPKG_ROOT", "PIP_ROOT", "PYENV_ROOT", "RBENV_ROOT"];
 const CMAKE_DIRS: [&str; 3] = ["cmake", "lib/cmake", "share/cmake"];
 
 /// The directories of a prefix that its users search.
@@ -103,8 +105,15 @@ impl Environment {
         for (variable, entries) in &env.prepend {
             entries.iter().rev().for_each(|entry| prepend(variable, fill(entry)));
         }
-        self.set.insert(name.root_variable(), prefix);
+        self.set_root(name, prefix);
         self.set.extend(env.set.iter().map(|(variable, value)| (variable.clone(), fill(value))));
+    }
+
+    pub fn set_root(&mut self, name: &Name, prefix: String) {
+        let variable = name.root_variable();
+        if !WHERE_TO_WRITE.contains(&variable.as_str()) {
+            self.set.insert(variable, prefix);
+        }
     }
 
     /// Lets programs that users link find the package's libraries, with no `LD_LIBRARY_PATH`.

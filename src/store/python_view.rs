@@ -30,7 +30,7 @@ pub enum Interpreter {
 
 pub struct PythonView {
     pub interpreter: Interpreter,
-    /// The interpreter's package, and those that have modules.
+    /// The interpreter's package, those that have modules, and the libraries that these name.
     pub packages: BTreeSet<Name>,
     /// Where those have their modules, from the top of a prefix.
     pub sites: BTreeSet<String>,

@@ -47,6 +47,13 @@ impl Selection {
         let contents = self.contents_of_closure(names);
         let with_modules = contents.iter().filter(|(_, it)| !it.python_sites.is_empty());
         let mut packages: BTreeSet<_> = with_modules.map(|(name, _)| (*name).clone()).collect();
+        // Some modules look for their libraries under `sys.prefix`, as mpi4py does for MPI's.
+        let recipes = packages.iter().filter_map(|name| self.plan.get(name.as_str()));
+        let needs = recipes
+            .flat_map(|it| &it.recipe.dependencies)
+            .filter_map(|it| self.plan.get(it.as_str()));
+        let libraries: Vec<_> = needs.filter(|it| it.recipe.toolchain.is_none()).collect();
+        packages.extend(libraries.into_iter().map(|it| it.recipe.name.clone()));
         let sites: BTreeSet<_> =
             contents.iter().flat_map(|(_, it)| it.python_sites.iter().cloned()).collect();
         let pythons = contents.iter().filter_map(|it| Some((it.0, it.1.python_stdlib.as_ref()?)));

@@ -74,6 +74,25 @@ fn settle(path: &Path, source: &Path, is_from_conda: bool) -> Result<()> {
     };
     let mut bytes = fs_err::read(path)?;
     bytes[..size_of_val(&header)].copy_from_slice(settled.map(u32::to_le_bytes).as_flattened());
+    mark_prefixes_as_utf8(&mut bytes);
     fs_err::remove_file(path)?;
     Ok(fs_err::write(path, bytes)?)
+}
+
+/// A string that holds a placeholder is stored as ASCII, which would garble a root's accents. The form
+/// for UTF-8 differs only in its first byte. Four bytes of length follow that, and the last is 0.
+fn mark_prefixes_as_utf8(bytecode: &mut [u8]) {
+    const IS_REFERENCED: u8 = 0x80;
+    let places: Vec<_> = memmem::find_iter(bytecode, placeholder::BASE).collect();
+    for place in places {
+        let start = memchr::memrchr(0, &bytecode[..place]).map_or(0, |nul| nul + 1);
+        let Some([kind, length @ ..]) = bytecode[..start].last_chunk_mut::<5>() else { continue };
+        if start + u32::from_le_bytes(*length) as usize > place {
+            *kind = match *kind & !IS_REFERENCED {
+                b'a' => b'u',
+                b'A' => b't',
+                other => other,
+            } | *kind & IS_REFERENCED;
+        }
+    }
 }

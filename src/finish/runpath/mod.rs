@@ -23,8 +23,8 @@ use self::{
     links::TreeLinks,
 };
 use crate::model::{
-    Action, Name, System,
-    libraries::{is_of_compiler, is_of_driver, is_of_glibc},
+    Action, CONDA_PREFIX, Name, System,
+    libraries::{is_of_compiler, is_of_driver, is_of_glibc, is_of_manylinux},
     placeholder,
 };
 
@@ -138,8 +138,9 @@ fn useful_entries(
     // CMake pads with empty entries, and each would stand for the working directory.
     let entries = entries.filter(|entry| !entry.is_empty());
     // Many wheels and conda packages name directories of their makers' machines, and need none of them.
+    // Nor does an extension need the one that a host's Python has it linked with.
     let is_of_makers = |entry: &str| {
-        matches!(closure.action.recipe.system, Some(System::Wheel | System::Conda))
+        matches!(closure.action.recipe.system, Some(System::Wheel | System::Conda | System::Python))
             && !entry.starts_with('$')
             && split_placeholder(entry).is_none()
     };
@@ -182,6 +183,11 @@ fn add_missing(
         }
     }
     let beside = [closure.own(&file.with_file_name(""))];
+    // What a wheel may expect of any machine, such as zlib, conda's Python has among its private files.
+    let recipe = &closure.action.recipe;
+    let python = recipe.dependencies.get("python").filter(|_| recipe.system == Some(System::Wheel));
+    let pythons =
+        Vec::from_iter(python.map(|it| format!("{}/{CONDA_PREFIX}/lib", placeholder::of(it))));
     for library in needed {
         let in_site = || match is_of_compiler(library) {
             true => None,
@@ -191,6 +197,7 @@ fn add_missing(
             && let Some(dir) = (closure.find(library, &beside))
                 .or_else(|| closure.find(library, candidates))
                 .or_else(in_site)
+                .or_else(|| closure.find(library, &pythons).filter(|_| is_of_manylinux(library)))
         {
             dirs.push(dir.clone());
             added.push(dir.clone());

@@ -95,6 +95,7 @@ system = "wheel"
 
     wheel(&world, "ninja-1.0", &[]);
     assert_eq!(added(&world, "pypi:ninja"), "py-ninja");
+    world.run("add pypi:app[doc]").ok().says("app has no extra `doc`");
     wheel(&world, "docs-1.0", &[]);
     assert_eq!(added(&world, "pypi:app[docs]"), "docs");
     assert!(world.read("specs/app.toml").contains("docs = \"*\""));

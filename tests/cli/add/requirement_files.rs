@@ -25,7 +25,7 @@ fn a_requirements_file_is_read_as_people_write_it() {
     world.write("café/more/base.txt", "B\t# newest\n-c ../limits.txt\n");
     world.write("café/limits.txt", "b<2\nunused==1.0\n");
     let lines = format!(
-        "\u{feff}# ours\n\n-r more/base.txt\n--prefer-binary\na==1.0 \\\n    --hash=sha256:{pinned} \\\n    \
+        "\u{feff}# ours\n\n-r more/base.txt\n--only-binary a,b\n--prefer-binary\na==1.0 \\\n    --hash=sha256:{pinned} \\\n    \
          --hash=sha256:{}\n    # via us\npywin32 ; sys_platform == \"win32\"\n-e \"./my tool\"",
         "0".repeat(64)
     );
@@ -47,6 +47,8 @@ fn a_project_and_a_lock_are_read_too() {
         "[project]\nname = \"mine\"\ndynamic = [\"version\"]\ndependencies = [\"b<2\"]\n",
     );
     assert_eq!(added(&world, "-r pyproject.toml"), "b");
+    world.append("pyproject.toml", "requires-python = \">=3.13\"\n");
+    not_added(&world, "-r pyproject.toml", 2).says("the project requires Python >=3.13");
     let lock = |checksum: &str| {
         let a = format!(
             "name = \"a\"\nversion = \"1.0\"\nwheels = [{{ path = \"a-1.0-py3-none-any.whl\", hashes = {{ sha256 = \"{checksum}\" }} }}]"

@@ -21,8 +21,7 @@ PyMODINIT_FUNC PyInit_fast(void) { return PyModule_Create(&fast); }";
     let greet = "import base, fast\ndef main():\n    print(base.WHO, fast.__doc__)\n";
     let files = [("setup.py", setup), ("fast.c", fast), ("greet.py", greet)];
     world.project("greet", "python", &["base"], &files);
-    // The host's Python links with a run path of its own.
-    world.append("specs/greet.toml", "env = { LDSHARED = \"cc -shared\" }\n");
+    // The host's Python links with a run path of its own, which is dropped.
     world.build("");
     assert_eq!(world.sh("env -i $($GPUDIST path greet)/bin/greet"), "base compiled");
     assert_eq!(version_of(&world, "greet"), "1.0");

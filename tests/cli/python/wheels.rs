@@ -65,7 +65,8 @@ fn the_tree_is_the_same_without_a_sandbox_and_installs_from_a_release() {
 
 #[test]
 fn bytecode_is_that_of_the_sources_as_they_are_installed() {
-    let world = on_host_python();
+    let mut world = on_host_python();
+    world.root = world.path("résultats");
     wheel(&world, "edited", &[], &[("edited.py", "HOME = 'old'\n"), ("gone.py", "")]);
     let edit = format!("post-install = \"sed -i s,old,$PREFIX, {SITE}/edited.py\"\n");
     world.append("specs/edited.toml", &format!("{edit}drop = [\"{SITE}/gone.py\"]\n"));
@@ -184,4 +185,25 @@ fn new_writes_a_spec_that_imports() {
     assert!(world.read("specs/tool.toml").contains("version = \"1.0\""));
     world.build("tool");
     world.run("run tool -- python3 -m tool").ok();
+}
+
+#[test]
+fn a_wheel_takes_zlib_from_the_stacks_python_and_never_from_the_host() {
+    let world = World::on_shipped_stack();
+    library(&world, "z", "", "-Wl,-soname,libz.so.1");
+    let packer = library(&world, "packer", "", "-Wl,--no-as-needed -lz");
+    tagged_wheel(&world, "packer", "py3-none-manylinux2014_x86_64", &[], &[("packer.so", &packer)]);
+    world.build("packer").omits("libz");
+    let found = world.sh(&format!("ldd $($GPUDIST path packer)/{SITE}/packer.so | grep libz"));
+    assert!(found.contains("/external/python/"), "{found}");
+}
+
+#[test]
+fn a_module_finds_its_library_under_sys_prefix_and_pip_no_root() {
+    let world = on_host_python();
+    world.script("pip", &[], "mkdir $PREFIX/lib; touch $PREFIX/lib/libmpi.so");
+    wheel(&world, "binding", &["pip"], &[("binding.py", "")]);
+    world.build("");
+    let ask = "import os, sys; print(os.path.exists(sys.prefix + \"/lib/libmpi.so\"), os.getenv(\"PIP_ROOT\"))";
+    world.run(&format!("run binding -- python3 -c '{ask}'")).ok().stdout_is("True None\n");
 }

@@ -47,6 +47,18 @@ pub struct Solver<'a> {
 
 impl Solver<'_> {
     pub fn solve(&self) -> Result<Solution> {
+        let python = &self.target.version;
+        if let Some((bounds, place)) =
+            self.pinner.wanted.pythons.iter().find(|it| !it.0.contains(python.as_str()))
+        {
+            let problem = Diagnostic::error(format!(
+                "the project requires Python {bounds}, and the stack has {python}"
+            ));
+            Err(problem
+                .at(place.clone())
+                .help("move it with `gpudist bump python VERSION`")
+                .refuse())?;
+        }
         let requested = self.in_force(&self.pinner.wanted.requirements)?;
         let mut solution =
             Solution { requested, held: held::all(self.draft), pinned: BTreeMap::new() };
@@ -235,6 +247,13 @@ impl Solver<'_> {
             .into_iter()
             .filter(is_named)
             .fold(problem, |problem, it| problem.note("also needed", it));
+        for (name, held) in held.iter().filter(|(_, held)| !held.is_movable) {
+            let fixed = format!(
+                "{name} comes with the spec {}, which `bump` moves and `add pypi:` does not",
+                held.spec
+            );
+            problem = problem.note("note", fixed);
+        }
         let help = match held.iter().any(|(_, held)| held.is_movable) && !self.upgrade {
             true => "ask for other versions, or give --upgrade to let those of the stack move",
             false => "check the names, or ask for other versions",

@@ -12,7 +12,8 @@ use super::{
 };
 use crate::{
     model::{
-        Diagnostic, FORTRAN, Name, Provided, Range, Registry, Source, Version, libraries,
+        Diagnostic, FORTRAN, Name, Provided, Range, Registry, Source, Version, conda_files,
+        libraries,
         python::{DistributionFile, Metadata, Requirement, Specifiers},
         secrets,
     },
@@ -20,6 +21,9 @@ use crate::{
     spec::template::literal,
     systems,
 };
+
+/// Specs that hold a `libmpi`.
+const MPI: [&str; 2] = ["openmpi", "mpich"];
 
 /// The bounds on each Python package that another needs.
 type Needs = BTreeMap<String, Specifiers>;
@@ -98,8 +102,11 @@ impl SpecMaker<'_> {
                         None => self.add_need(need, &mut to_build)?,
                     }
                 }
-                spec.dependencies.extend(self.native_dependencies(package, &to_run));
-                spec.dependencies.extend(ranges(&spec.name, to_run)?);
+                let mut needs = self.native_dependencies(package, &to_run);
+                needs.extend(ranges(&spec.name, to_run)?);
+                // The range on Python stays, though Python may provide one of those too.
+                needs.append(&mut spec.dependencies);
+                spec.dependencies = needs;
                 spec.build_dependencies.extend(ranges(&spec.name, to_build)?);
                 spec.build_dependencies.retain(|name, _| !spec.dependencies.contains_key(name));
                 let old = self.held_metadata(name).and_then(|old| self.requirements(&old, "").ok());
@@ -171,11 +178,16 @@ impl SpecMaker<'_> {
                     pinned.or_else(|| is_indexed.then(|| self.held_metadata(&need.name))?);
                 let metadata = metadata.unwrap_or_default();
                 let always = self.requirements(&metadata, "")?;
-                pending.extend(
-                    self.requirements(&metadata, extra)?
-                        .into_iter()
-                        .filter(|it| !always.contains(it)),
-                );
+                let mut more = self.requirements(&metadata, extra)?;
+                more.retain(|it| !always.contains(it));
+                let is_listed =
+                    metadata.all("Provides-Extra").any(|it| Registry::Pypi.normalize(it) == *extra);
+                if more.is_empty() && !is_listed && metadata.get("Name").is_some() {
+                    let warning =
+                        Diagnostic::warning(format!("{} has no extra `{extra}`", need.name));
+                    self.draft.context.events.report(warning);
+                }
+                pending.extend(more);
             }
         }
         Ok(())
@@ -218,14 +230,20 @@ impl SpecMaker<'_> {
                 "cublaslt" => "cublas",
                 other => other,
             };
-            let provided =
-                draft.providers.get(Registry::Conda, &format!("lib{short}")).map(|it| &it.spec);
             let is_python = |name: &Name| {
                 self.solution.held.values().any(|it| it.spec == *name && it.is_movable)
             };
-            let named =
-                draft.recipe(short).map(|recipe| &recipe.name).filter(|name| !is_python(name));
-            provided.or(named).filter(|spec| Some(*spec) != self.python.spec.as_ref()).cloned()
+            let conda_name = format!("lib{short}");
+            let names =
+                [short, &conda_name].into_iter().chain(MPI.into_iter().filter(|_| short == "mpi"));
+            let mut named = names.filter_map(|name| Some(&draft.recipe(name)?.name));
+            // Python's own copy serves a wheel, and a closure that merely holds one is no fit dependency.
+            let python = self.python.spec.as_ref().and_then(|python| draft.recipe(python.as_str()));
+            let is_pythons =
+                python.into_iter().flat_map(conda_files).any(|file| file.name == conda_name);
+            let provided =
+                draft.providers.get(Registry::Conda, &conda_name).filter(|_| !is_pythons);
+            named.find(|name| !is_python(name)).or(provided.map(|it| &it.spec)).cloned()
         };
         package.needed.iter().filter_map(provider).map(|spec| (spec, Range::default())).collect()
     }

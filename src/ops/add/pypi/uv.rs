@@ -201,9 +201,9 @@ impl Uv {
             }
             Some(1) => Ok(SolveOutcome::Impossible(said)),
             _ => bail!(
-                Diagnostic::error("cannot read the index of Python packages")
-                    .note("uv", said)
-                    .help("check the network, and pip's `index-url` (`pip config list`)")
+                Diagnostic::error("cannot look up the Python packages").note("uv", said).help(
+                    "check the address or path that uv names; `pip config list` shows the indexes"
+                )
             ),
         }
     }

@@ -12,7 +12,10 @@ use toml::Spanned;
 
 use super::lock::{self, Lock};
 use crate::{
-    model::{Diagnostic, Place, Refused, SourceFile, python::Requirement},
+    model::{
+        Diagnostic, Place, Refused, SourceFile,
+        python::{Requirement, Specifiers},
+    },
     spec,
 };
 
@@ -41,6 +44,8 @@ pub struct Wanted {
     /// Whether those name a place to look in.
     pub names_an_index: bool,
     pub allows_pre_releases: bool,
+    /// What each project requires of Python.
+    pub pythons: Vec<(Specifiers, Place)>,
     /// Whether a package may move out of the ranges of the held packages that need it.
     pub ignores_dependents: bool,
     /// For a name, the only checksums that its file may have.
@@ -84,9 +89,13 @@ impl Wanted {
         for path in files {
             let file = read_text(path).map_err(Diagnostic::refuse)?;
             let from = Inclusion { path, depth: 0, is_constraints: false };
-            match path.extension().is_some_and(|end| end == "toml") {
-                true => wanted.read_toml(&file, path),
-                false => wanted.read_lines(&file, from),
+            match path.extension().and_then(|end| end.to_str()) {
+                Some("toml") => wanted.read_toml(&file, path),
+                Some("yml" | "yaml") => {
+                    let problem = Diagnostic::error(format!("{} is no file of pip's", file.path));
+                    Err(problem.help("name a conda environment's packages, each as conda:NAME"))
+                }
+                _ => wanted.read_lines(&file, from),
             }
             .map_err(Diagnostic::refuse)?;
         }
@@ -166,7 +175,11 @@ impl Wanted {
                 self.options.push(format!("{option} {address}"));
                 self.names_an_index = true;
             }
-            "--no-index" | "--only-binary" | "--no-binary" => self.options.push(line.into()),
+            "--no-index" => self.options.push(option.into()),
+            "--only-binary" | "--no-binary" => {
+                self.options
+                    .extend(value.split(',').map(|name| format!("{option} {}", name.trim())));
+            }
             "--pre" => self.allows_pre_releases = true,
             // These change how pip works, and not what is asked for.
             "--prefer-binary" | "--require-hashes" | "--trusted-host" | "--use-feature" => {}
@@ -191,6 +204,8 @@ impl Wanted {
         #[derive(Deserialize)]
         struct Project {
             dependencies: Option<Vec<Spanned<String>>>,
+            #[serde(rename = "requires-python")]
+            requires_python: Option<Spanned<String>>,
         }
         let invalid = |error: toml::de::Error| {
             let place = Place::new(file, error.span().unwrap_or(0..0));
@@ -207,6 +222,11 @@ impl Wanted {
             );
             return Err(Diagnostic::error(message)
                 .help(format!("export a requirements file with {name}, and add that")));
+        }
+        if let Some(bounds) = project.as_ref().and_then(|project| project.requires_python.as_ref())
+        {
+            self.pythons
+                .push((Specifiers::lenient(bounds.get_ref()), Place::new(file, bounds.span())));
         }
         let texts = match (lock_version, project.and_then(|project| project.dependencies)) {
             (Some(version), _) if version.starts_with("1.") => {
