@@ -20,6 +20,8 @@ use crate::{
 /// Links to directories are entered only so far down, as `lib64` and `include` must be. Deeper
 /// ones might form a loop.
 const LINK_DEPTH: usize = 2;
+/// A package reaches its own files there through its own prefix.
+const PRIVATE: &str = "libexec";
 const BYTECODE: &str = "__pycache__";
 
 /// A package's prefix, or a directory in it.
@@ -97,8 +99,8 @@ impl Merge {
             let (path, (first, is_dir)) = (at.join(name), holders[0].clone());
             let (dirs, mut others): (Vec<_>, Vec<_>) =
                 holders.into_iter().skip(1).partition(|(_, also)| is_dir && *also);
-            if at.ends_with(BYTECODE) {
-                // Their sources tell whether they differ.
+            if at.ends_with(BYTECODE) || at.starts_with(PRIVATE) {
+                // Their sources tell whether they differ, or nobody looks for them here.
                 others.clear();
             } else if !others.is_empty() {
                 let used = content(&first.dir);
