@@ -8,3 +8,4 @@ target_compile_features(ort-smoke PRIVATE cxx_std_17)
 target_link_libraries(ort-smoke PRIVATE onnxruntime::onnxruntime)
 
 install(TARGETS ort-smoke)
+install(FILES operators.py DESTINATION share/ort-smoke)

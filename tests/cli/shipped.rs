@@ -15,11 +15,13 @@ fn every_spec_and_option_plans() {
         "onnxruntime.cuda=false pytorch.cuda=false celeritas.cuda=false cudnn.cublas=true",
         "onnxruntime.contrib-ops=true onnxruntime.flash-attention=true onnxruntime.ml-ops=true \
          onnxruntime.tensorrt=true pytorch.magma=true pytorch.cudnn=false mxnet.cuda=true",
+        "onnxruntime.python=false onnxruntime.contrib-ops=false onnxruntime.ml-ops=false \
+         pytorch.python=false magma.sparse=false",
         "magma.prebuilt=true openblas.prebuilt=false mxnet.prebuilt=true pytorch.cxx11-abi=false",
     ] {
         on("", &format!("check --set {}", options.replace(' ', " --set "))).ok();
     }
-    on("", "plan magma --set magma.ilp64=true --set openblas.ilp64=true").ok();
+    on("overlays/cuda13", "plan magma --set magma.ilp64=true --set openblas.ilp64=true").ok();
 }
 
 #[test]
@@ -37,7 +39,7 @@ fn each_overlay_plans_its_defaults_on_its_own_versions() {
 #[test]
 fn known_trouble_is_refused() {
     on("", "check magma --set magma.ilp64=true").refused().says("ilp64");
-    on("overlays/cuda13", "check magma").refused().says("clockRate");
+    on("overlays/cuda13", "check magma --set magma.prebuilt=true").refused().says("for CUDA 12");
     on("overlays/cuda13", "check pytorch").refused().says("CUDA 13 from 2.9");
     on("overlays/cuda13", "check gpu-probe --archs 100f").refused().says("refuses the arch 100f");
     on("overlays/cmake3.25", "check onnxruntime").refused().says("cmake >=3.28");

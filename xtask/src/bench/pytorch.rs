@@ -19,6 +19,7 @@ const FOR_CUDA: [&str; 7] = ["cuda", "cublas", "cufft", "curand", "cusolver", "c
 const HEAVIEST: [&str; 3] =
     ["cuda/RowwiseScaledMM.cu", "sparse/cuda/SparseSemiStructuredOps.cu", "cuda/Sort.cu"];
 const BUDGET_MIB: f64 = 5120.0;
+const WITHOUT_PYTHON: &str = "--set=pytorch.python=false";
 const SPEC: &str = "specs/pytorch.toml";
 
 /// It uses the user's own compile cache, so a run that was interrupted goes on where it was.
@@ -96,7 +97,7 @@ impl Stack {
 
     fn gpudist(&self, bench: &Bench) -> Command {
         let mut command = bench.command(&bench.dir.join("specs"), &bench.dir.join("root"));
-        command.arg("--upstream").arg(&self.upstream).arg(self.flag);
+        command.arg("--upstream").arg(&self.upstream).args([self.flag, WITHOUT_PYTHON]);
         command
     }
 }
