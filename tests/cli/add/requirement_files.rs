@@ -23,7 +23,7 @@ fn a_requirements_file_is_read_as_people_write_it() {
     );
     wheel(&world, "setuptools-80.0", &[]);
     world.write("café/more/base.txt", "B\t# newest\n-c ../limits.txt\n");
-    world.write("café/limits.txt", "b<2\nunused==1.0\n");
+    world.write("café/limits.txt", "# limits\rb<2\runused==1.0\r");
     let lines = format!(
         "\u{feff}# ours\n\n-r more/base.txt\n--only-binary a,b\n--prefer-binary\na==1.0 \\\n    --hash=sha256:{pinned} \\\n    \
          --hash=sha256:{}\n    # via us\npywin32 ; sys_platform == \"win32\"\n-e \"./my tool\"",

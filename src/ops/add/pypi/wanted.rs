@@ -298,7 +298,9 @@ fn read_text(path: &Path) -> Result<Arc<SourceFile>, Diagnostic> {
         return Err(Diagnostic::error(format!("{shown} is larger than 16 MiB"))
             .help("is it the right file?"));
     }
-    Ok(Arc::new(SourceFile { text: spec::decode(&shown, bytes)?, path: shown }))
+    // pip ends a line at a lone CR too.
+    let text = spec::decode(&shown, bytes)?.replace('\r', "\n");
+    Ok(Arc::new(SourceFile { text, path: shown }))
 }
 
 /// The lines that say something, without their comments, and joined where one ends in `\`.
