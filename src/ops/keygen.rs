@@ -24,7 +24,7 @@ pub struct NewKey {
 pub fn keygen(file: &Path) -> Result<NewKey> {
     let password = key_password();
     let encrypted = password.is_some();
-    let id = SigningKey::generate(file, password)?.id();
+    let id = SigningKey::generate(file, password)?;
     let warning = (!encrypted).then(|| {
         let shown = file.display();
         Diagnostic::warning(format!(

@@ -49,7 +49,7 @@ pub struct SigningKey(SecretKey);
 
 impl SigningKey {
     /// Writes a new key to `file`, and its public half to [`public_path`]. It replaces neither.
-    pub fn generate(file: &Path, password: Option<String>) -> Result<Self> {
+    pub fn generate(file: &Path, password: Option<String>) -> Result<KeyId> {
         let public_file = public_path(file);
         if let Some(taken) =
             [file, &public_file].iter().find(|path| path.is_symlink() || path.exists())
@@ -72,7 +72,8 @@ impl SigningKey {
         };
         create(file, 0o600, pair.sk.to_box(Some("gpudist secret key"))?.into_string())?;
         create(&public_file, 0o644, pair.pk.to_box()?.into_string())?;
-        Ok(Self(pair.sk))
+        // An encrypted key has its id encrypted too.
+        Ok(KeyId::new(pair.pk.keynum()))
     }
 
     pub fn load(file: &Path, password: Option<String>) -> Result<Self> {

@@ -168,6 +168,15 @@ fn git_gets_a_login_that_is_in_no_argument() {
 }
 
 #[test]
+fn keygen_gives_an_encrypted_key_the_id_of_its_public_half() {
+    let mut world = World::new();
+    world.env.push(("GPUDIST_KEY_PASSWORD".into(), "made up".into()));
+    let made = world.run("keygen key").ok();
+    let public = world.read("key.pub");
+    made.prints(public.lines().next().unwrap().rsplit(' ').next().unwrap());
+}
+
+#[test]
 fn keygen_says_when_a_key_is_not_encrypted() {
     World::new().run("keygen key").ok().stderr_is(snapbox::str![[r#"
 warning: key is not encrypted: whoever can read it can sign as you
