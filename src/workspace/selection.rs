@@ -26,6 +26,8 @@ pub struct Selection {
     pub root: Root,
     /// The directory of `stack.toml`, from the top. A release has none.
     pub stack_dir: Option<PathBuf>,
+    /// Every spec of that stack, planned or not.
+    pub(super) spec_names: BTreeSet<Name>,
     pub dev_trees: Vec<DevTree>,
     /// The `dev` packages and their dependents.
     pub on_dev: BTreeSet<Name>,
@@ -61,11 +63,12 @@ impl Selection {
     }
 
     fn look_up(plan: Plan, root: Root, takes_trimmed: bool) -> Result<Self> {
-        let (dev_trees, on_dev, signed, installed, lost) = Default::default();
+        let (spec_names, dev_trees, on_dev, signed, installed, lost) = Default::default();
         let mut selection = Self {
             plan,
             root,
             stack_dir: None,
+            spec_names,
             dev_trees,
             on_dev,
             signed,
@@ -89,7 +92,8 @@ impl Selection {
         plan.warnings.extend(drifts);
         let on_dev = rehash_for_dev(&mut plan, &dev_trees);
         let stack_dir = Some(files::resolve(stack.dir())?);
-        Ok(Self { stack_dir, dev_trees, on_dev, ..Self::new(plan, root)? })
+        let spec_names = stack.specs.keys().cloned().collect();
+        Ok(Self { stack_dir, spec_names, dev_trees, on_dev, ..Self::new(plan, root)? })
     }
 
     /// Looks at the root again.

@@ -16,12 +16,13 @@ impl Selection {
         names.filter_map(|name| Some((name.clone(), self.installed(name.as_str())?.hash)))
     }
 
-    /// Whether the root already knows that the stack uses what is installed.
+    /// Whether the root already knows that the stack uses what is installed, and no spec that is gone.
     pub fn is_noted(&self) -> Result<bool> {
         let Some(dir) = &self.stack_dir else { return Ok(true) };
         let known = self.root.known_stack(dir, &self.plan.platform)?;
-        let known = known.map(|known| known.packages).unwrap_or_default();
-        Ok(self.in_use(false).all(|(name, hash)| known.get(&name) == Some(&hash)))
+        let (built, started) = known.map(|it| (it.packages, it.started)).unwrap_or_default();
+        Ok(self.in_use(false).all(|(name, hash)| built.get(&name) == Some(&hash))
+            && built.keys().chain(started.keys()).all(|name| self.spec_names.contains(name)))
     }
 
     /// Before a build, so that `gc` keeps what it finishes, however it ends.
@@ -54,6 +55,9 @@ impl Selection {
         writer.note_stack(dir, &self.plan.platform, |known| {
             known.packages.extend(self.in_use(false));
             known.started.retain(|name, _| self.installed(name.as_str()).is_none());
+            for packages in [&mut known.packages, &mut known.started] {
+                packages.retain(|name, _| self.spec_names.contains(name));
+            }
         })
     }
 }

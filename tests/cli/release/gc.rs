@@ -51,6 +51,16 @@ fn a_stack_keeps_what_it_last_built_and_what_it_needs_now_until_it_is_gone() {
 }
 
 #[test]
+fn a_package_whose_spec_is_gone_stays_until_the_next_build() {
+    let world = publisher();
+    let other = world.prefix("other");
+    world.sh("rm specs/other.toml");
+    assert_eq!(removed_prefixes(&world.run("gc --json").ok()), [] as [PathBuf; 0]);
+    world.build("");
+    assert_eq!(removed_prefixes(&world.run("gc --json").ok()), [other]);
+}
+
+#[test]
 fn releases_stay_until_they_are_forgotten() {
     let world = released();
     world.replace("specs/other.toml", "1000", "2000");
