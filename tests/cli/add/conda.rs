@@ -126,6 +126,16 @@ fn what_the_stack_provides_becomes_a_dependency_with_its_range() {
 }
 
 #[test]
+fn a_spec_named_mpi_is_not_taken_for_condas_selector() {
+    let world = with_channel();
+    publish(&world, "mpi 3.0 openmpi", &[], "true");
+    publish(&world, "openmpi 5.0", &["mpi 3.0.* openmpi"], "touch bin/mpirun");
+    world.script("mpi", &[], "touch $PREFIX/file");
+    assert_eq!(added(&world, "conda:openmpi"), "openmpi");
+    assert!(files_of(&world, "openmpi").contains("mpi-3.0-openmpi"));
+}
+
+#[test]
 fn it_solves_for_the_stacks_runtime_glibc_and_cuda() {
     let world = with_channel();
     let stack = world.read("specs/stack.toml");

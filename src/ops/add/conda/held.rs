@@ -17,6 +17,8 @@ const ALIASES: [(&str, &str); 6] = [
     ("libgfortran5", "libgfortran"),
     ("libgfortran5", "libgfortran-ng"),
 ];
+/// These only say which implementation is installed, so their versions are not a library's.
+const SELECTORS: [&str; 2] = ["blas", "mpi"];
 /// For what is not built from conda's own file. Python's modules ask for that ending.
 const UNKNOWN_BUILD: &str = "0_cpython";
 pub const CUDA_VERSION: &str = "cuda-version";
@@ -55,7 +57,8 @@ impl Held {
         for recipe in draft.plan().packages().iter().map(|package| &package.recipe) {
             let (spec, name) = (&recipe.name, recipe.name.as_str().to_ascii_lowercase());
             let has_number = recipe.version.as_str().starts_with(|c: char| c.is_ascii_digit());
-            if counts(spec) && !stated.contains(spec) && has_number && recipe.as_base.is_none() {
+            let is_library = has_number && recipe.as_base.is_none() && !SELECTORS.contains(&&*name);
+            if counts(spec) && !stated.contains(spec) && is_library {
                 held.add(&name, spec, recipe.version.as_str(), &[UNKNOWN_BUILD]);
             }
         }
