@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use super::table::{counted, duration};
-use crate::{model::Name, schedule::forecast::Forecast};
+use crate::{
+    model::{ByteSize, Name},
+    schedule::forecast::Forecast,
+};
 
 pub fn describe(forecast: &Forecast) -> String {
     let unknown = match &forecast.unknown[..] {
@@ -14,9 +17,11 @@ pub fn describe(forecast: &Forecast) -> String {
         }
         many => format!("; no history for {}", counted(many.len(), "package")),
     };
-    format!(
-        "estimated {} and a peak of {}, without the compile cache{unknown}",
-        duration(Duration::from_millis(forecast.time_ms)),
-        forecast.peak_memory,
-    )
+    // History holds no memory for packages that are only unpacked.
+    let peak = match forecast.peak_memory {
+        ByteSize(0) => String::new(),
+        peak => format!(" and a peak of {peak}"),
+    };
+    let time = duration(Duration::from_millis(forecast.time_ms));
+    format!("estimated {time}{peak}, without the compile cache{unknown}")
 }

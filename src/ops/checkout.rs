@@ -53,7 +53,8 @@ pub fn published(
 
 fn fetch_sources(context: &Context, repository: &Repository, stack: &ManifestStack) -> Result<()> {
     if stack.sources.is_empty() {
-        let problem = Diagnostic::error("the release was published without its sources");
+        let problem =
+            Diagnostic::error("the release was published without its sources, or downloads none");
         bail!(
             problem
                 .help("leave out --sources, and `build` fetches them from their makers")

@@ -89,7 +89,11 @@ no tests ran
 left out by --skip: tool (needs lib)
 
 "#]]);
-    world.run("test --baseline HEAD --skip tool").failed().prints("left out by --skip: tool");
+    world
+        .run("test --baseline HEAD --skip tool")
+        .failed()
+        .prints("left out by --skip: tool")
+        .says("the change reaches app, lib\n");
     world.run("test --skip tol").refused().says("did you mean `tool`?");
 }
 

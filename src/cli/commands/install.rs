@@ -42,14 +42,18 @@ pub fn run(args: Args, context: &Context, console: &Console) -> Result<ExitCode>
         let new =
             report.packages.iter().filter(|package| package.result != PackageOutcome::Installed);
         let once = final_root.as_ref().map(|dir| format!("once it is at {}, ", dir.display()));
+        let used_root = final_root.as_ref().or(context.options.root.as_ref());
+        let root = used_root
+            .and_then(|dir| Some(format!(" --root {}", shlex::try_quote(dir.to_str()?).ok()?)));
         format!(
             "release {name} for {} is in {}: {}, {} new\n\
-             {}use it as in `gpudist --release {name} run -- COMMAND`",
+             {}use it as in `gpudist{} --release {name} run -- COMMAND`",
             report.platform,
             report.root.display(),
             counted(report.packages.len(), "package"),
             new.count(),
             once.unwrap_or_default(),
+            root.unwrap_or_default(),
         )
     })?;
     Ok(ExitCode::SUCCESS)

@@ -39,7 +39,8 @@ fn text(replay: &Replay) -> String {
     let time = |millis| duration(Duration::from_millis(millis));
     let row = |name: &str, run: &SimulatedRun| {
         let machine = format!("{}, {}", counted(run.capacity.cores, "core"), run.capacity.memory);
-        [name.into(), machine, time(run.time_ms), format!("peak {}", run.peak_memory)]
+        let peak = (run.peak_memory.0 > 0).then(|| format!("peak {}", run.peak_memory));
+        [name.into(), machine, time(run.time_ms), peak.unwrap_or_default()]
     };
     let simulated = replay
         .nodes

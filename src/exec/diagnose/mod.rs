@@ -94,7 +94,7 @@ fn last_lines<'a>(lines: &[&'a str], count: usize) -> Vec<&'a str> {
 pub(super) fn with_next_steps(error: Diagnostic, failed: &FailedStep<'_>) -> Diagnostic {
     let name = &failed.recipe.name;
     error.note("log", failed.log.display().to_string()).help(format!(
-        "`gpudist shell {name}` enters the build; `gpudist build` goes on after a fix"
+        "`gpudist shell {name}` enters the build; `gpudist build {name}` goes on after a fix"
     ))
 }
 

@@ -60,6 +60,7 @@ pub fn test(
                 Some(BaselineComparison::new(name, change, &[])),
             ));
         }
+        context.events.note(format!("the change reaches {}", affected.join(", ")));
     }
     let (current, more) =
         select(context, if targets.is_empty() { &affected } else { targets }, options)?;

@@ -53,13 +53,13 @@ impl Budget {
 
     pub fn cores_reason(&self) -> String {
         match &self.cores_from {
-            LimitOrigin::Given => "as given by --jobs".into(),
+            LimitOrigin::Given => "--jobs or limits.jobs".into(),
             origin => origin.to_string(),
         }
     }
 
     pub fn memory_reason(&self) -> String {
-        let Some(limit) = &self.memory_from else { return "as given by --memory".into() };
+        let Some(limit) = &self.memory_from else { return "--memory or limits.memory".into() };
         let in_use = match limit.in_use {
             ByteSize(0) => String::new(),
             in_use => format!("{in_use} in use and "),

@@ -152,7 +152,7 @@ fn given_limits_are_taken_as_they_are() {
         LimitSettings { jobs: Some(200), memory: Some(ByteSize::gib(900)), ..Default::default() };
     assert_eq!(
         detect_with(&[], &[("SLURM_CPUS_ON_NODE", "8")], &settings).explain(),
-        "200 cores (as given by --jobs) and 900 GiB (as given by --memory)"
+        "200 cores (--jobs or limits.jobs) and 900 GiB (--memory or limits.memory)"
     );
 }
 
@@ -176,7 +176,7 @@ fn a_group_kill_takes_the_tightest_hard_limit_at_or_above_its_group() {
     assert_eq!(detect("1\n", 64).memory, ByteSize::gib(9));
     assert_eq!(
         detect("1\n", 18).explain(),
-        "96 cores (the machine) and 18 GiB (as given by --memory); at 20 GiB the kernel would kill \
+        "96 cores (the machine) and 18 GiB (--memory or limits.memory); at 20 GiB the kernel would kill \
          the whole build (/sys/fs/cgroup/pod/container/memory.oom.group), so gpudist kills its \
          largest process first"
     );

@@ -67,7 +67,7 @@ fn plan_names_the_limit_that_decided() {
     world.script("app", &[], "true");
     world.env.push(("SLURM_MEM_PER_NODE".into(), "100".into()));
     world.run("plan --jobs 300").ok().prints(
-        "300 cores (as given by --jobs) and 75 MiB \
+        "300 cores (--jobs or limits.jobs) and 75 MiB \
          (the Slurm allocation, SLURM_MEM_PER_NODE: 100 MiB, less a margin of 25 MiB)",
     );
 }

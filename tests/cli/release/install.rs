@@ -84,7 +84,9 @@ fn the_local_source_of_what_is_not_redistributable_is_not_published_unasked() {
 fn a_staged_root_works_once_it_is_at_its_final_path() {
     let world = released();
     let mut user = user_of(&world);
-    install(&user, "r1 --final-root cvmfs/sw").ok();
+    user.run("install r1 --from repo --trust key.pub --final-root cvmfs/sw")
+        .ok()
+        .prints("`gpudist --root cvmfs/sw --release r1 run");
     assert!(!user.path("cvmfs").exists());
     install(&user, "r1 --final-root elsewhere").refused().says("are made for");
     world.script("late", &["base"], "echo $PREFIX $BASE_ROOT > $PREFIX/paths");

@@ -31,7 +31,7 @@ const AT_SUBMIT_LIMIT: &str = "echo 'sbatch: error: AssocMaxSubmitJobLimit' >&2;
 fn a_submit_limit_that_no_job_fills_is_a_missing_account() {
     let (ran, world) = build("", AT_SUBMIT_LIMIT, "", "");
     ran.stderr_is(snapbox::str![[r#"
-1 core (as given by --jobs) and 1 GiB (as given by --memory)
+1 core (--jobs or limits.jobs) and 1 GiB (--memory or limits.memory)
 waiting to submit gpudist-a-[..]: sbatch: error: AssocMaxSubmitJobLimit
 error: a: Slurm lets you submit no job, although you have none in the queue
   = cause: sbatch: error: AssocMaxSubmitJobLimit
@@ -54,7 +54,7 @@ fn a_queue_that_stays_full_is_given_up() {
 fn a_job_over_a_limit_for_one_job_is_cancelled_at_once() {
     let (ran, world) = build("", "", "", "AssocMaxMemPerJob");
     ran.stderr_is(snapbox::str![[r#"
-1 core (as given by --jobs) and 1 GiB (as given by --memory)
+1 core (--jobs or limits.jobs) and 1 GiB (--memory or limits.memory)
 a: submitted with 2 cores, 4 GiB, 240 min
 error: a: job 7, for 2 cores, 4 GiB, 240 min, can never start (AssocMaxMemPerJob)
   = help: lower `max-memory` under [slurm]

@@ -14,7 +14,7 @@ fn a_silent_step_is_named_and_then_stopped_at_the_sites_limit() {
         scope
             .spawn(|| Ran::of(on_terminal).failed().prints("a: script has printed nothing for 2s"));
         world.run("build --jobs 1 --memory 1GiB").failed().stderr_is(snapbox::str![[r#"
-1 core (as given by --jobs) and 1 GiB (as given by --memory)
+1 core (--jobs or limits.jobs) and 1 GiB (--memory or limits.memory)
 a: script
 a: script has printed nothing for 2s (running: sleep)
 error: a 1.0 was stopped in its script step, which printed nothing for 4s
@@ -24,7 +24,7 @@ error: a 1.0 was stopped in its script step, which printed nothing for 4s
       Go on?
   = fix: if the step is only slow, raise `max-silent-seconds` under [limits] in the config
   = log: [DIR]/root/logs/a/[HASH].log
-  = help: `gpudist shell a` enters the build; `gpudist build` goes on after a fix
+  = help: `gpudist shell a` enters the build; `gpudist build a` goes on after a fix
 
 [1/1] failed a 1.0
 
