@@ -86,6 +86,11 @@ pub fn output(command: &mut Command) -> Result<String> {
     Ok(stdout.into_owned())
 }
 
+/// What a command of gpudist prints with `--json`.
+pub fn json(command: &mut Command) -> Result<serde_json::Value> {
+    Ok(serde_json::from_str(&output(command.arg("--json"))?)?)
+}
+
 fn describe(command: &Command) -> String {
     let words = [command.get_program()].into_iter().chain(command.get_args().take(8));
     words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")

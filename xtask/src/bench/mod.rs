@@ -9,6 +9,7 @@ mod graph;
 mod handover;
 mod idle;
 mod image;
+mod large;
 mod launcher;
 mod libraries;
 mod measure;
@@ -64,7 +65,12 @@ const BENCHMARKS: &[Benchmark] = &[
 ];
 
 /// These take hours or download gigabytes, so they run only when named.
-const LONG: &[Benchmark] = &[("pytorch", pytorch::cpu), ("pytorch-cuda", pytorch::cuda)];
+const LONG: &[Benchmark] = &[
+    ("onnxruntime", large::onnxruntime),
+    ("magma", large::magma),
+    ("pytorch", pytorch::cpu),
+    ("pytorch-cuda", pytorch::cuda),
+];
 
 pub struct Bench {
     /// A release build, or the program that `GPUDIST` names.

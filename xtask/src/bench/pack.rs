@@ -1,12 +1,12 @@
 //! What a release of abseil saves another user, who has an empty compile cache.
 
-use std::{path::Path, process::Command};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::{Bench, Target, measure::once, shipped::Overlay};
-use crate::command::output;
+use crate::command::{json, output};
 
 /// Most of abseil's libraries need the one that has this file, so they are linked again.
 const PATCHED: &str = "absl/strings/str_cat.cc";
@@ -20,7 +20,7 @@ pub fn abseil(bench: &mut Bench, overlay: &Overlay, source: &Path, cold: f64) ->
         command
     };
     output(&mut gpudist("cold", "keygen key"))?;
-    let release = "release r1 timed --allow uncommitted --to repo --key key --json";
+    let release = "release r1 timed --allow uncommitted --to repo --key key";
     let released = json(&mut gpudist("cold", release))?;
     let package = released["packages"].as_array().and_then(|all| all.last());
     let sizes = package.and_then(|it| Some((it["pack"]["size"].as_f64()?, it["size"].as_f64()?)));
@@ -49,10 +49,6 @@ pub fn abseil(bench: &mut Bench, overlay: &Overlay, source: &Path, cold: f64) ->
     bench.judge("that build, in % of cold", patched / cold * 100.0, Target::AtMost(8.0));
     bench.judge("the pack over the archive", pack / archive, Target::AtMost(3.0));
     Ok(())
-}
-
-fn json(command: &mut Command) -> Result<Value> {
-    Ok(serde_json::from_str(&output(command)?)?)
 }
 
 /// It adds a header with a function, and includes that in one file.

@@ -7,10 +7,12 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use serde_json::Value;
 
 use super::{Bench, Target, footprint::Footprint};
-use crate::{command::output, tools};
+use crate::{
+    command::{json, output},
+    tools,
+};
 
 const FOR_THE_CPU: [&str; 8] =
     ["gcc", "cmake", "ninja", "eigen", "python", "openblas", "sleef", "protobuf"];
@@ -100,8 +102,4 @@ impl Stack {
         command.arg("--upstream").arg(&self.upstream).args([self.flag, WITHOUT_PYTHON]);
         command
     }
-}
-
-fn json(command: &mut Command) -> Result<Value> {
-    Ok(serde_json::from_str(&output(command.arg("--json"))?)?)
 }

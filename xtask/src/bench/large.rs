@@ -1,0 +1,144 @@
+//! A large package of the shipped stack: its cold build, its bytes, and another user's first patch.
+
+use std::{path::Path, process::Command};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use super::{Bench, Target, measure::once};
+use crate::command::{checkout, json, output};
+
+struct LargePackage {
+    name: &'static str,
+    options: &'static [&'static str],
+    /// An ordinary source file, and its first line.
+    patched: (&'static str, &'static str),
+    /// The target for a patch to it, in % of the cold build's CPU time.
+    patch_share: Option<f64>,
+}
+
+pub fn onnxruntime(bench: &mut Bench) -> Result<()> {
+    let patched = ("onnxruntime/core/providers/cpu/nn/conv.cc", "/**");
+    LargePackage { name: "onnxruntime", options: &[], patched, patch_share: Some(1.5) }.run(bench)
+}
+
+pub fn magma(bench: &mut Bench) -> Result<()> {
+    let options = &["--set=magma.ilp64=true", "--set=openblas.ilp64=true"];
+    let patched = ("src/dgetrf.cpp", "/*");
+    LargePackage { name: "magma", options, patched, patch_share: None }.run(bench)
+}
+
+impl LargePackage {
+    /// The first build has the user's own compile cache, so an interrupted one goes on where it was.
+    fn run(&self, bench: &mut Bench) -> Result<()> {
+        output(
+            Command::new("cp")
+                .current_dir(checkout())
+                .args(["-r", "specs", "patches"])
+                .arg(&bench.dir),
+        )?;
+        print!("{}", output(self.gpudist(bench, "root").args(["test", self.name]))?);
+        let patch = self.patch_a_release(bench)?;
+
+        // It fails if any byte differs.
+        let cold = once(self.gpudist(bench, "root").args(["verify", "--rebuild", self.name]))?;
+        let trace = Trace::of(&bench.dir.join("root"))?;
+        println!(
+            "  `verify --rebuild` gives the same bytes: {} files in {:.1} min of CPU time, \
+             with a peak of {:.1} GiB and {} retries",
+            trace.compiled().len(),
+            cold.cpu_seconds / 60.0,
+            trace.peak_gib(),
+            trace.retries(),
+        );
+        let (what, share) = ("that patch, in % of cold", patch / cold.cpu_seconds * 100.0);
+        match self.patch_share {
+            Some(target) => bench.judge(what, share, Target::AtMost(target)),
+            None => println!("  {what}: {share:.2}"),
+        }
+        Ok(())
+    }
+
+    /// The CPU time that a user with an empty compile cache takes, in seconds.
+    fn patch_a_release(&self, bench: &mut Bench) -> Result<f64> {
+        output(self.gpudist(bench, "root").args(["keygen", "key"]))?;
+        let release = "--allow uncommitted --to repo --key key".split(' ');
+        let released =
+            json(self.gpudist(bench, "root").args(["release", "r1", self.name]).args(release))?;
+        let mut packages = released["packages"].as_array().into_iter().flatten();
+        let pack =
+            packages.find(|it| it["name"] == self.name).and_then(|it| it["pack"]["size"].as_f64());
+        let pack = pack.context("the release has no pack")?;
+
+        let (name, (file, first_line)) = (self.name, self.patched);
+        fs_err::write(
+            bench.dir.join(format!("patches/{name}/one-file.patch")),
+            format!(
+                "--- a/{file}\n+++ b/{file}\n@@ -1 +1,2 @@\n+int patched = 1;\n {first_line}\n"
+            ),
+        )?;
+        let spec = bench.dir.join(format!("specs/{name}.toml"));
+        let released_spec = fs_err::read_to_string(&spec)?;
+        fs_err::write(&spec, format!("{released_spec}\n[[patch]]\nfile = \"one-file.patch\"\n"))?;
+        fs_err::write(bench.dir.join("user.toml"), "[compile-cache]\ndir = \"empty\"\n")?;
+        // The dependencies are installed already, as they are for the cold build.
+        let from = "--upstream root --config user.toml --cache repo --trust key.pub".split(' ');
+        let cost = once(self.gpudist(bench, "user").args(["build", name]).args(from))?;
+        fs_err::write(spec, released_spec)?;
+
+        let trace = Trace::of(&bench.dir.join("user"))?;
+        let compiled = trace.compiled();
+        ensure!(compiled.contains(&file), "{file} was not compiled");
+        println!(
+            "  another user's patch, with a pack of {:.0} MB: {:.1} s of CPU time, compiling {}",
+            pack / 1e6,
+            cost.cpu_seconds,
+            compiled.join(", ")
+        );
+        Ok(cost.cpu_seconds)
+    }
+
+    fn gpudist(&self, bench: &Bench, root: &str) -> Command {
+        let stack = bench.dir.join("specs/overlays/cuda13");
+        let mut command = bench.command(&stack, &bench.dir.join(root));
+        command.current_dir(&bench.dir).args(self.options);
+        command
+    }
+}
+
+/// A root's last build.
+struct Trace(Value);
+
+impl Trace {
+    fn of(root: &Path) -> Result<Self> {
+        Ok(Self(serde_json::from_slice(&fs_err::read(root.join("state/last-build.json"))?)?))
+    }
+
+    fn attempts(&self) -> impl Iterator<Item = &Value> {
+        items(&self.0["packages"]).flat_map(|package| items(&package["attempts"]))
+    }
+
+    /// Without CMake's probes.
+    fn compiled(&self) -> Vec<&str> {
+        let is_compile = |it: &&Value| {
+            it["outcome"] == "succeeded"
+                && ["c", "cxx", "cuda"].iter().any(|kind| it["kind"] == *kind)
+        };
+        let files = self.attempts().filter(is_compile).filter_map(|it| it["file"].as_str());
+        files.filter(|file| !file.contains("CMakeScratch")).collect()
+    }
+
+    fn retries(&self) -> usize {
+        let has_ended = |it: &&Value| it["outcome"] == "succeeded" || it["outcome"] == "failed";
+        self.attempts().filter(|it| !has_ended(it)).count()
+    }
+
+    fn peak_gib(&self) -> f64 {
+        let used = items(&self.0["samples"]).filter_map(|sample| sample["used"].as_f64());
+        used.fold(0.0, f64::max) / f64::from(1 << 30)
+    }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
