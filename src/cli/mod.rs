@@ -19,9 +19,9 @@ use self::{arguments::Cli, console::Console};
 use crate::{
     launcher,
     model::{Diagnostic, Refused, secrets},
-    ops::add::pypi::project,
     remake,
     slurm::worker,
+    source::python_project,
     sys::panics,
     workspace::Context,
 };
@@ -70,10 +70,12 @@ fn play_part(entry: &str, arguments: &[OsString]) -> Option<anyhow::Result<ExitC
             Some(worker::main(arguments))
         }
         remake::shim::ENTRY => Some(remake::shim::main(arguments)),
-        project::ENTRY => Some(project::metadata_of_current_dir().and_then(|metadata| {
-            io::Write::write_all(&mut io::stdout(), metadata.as_bytes())?;
-            Ok(ExitCode::SUCCESS)
-        })),
+        python_project::ENTRY => {
+            Some(python_project::metadata_of_current_dir().and_then(|metadata| {
+                io::Write::write_all(&mut io::stdout(), metadata.as_bytes())?;
+                Ok(ExitCode::SUCCESS)
+            }))
+        }
         _ => launcher::dispatch(entry, arguments),
     }
 }

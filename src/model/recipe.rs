@@ -118,6 +118,11 @@ impl System {
     pub fn is_prebuilt(self) -> bool {
         matches!(self, Self::Wheel | Self::Conda | Self::Unpack)
     }
+
+    /// Whether it installs a Python package.
+    pub fn is_python(self) -> bool {
+        matches!(self, Self::Python | Self::Wheel)
+    }
 }
 
 impl fmt::Display for System {
@@ -329,4 +334,11 @@ pub struct Advice {
     pub pattern: String,
     pub cause: Option<String>,
     pub fix: String,
+}
+
+impl Advice {
+    /// Not of the small engine that serves elsewhere, which would take a minute for a gigabyte.
+    pub fn regex(&self) -> Result<regex::bytes::Regex, regex::Error> {
+        regex::bytes::RegexBuilder::new(&self.pattern).multi_line(true).crlf(true).build()
+    }
 }

@@ -132,6 +132,11 @@ pub enum LocalKind {
 }
 
 impl Source {
+    /// All of `origin`, at the top of the source directory.
+    pub fn whole(origin: SourceOrigin) -> Self {
+        Self { origin, from: String::new(), into: String::new(), fetchcontent: None, format: None }
+    }
+
     /// Its name, if it is one file.
     pub fn file_name(&self) -> Option<&str> {
         match &self.origin {

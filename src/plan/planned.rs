@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
-use crate::model::{Archs, Diagnostic, Name, PackageHash, Platform, Recipe, Tested, Version};
+use crate::model::{
+    Archs, Diagnostic, Name, PackageHash, Platform, Recipe, Tested, Version,
+    python::INTERPRETER_SPECS,
+};
 
 #[derive(Clone, Debug)]
 pub struct Planned {
@@ -102,6 +105,11 @@ impl Plan {
 
     pub fn get(&self, name: &str) -> Option<&Planned> {
         self.position(name).map(|position| &self.packages[position])
+    }
+
+    /// The stack's Python, if it is among the packages.
+    pub fn python(&self) -> Option<&Recipe> {
+        INTERPRETER_SPECS.iter().find_map(|name| Some(&*self.get(name)?.recipe))
     }
 
     /// `names` and all that they need to run, dependencies before dependents.

@@ -84,7 +84,7 @@ fn installs(recipe: &Recipe, file: &CondaFile<'_>) -> bool {
 
 /// The Python packages that `recipe` installs, going by its sources, and else by its name.
 fn distributions(recipe: &Recipe) -> Vec<(String, Option<Version>)> {
-    let is_python = matches!(recipe.system, Some(System::Python | System::Wheel));
+    let is_python = recipe.system.is_some_and(System::is_python);
     let is_installed = |source: &&Source| match is_python {
         true => source.into.is_empty(),
         false => recipe.system == Some(System::Unpack) && source.into.ends_with("site-packages"),

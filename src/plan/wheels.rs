@@ -1,10 +1,7 @@
 //! Whether the sources of a `wheel` spec are wheels, and fit the stack.
 
 use super::{PlanFindings, ResolvedPackages, graph::NodeId};
-use crate::{
-    model::{Diagnostic, System, WheelName},
-    systems,
-};
+use crate::model::{Diagnostic, System, WheelName, python::INTERPRETER_SPECS};
 
 pub fn check(resolved: &ResolvedPackages<'_>, id: NodeId, findings: &mut PlanFindings) {
     let (graph, node) = (resolved.graph, &resolved.graph.nodes[id]);
@@ -20,8 +17,8 @@ pub fn check(resolved: &ResolvedPackages<'_>, id: NodeId, findings: &mut PlanFin
     if node.spec.written.source.is_empty() {
         refuse(&["\"wheel\""], format!("{name} has no wheel to install"), "add a [[source]]");
     }
-    let mut specs = systems::of(System::Wheel).interpreter().iter();
-    let python = match specs.find_map(|spec| graph.version_seen(Some(id), spec)) {
+    let python = match INTERPRETER_SPECS.iter().find_map(|spec| graph.version_seen(Some(id), spec))
+    {
         Some(version) => Some(("stack's", version.clone())),
         None => graph.request.host.program("python3").and_then(|it| Some(("host's", it.version?))),
     };

@@ -12,6 +12,7 @@ mod listings;
 mod merge;
 mod patch;
 pub mod prefetch;
+pub mod python_project;
 mod registry;
 mod stage;
 
@@ -39,6 +40,8 @@ pub use registry::{
     pip_settings::PipSettings,
 };
 pub use stage::fix_times;
+
+pub const PARALLEL_FETCHES: usize = 4;
 
 /// Brings sources into the cache, and from there into a build's source directory.
 /// Any number of threads and processes may use one cache at once.

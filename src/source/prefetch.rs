@@ -7,13 +7,11 @@ use std::sync::{
 
 use anyhow::Result;
 
-use super::Fetcher;
+use super::{Fetcher, PARALLEL_FETCHES};
 use crate::{
     model::Source,
     sys::{panics, parallel},
 };
-
-const PARALLEL_FETCHES: usize = 4;
 
 /// Fetches in the background, in order. Dropping it abandons what has not begun.
 pub struct Prefetch {

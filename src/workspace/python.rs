@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 use super::selection::Selection;
 use crate::{
     finish::python::{HOOK_FILE, SITES_VARIABLE},
-    model::{Name, path::is_python_site},
+    model::{Name, path::is_python_site, python::INTERPRETER_SPECS},
     store::{
         self,
         environment::{Environment, PrefixContents},
@@ -13,9 +13,6 @@ use crate::{
     },
     sys::{host, host_python::HostPython},
 };
-
-/// The names of the stack's Python, which goes before one that some other package has inside it.
-const PYTHON_SPECS: [&str; 2] = ["python", "python3"];
 
 impl Selection {
     fn contents_of_closure(&self, names: &[Name]) -> Vec<(&Name, PrefixContents)> {
@@ -32,7 +29,7 @@ impl Selection {
             let site = self.installed(python.as_str())?.dir.join(stdlib).join("site-packages");
             Some(site.join(HOOK_FILE))
         };
-        let python = names.find(|name| PYTHON_SPECS.contains(&name.as_str()));
+        let python = names.find(|name| INTERPRETER_SPECS.contains(&name.as_str()));
         python.and_then(hook_of).is_some_and(|hook| hook.exists())
     }
 
@@ -57,7 +54,8 @@ impl Selection {
         let sites: BTreeSet<_> =
             contents.iter().flat_map(|(_, it)| it.python_sites.iter().cloned()).collect();
         let pythons = contents.iter().filter_map(|it| Some((it.0, it.1.python_stdlib.as_ref()?)));
-        let chosen = pythons.max_by_key(|(name, _)| PYTHON_SPECS.contains(&name.as_str()));
+        // The stack's own goes before one that some other package has inside it.
+        let chosen = pythons.max_by_key(|(name, _)| INTERPRETER_SPECS.contains(&name.as_str()));
         let interpreter = match chosen {
             Some((package, stdlib)) => {
                 let (name, installed) =

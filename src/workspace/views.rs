@@ -52,7 +52,7 @@ impl Selection {
     /// Whether the targets have wheels, and the root lacks the view that a venv should name.
     pub fn lacks_python_view(&self) -> bool {
         let mut systems = self.plan.packages().iter().filter_map(|it| it.recipe.system);
-        systems.any(|system| matches!(system, System::Wheel | System::Python))
+        systems.any(System::is_python)
             && matches!(self.with_view(&self.plan.targets), Ok((_, Some(view))) if self.root.find_view(&view).is_none())
     }
 

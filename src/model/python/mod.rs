@@ -11,3 +11,6 @@ pub use marker::PythonTarget;
 pub use metadata::Metadata;
 pub use requirement::Requirement;
 pub use specifiers::Specifiers;
+
+/// The names that a stack's Python may have, the preferred one first.
+pub const INTERPRETER_SPECS: &[&str] = &["python", "python3"];

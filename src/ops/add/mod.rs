@@ -72,7 +72,6 @@ pub fn add(context: &Context, options: &AddOptions<'_>) -> Result<Added> {
     if of(Registry::Pypi).next().is_some() || !options.files.is_empty() {
         requested.extend(pypi::resolve(&mut draft, &wanted, options.upgrade)?);
     }
-    draft.refresh()?;
     let requested = topmost(&draft, requested);
     if options.default {
         draft.extend_default(&requested)?;

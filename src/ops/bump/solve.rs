@@ -46,10 +46,9 @@ impl Resolver {
                 let mut wanted = Wanted::read([&*format!("{name}=={version}")], &[])?;
                 wanted.options.extend((!is_wheel).then(|| format!("--no-binary {name}")));
                 wanted.ignores_dependents = !upgrade;
-                pypi::resolve(draft, &wanted, upgrade)?;
+                pypi::resolve(draft, &wanted, upgrade).map(drop)
             }
-            Self::Conda(spec) => conda::solve_again(draft, spec, version, upgrade)?,
+            Self::Conda(spec) => conda::solve_again(draft, spec, version, upgrade),
         }
-        draft.refresh()
     }
 }

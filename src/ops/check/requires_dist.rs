@@ -19,7 +19,6 @@ use crate::{
     source::Fetcher,
     spec::Stack,
     sys::http,
-    systems,
     workspace::{Context, Selection},
 };
 
@@ -31,12 +30,10 @@ pub fn check(
     stack: &Stack,
     plan: &Plan,
 ) -> Result<(Vec<Diagnostic>, Vec<Name>)> {
-    let is_python = |recipe: &Recipe| matches!(recipe.system, Some(System::Python | System::Wheel));
-    let interpreter =
-        systems::of(System::Python).interpreter().iter().find_map(|name| plan.get(name));
+    let is_python = |recipe: &Recipe| recipe.system.is_some_and(System::is_python);
     let recipes = || plan.packages().iter().map(|package| &*package.recipe);
     let host = || recipes().any(is_python).then(|| context.machine.program("python3")?.version)?;
-    let Some(version) = interpreter.map(|it| it.recipe.version.clone()).or_else(host) else {
+    let Some(version) = plan.python().map(|it| it.version.clone()).or_else(host) else {
         return Ok(Default::default());
     };
     let site_dir = format!("python{}/site-packages", version.major_minor());

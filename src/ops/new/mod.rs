@@ -85,15 +85,7 @@ pub fn new(context: &Context, options: &NewOptions<'_>) -> Result<WrittenSpec> {
     };
 
     let src = tempfile::tempdir()?;
-    let origin = found.origin.clone();
-    let source = Source {
-        origin,
-        from: String::new(),
-        into: String::new(),
-        fetchcontent: None,
-        format: None,
-    };
-    fetcher.stage_source(&source, src.path(), "")?;
+    fetcher.stage_source(&Source::whole(found.origin.clone()), src.path(), "")?;
     let mut project = match &found.origin {
         SourceOrigin::Download(file) if file.format() == Some(SourceFormat::Wheel) => {
             Project { system: System::Wheel, ..Project::unbuilt() }
@@ -108,8 +100,9 @@ pub fn new(context: &Context, options: &NewOptions<'_>) -> Result<WrittenSpec> {
         }
         _ => Project::inspect(src.path(), name, stack),
     };
-
-    project.add_python_needs(src.path(), name, stack, &context.machine);
+    if project.system.is_python() {
+        python::add_needs(&mut project, src.path(), name, stack, context);
+    }
 
     let text = render(&found, &project)?;
     let targets = &[name.to_string()];

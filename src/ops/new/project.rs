@@ -6,11 +6,10 @@ use super::{
     autotools, choice, cmake,
     files::{FORTRAN_ENDINGS, ProjectFiles},
     make, meson,
-    python::{self, PythonNeeds},
     settings::ProjectSettings,
 };
 use crate::{
-    model::{FORTRAN, Host, Name, System, python::PythonTarget},
+    model::{FORTRAN, Name, System},
     spec::{Spec, Stack},
 };
 
@@ -62,33 +61,6 @@ impl Project {
             Self { system, subdir: subdir.display().to_string(), settings, ..Self::unbuilt() };
         project.find_dependencies(name, stack);
         project
-    }
-
-    /// For a wheel or a Python project, whose files are in `src`.
-    pub fn add_python_needs(&mut self, src: &Path, own: &Name, stack: &Stack, host: &dyn Host) {
-        let needs = match self.system {
-            System::Wheel => PythonNeeds::of_wheel(src),
-            System::Python => PythonNeeds::of_project(&src.join(&self.subdir)),
-            _ => return,
-        };
-        let version = stack.spec("python").and_then(Spec::version).cloned();
-        let Some(version) = version.or_else(|| host.program("python3")?.version) else { return };
-        let target = PythonTarget { version, cpu: host.cpu().into() };
-        let mut lacking = Vec::new();
-        for (requirements, names) in
-            [(needs.to_run, &mut self.dependencies), (needs.to_build, &mut self.build_dependencies)]
-        {
-            let (found, absent) = python::specs_for(&requirements, &target, stack);
-            names.extend(found.into_iter().filter(|name| name != own));
-            lacking.extend(absent);
-        }
-        self.build_dependencies.retain(|name| !self.dependencies.contains(name));
-        if !lacking.is_empty() {
-            self.settings.doubts.push(format!(
-                "the project needs {}, which the stack lacks: `gpudist add pypi:NAME` adds one, for you to list in the spec",
-                lacking.join(", ")
-            ));
-        }
     }
 
     fn without_system(files: &ProjectFiles, other: Option<&str>) -> Self {

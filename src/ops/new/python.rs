@@ -1,64 +1,60 @@
-//! What a wheel or a Python project says that it needs.
+//! The specs of what a wheel or a Python project says that it needs.
 
-use std::{collections::BTreeSet, path::Path};
+use std::path::Path;
 
+use super::project::Project;
 use crate::{
     model::{
-        Name, Registry,
-        python::{Metadata, PythonTarget, Requirement},
+        Host, Name, Registry, System,
+        python::{PythonTarget, Requirement},
     },
+    plan::{self, Providers},
+    source::python_project::PythonProject,
     spec::Stack,
+    workspace::Context,
 };
 
-/// Each as PEP 508 writes it.
-#[derive(Default)]
-pub struct PythonNeeds {
-    pub to_run: Vec<String>,
-    pub to_build: Vec<String>,
-}
-
-impl PythonNeeds {
-    pub fn of_wheel(dir: &Path) -> Self {
-        let mut entries =
-            std::fs::read_dir(dir).into_iter().flatten().flatten().map(|it| it.path());
-        let info = entries.find(|path| path.extension().is_some_and(|it| it == "dist-info"));
-        let to_run = info.map(|info| required_by(&info.join("METADATA")));
-        Self { to_run: to_run.unwrap_or_default(), ..Self::default() }
+/// For a project of either Python system, whose files are in `src`.
+pub fn add_needs(project: &mut Project, src: &Path, own: &Name, stack: &Stack, context: &Context) {
+    let doubts = &mut project.settings.doubts;
+    let read = match project.system {
+        System::Wheel => PythonProject::of_wheel(src),
+        _ => PythonProject::as_far_as_written(&src.join(&project.subdir)),
+    };
+    let package = match read {
+        Ok(package) => package,
+        Err(cause) => return doubts.push(format!("cannot read the project's metadata: {cause}")),
+    };
+    if package.hides_requirements {
+        doubts.push("the project's code decides what it needs: list that in [dependencies]".into());
     }
 
-    pub fn of_project(dir: &Path) -> Self {
-        let text = std::fs::read_to_string(dir.join("pyproject.toml")).unwrap_or_default();
-        let project: toml::Table = text.parse().unwrap_or_default();
-        let list = |table: &str, key: &str| -> Option<Vec<String>> {
-            project.get(table)?.get(key)?.clone().try_into().ok()
-        };
-        let to_run = list("project", "dependencies");
-        Self {
-            to_run: to_run.unwrap_or_else(|| required_by(&dir.join("PKG-INFO"))),
-            to_build: list("build-system", "requires").unwrap_or_else(|| vec!["setuptools".into()]),
+    let plan = plan::resolve_stack(stack, &context.request(&[], true), &[]).plan;
+    let version = plan.python().map(|python| python.version.clone());
+    let Some(version) = version.or_else(|| context.machine.program("python3")?.version) else {
+        return;
+    };
+    let target = PythonTarget { version, cpu: context.machine.cpu().into() };
+    let (providers, mut lacking) = (Providers::new(stack, &plan), Vec::new());
+    let to_run = package.metadata.all("Requires-Dist").map(String::from).collect();
+    for (requirements, specs) in [
+        (to_run, &mut project.dependencies),
+        (package.build_requirements, &mut project.build_dependencies),
+    ] {
+        let parsed = requirements.iter().filter_map(|text| Requirement::lenient(text).ok());
+        for requirement in parsed.filter(|it| it.applies(&target, "") == Ok(true)) {
+            let name = Registry::Pypi.normalize(&requirement.name);
+            match providers.get(Registry::Pypi, &name) {
+                Some(provider) => specs.extend(Some(provider.spec.clone()).filter(|it| it != own)),
+                None => lacking.push(name),
+            }
         }
     }
-}
-
-fn required_by(metadata: &Path) -> Vec<String> {
-    let text = std::fs::read_to_string(metadata).unwrap_or_default();
-    Metadata::parse(&text).all("Requires-Dist").map(String::from).collect()
-}
-
-/// The specs of those `requirements` that apply, and the names of those that the stack lacks.
-pub fn specs_for(
-    requirements: &[String],
-    target: &PythonTarget,
-    stack: &Stack,
-) -> (BTreeSet<Name>, Vec<String>) {
-    let (mut found, mut lacking) = (BTreeSet::new(), Vec::new());
-    let parsed = requirements.iter().filter_map(|text| Requirement::lenient(text).ok());
-    for requirement in parsed.filter(|it| it.applies(target, "") == Ok(true)) {
-        let name = Registry::Pypi.normalize(&requirement.name);
-        match stack.spec(&format!("py-{name}")).or_else(|| stack.spec(&name)) {
-            Some(spec) => _ = found.insert(spec.name.clone()),
-            None => lacking.push(name),
-        }
+    project.build_dependencies.retain(|name| !project.dependencies.contains(name));
+    if !lacking.is_empty() {
+        doubts.push(format!(
+            "the project needs {}, which the stack lacks: `gpudist add pypi:NAME` adds one, for you to list in the spec",
+            lacking.join(", ")
+        ));
     }
-    (found, lacking)
 }

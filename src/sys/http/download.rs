@@ -4,11 +4,11 @@ use std::{
     ffi::OsString,
     fs::File,
     io::{self, Read, Seek, SeekFrom, Write},
-    os::unix::ffi::OsStringExt,
-    path::PathBuf,
+    os::unix::ffi::{OsStrExt, OsStringExt},
+    path::{Path, PathBuf},
 };
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use ureq::http::Method;
 
 use super::{
@@ -16,7 +16,7 @@ use super::{
     error::HttpError,
 };
 use crate::{
-    model::Address,
+    model::{Address, path::normalize},
     sys::retry::{Retry, retry},
 };
 
@@ -109,6 +109,13 @@ fn open(path: PathBuf, from: u64) -> io::Result<Remainder> {
     }
     let start = file.seek(SeekFrom::Start(if from <= meta.len() { from } else { 0 }))?;
     Ok(Remainder { start, total: Some(meta.len()), reader: Box::new(file) })
+}
+
+pub fn file_url(path: &Path) -> String {
+    const ESCAPED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+    let path = normalize(&std::path::absolute(path).unwrap_or_else(|_| path.into()));
+    format!("file://{}", percent_encode(path.as_os_str().as_bytes(), ESCAPED))
 }
 
 /// The path that a `file://` address names.

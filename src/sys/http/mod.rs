@@ -11,5 +11,5 @@ mod netrc;
 mod proxy;
 
 pub use client::{HttpClient, HttpRequest, parse};
-pub use download::file_path;
+pub use download::{file_path, file_url};
 pub use error::HttpError;

@@ -6,14 +6,15 @@ use super::{
     commands::{OPTIMISE, step},
     interface::{BuildKey, BuildSystem, BuildTable},
 };
-use crate::model::{BuildStepKind, Recipe, Step, Text, Variable, WorkDir};
+use crate::model::{
+    BuildStepKind, Recipe, Step, Text, Variable, WorkDir, python::INTERPRETER_SPECS,
+};
 
 /// A file's name and text.
 type Program = (&'static str, &'static str);
 
 const BUILDER: Program = ("build_wheel.py", include_str!("build_wheel.py"));
 const INSTALLER: Program = ("install_wheel.py", include_str!("install_wheel.py"));
-const INTERPRETER: &[&str] = &["python", "python3"];
 
 /// A project with a `pyproject.toml` or a `setup.py`.
 pub struct Python;
@@ -40,7 +41,7 @@ impl BuildSystem for Python {
     }
 
     fn interpreter(&self) -> &'static [&'static str] {
-        INTERPRETER
+        INTERPRETER_SPECS
     }
 
     fn default_flags(&self) -> &'static [&'static str] {
@@ -64,7 +65,7 @@ impl BuildSystem for Wheel {
     }
 
     fn interpreter(&self) -> &'static [&'static str] {
-        INTERPRETER
+        INTERPRETER_SPECS
     }
 
     fn depends_on_interpreter(&self) -> bool {

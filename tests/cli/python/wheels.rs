@@ -188,6 +188,24 @@ fn new_writes_a_spec_that_imports() {
 }
 
 #[test]
+fn new_finds_the_needs_of_a_setup_py_by_what_specs_provide() {
+    let world = on_host_python();
+    world.script("own-torch", &[], "touch $PREFIX/file");
+    world.sh(r#"sed -i '/^version/a provides = ["pypi:torch"]' specs/own-torch.toml"#);
+    // It has the name, and is no Python package.
+    world.script("protobuf", &[], "touch $PREFIX/file");
+    let new = |name: &str, needs: &str| {
+        world.write(format!("{name}/setup.py"), format!("setup(install_requires={needs})"));
+        world.sh(&format!("tar czf {name}-1.0.tar.gz {name}"));
+        world.run(&format!("new {name} {name}-1.0.tar.gz")).ok()
+    };
+    new("listed", "['torch>=1', 'protobuf']").says("the project needs protobuf, setuptools, which");
+    let spec = world.read("specs/listed.toml");
+    assert!(spec.contains("own-torch") && !spec.contains("protobuf"), "{spec}");
+    new("computed", "needs()").says("the project's code decides what it needs");
+}
+
+#[test]
 fn a_wheel_takes_zlib_from_the_stacks_python_and_never_from_the_host() {
     let world = World::on_shipped_stack();
     library(&world, "z", "", "-Wl,-soname,libz.so.1");

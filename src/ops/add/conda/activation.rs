@@ -12,6 +12,7 @@ use crate::{
     exec::Isolation,
     model::{CONDA_PREFIX, Events, Source, placeholder},
     source::Fetcher,
+    spec::template::literal,
     sys::{
         child,
         sandbox::{Mount, SandboxedCommand},
@@ -184,7 +185,7 @@ fn declared_variables(dir: &Path) -> Result<Variables> {
 
 /// A path that the spec has is spelled from its prefix, and any other from the merged one.
 fn in_terms_of_prefix(value: &str, prefix: &str, paths: &[&str]) -> String {
-    let value = value.replace("{{", "{{'{{'}}");
+    let value = literal(value);
     let mut parts = value.split(prefix);
     let start = parts.next().unwrap_or_default().to_owned();
     parts.fold(start, |done, rest| {

@@ -6,11 +6,9 @@ use anyhow::{Context, Result};
 
 use crate::{
     model::{ContentDigest, Download, Registry, Source, SourceOrigin, Version, conda_version},
-    source::{CondaContents, CondaRecord, Fetcher},
+    source::{CondaContents, CondaRecord, Fetcher, PARALLEL_FETCHES},
     sys::parallel,
 };
-
-const PARALLEL_FETCHES: usize = 4;
 
 pub struct FetchedPackage {
     pub address: String,
@@ -58,9 +56,7 @@ impl FetchedPackage {
             download.sha256 = fetcher.pin(&download)?;
         }
         let sha256 = download.sha256.to_string();
-        let (from, into) = Default::default();
-        let origin = SourceOrigin::Download(download);
-        let source = Source { origin, from, into, fetchcontent: None, format: None };
+        let source = Source::whole(SourceOrigin::Download(download));
         Ok(Self { address, sha256, contents: fetcher.conda_contents(&source)?, source })
     }
 

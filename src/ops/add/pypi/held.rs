@@ -5,14 +5,13 @@ use std::{collections::BTreeMap, io::Write, path::Path};
 use anyhow::Result;
 use zip::{ZipWriter, write::SimpleFileOptions};
 
-use super::lock::file_url;
 use crate::{
     model::{
         Name, Recipe, Registry, SourceOrigin, System, Version, WheelName, python::DistributionFile,
     },
     ops::add::draft::Draft,
     plan::Plan,
-    systems,
+    sys::http::file_url,
 };
 
 pub struct HeldPackage {
@@ -42,7 +41,7 @@ pub fn all(draft: &Draft<'_>) -> BTreeMap<String, HeldPackage> {
         });
         let own: Vec<_> =
             spec.written.source.iter().filter(|source| source.into.is_none()).collect();
-        let is_movable = matches!(recipe.system, Some(System::Python | System::Wheel))
+        let is_movable = recipe.system.is_some_and(System::is_python)
             && matches!(own[..], [only] if only.when.is_none());
         let (spec, version) = (provider.spec.clone(), provider.version.clone());
         let python_version = python_version(indexed_version.unwrap_or(version.as_str()), &version);
@@ -58,14 +57,13 @@ pub fn all(draft: &Draft<'_>) -> BTreeMap<String, HeldPackage> {
 
 /// Whether `recipe` installs a wheel that the Python of `plan` cannot import.
 pub fn is_for_other_python(plan: &Plan, recipe: &Recipe) -> bool {
-    let python = systems::of(System::Python).interpreter().iter().find_map(|name| plan.get(name));
     let mut wheels = recipe.sources.iter().filter_map(|source| match &source.origin {
         SourceOrigin::Download(download) if source.into.is_empty() => {
             WheelName::parse(download.pypi.as_ref()?)
         }
         _ => None,
     });
-    python.is_some_and(|python| wheels.any(|wheel| !wheel.fits_python(&python.recipe.version)))
+    plan.python().is_some_and(|python| wheels.any(|wheel| !wheel.fits_python(&python.version)))
 }
 
 /// `spelled`, if Python can read that, and otherwise the numbers of `version`.

@@ -1,15 +1,15 @@
 //! pylock.toml (PEP 751), in which uv gives its solution, and in which a user may give theirs.
 
-use std::{
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::model::{Registry, WheelName, path::normalize};
+use crate::{
+    model::{Registry, WheelName},
+    sys::http::file_url,
+};
 
 #[derive(Deserialize)]
 pub struct Lock {
@@ -121,11 +121,4 @@ fn specificity(wheel: &str) -> impl Ord + use<> {
     let minor = python.split('.').filter_map(|tag| tag.strip_prefix("cp3")).map(number).max();
     let build = wheel.split('-').rev().nth(3).filter(|_| wheel.split('-').count() == 6).map(number);
     (abi.starts_with("cp"), abi.contains("abi3"), platform != "any", minor, glibc.max(), build)
-}
-
-pub fn file_url(path: &Path) -> String {
-    const ESCAPED: &AsciiSet =
-        &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
-    let path = normalize(&std::path::absolute(path).unwrap_or_else(|_| path.into()));
-    format!("file://{}", percent_encode(path.as_os_str().as_bytes(), ESCAPED))
 }

@@ -7,7 +7,6 @@ mod license;
 mod lock;
 mod newest;
 mod pinned;
-pub mod project;
 mod solution;
 mod specs;
 mod uv;
@@ -45,9 +44,9 @@ pub fn resolve(draft: &mut Draft<'_>, wanted: &Wanted, upgrade: bool) -> Result<
 /// A stack on the shipped compiler gets the shipped Python with its first Python package, since
 /// the host's would open every such build.
 fn bring_python(draft: &mut Draft<'_>) -> Result<()> {
-    let mut systems = draft.plan().packages().iter().map(|package| package.recipe.system);
-    let is_first = !systems.any(|system| matches!(system, Some(System::Python | System::Wheel)));
-    if is_first && draft.has_shipped_compiler() && StackPython::spec(draft).is_none() {
+    let mut systems = draft.plan().packages().iter().filter_map(|package| package.recipe.system);
+    let is_first = !systems.any(System::is_python);
+    if is_first && draft.has_shipped_compiler() && draft.plan().python().is_none() {
         draft.put_shipped(&"python".parse().map_err(|why: String| anyhow!(why))?)?;
         draft.refresh()?;
     }

@@ -9,7 +9,6 @@ use anyhow::{Context, Result, anyhow};
 
 use super::{
     lock::{LockedFile, LockedPackage},
-    project::PythonProject,
     uv::Uv,
     wanted::Wanted,
 };
@@ -19,7 +18,7 @@ use crate::{
         Address, ContentDigest, Diagnostic, Download, Source, SourceOrigin, System, Version, path,
     },
     ops::add::new_spec::SourceKeys,
-    source::Fetcher,
+    source::{Fetcher, python_project::PythonProject},
     spec::template::literal,
     sys::files,
 };
@@ -94,12 +93,7 @@ impl Pinner<'_> {
     }
 
     fn unpack(&self, origin: SourceOrigin, dir: &Path) -> Result<()> {
-        let (from, into) = Default::default();
-        self.fetcher.stage_source(
-            &Source { origin, from, into, fetchcontent: None, format: None },
-            dir,
-            "",
-        )
+        self.fetcher.stage_source(&Source::whole(origin), dir, "")
     }
 
     fn choose<'a>(&self, locked: &'a LockedPackage) -> Result<&'a LockedFile> {

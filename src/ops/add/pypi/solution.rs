@@ -18,10 +18,10 @@ use crate::{
         python::{PythonTarget, Requirement},
     },
     ops::add::draft::Draft,
+    source::PARALLEL_FETCHES,
     sys::parallel,
 };
 
-const PARALLEL_FETCHES: usize = 6;
 /// Each round adds the build requirements of the source distributions that the last one found.
 const MAX_ROUNDS: usize = 32;
 /// What a backend runs without listing it.

@@ -10,22 +10,18 @@ use std::{
 use anyhow::{Context as _, Result, bail};
 use tempfile::TempDir;
 
-use super::{
-    lock::{Lock, LockedPackage, file_url},
-    project,
-};
+use super::lock::{Lock, LockedPackage};
 use crate::{
     build::{self, BuildOptions},
     model::{
-        Address, ContentDigest, Diagnostic, Host, Name, Range, Recipe, System, Version,
-        placeholder, python::PythonTarget, secrets,
+        Address, ContentDigest, Diagnostic, Host, Name, Range, System, Version, placeholder,
+        python::PythonTarget, secrets,
     },
     ops::add::draft::Draft,
     plan,
-    source::PipSettings,
+    source::{PipSettings, python_project},
     spec,
     sys::{child, host, http},
-    systems,
     workspace::{self, Selection},
 };
 
@@ -42,12 +38,8 @@ pub struct StackPython {
 }
 
 impl StackPython {
-    pub fn spec<'a>(draft: &'a Draft<'_>) -> Option<&'a Recipe> {
-        systems::of(System::Python).interpreter().iter().find_map(|name| draft.recipe(name))
-    }
-
     pub fn of(draft: &Draft<'_>) -> Result<Self> {
-        let recipe = Self::spec(draft);
+        let recipe = draft.plan().python();
         let version = recipe
             .map(|it| it.version.clone())
             .or_else(|| draft.context.machine.program("python3")?.version);
@@ -97,7 +89,7 @@ impl Uv {
         fs_err::set_permissions(dir.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
         fs_err::write(dir.path().join("sitecustomize.py"), include_str!("reading_backend.py"))?;
         let text = |path: &Path| path.to_string_lossy().into_owned();
-        let reader = [format!("/proc/{}/exe", std::process::id()), project::ENTRY.into()];
+        let reader = [format!("/proc/{}/exe", std::process::id()), python_project::ENTRY.into()];
         let mut uv = Self {
             arguments: vec![
                 format!("--python={}", text(&interpreter(draft)?)),
@@ -137,7 +129,7 @@ impl Uv {
             // pip passes over a directory that is absent.
             let path = http::file_path(place).or((!place.contains("://")).then(|| place.into()));
             let address = match path {
-                Some(path) => path.exists().then(|| file_url(&path)),
+                Some(path) => path.exists().then(|| http::file_url(&path)),
                 None => Some(place.into()),
             };
             self.indexes.extend(address.map(|address| format!("--find-links {address}")));

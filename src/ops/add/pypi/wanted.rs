@@ -17,6 +17,7 @@ use crate::{
         python::{Requirement, Specifiers},
     },
     spec,
+    sys::http,
 };
 
 const MAX_FILE_LEN: u64 = 16 << 20;
@@ -171,7 +172,7 @@ impl Wanted {
             "-e" | "--editable" => return self.read_requirement(value, place, from),
             "-i" | "--index-url" | "--extra-index-url" | "-f" | "--find-links" => {
                 let address =
-                    if value.contains("://") { value.into() } else { lock::file_url(&beside) };
+                    if value.contains("://") { value.into() } else { http::file_url(&beside) };
                 self.options.push(format!("{option} {address}"));
                 self.names_an_index = true;
             }
@@ -284,7 +285,7 @@ fn requirement(text: &str) -> Result<Requirement, String> {
     let place = place.trim();
     let (place, extras) =
         place.split_at(place.rfind('[').filter(|_| place.ends_with(']')).unwrap_or(place.len()));
-    let address = if place.contains("://") { place.into() } else { lock::file_url(place.as_ref()) };
+    let address = if place.contains("://") { place.into() } else { http::file_url(place.as_ref()) };
     format!("{UNNAMED}{extras} @ {address} {marker}").parse()
 }
 

@@ -21,6 +21,8 @@ pub struct PythonProject {
     /// Empty for a wheel.
     pub build_requirements: Vec<String>,
     pub backend: Option<String>,
+    /// Whether code decides what it needs to run.
+    pub hides_requirements: bool,
 }
 
 impl PythonProject {
@@ -31,12 +33,31 @@ impl PythonProject {
         let license_text = license_text(&info.join("licenses"))
             .or_else(|| license_text(&info))
             .unwrap_or_default();
-        Ok(Self { metadata, license_text, build_requirements: Vec::new(), backend: None })
+        Ok(Self {
+            metadata,
+            license_text,
+            build_requirements: Vec::new(),
+            backend: None,
+            hides_requirements: false,
+        })
+    }
+
+    /// Refuses a project whose name, version or dependencies only its code knows.
+    pub fn of_source(dir: &Path) -> Result<Self> {
+        let project = Self::as_far_as_written(dir)?;
+        let unknown = ["name", "version"].into_iter().find(|it| project.metadata.get(it).is_none());
+        if let Some(what) = unknown.or(project.hides_requirements.then_some("dependencies")) {
+            bail!(
+                "only running the project's code would tell its {what}: write its spec with \
+                 `gpudist new`, and `add` then takes it as held"
+            );
+        }
+        Ok(project)
     }
 
     /// Each field comes from the first of these that has it: PKG-INFO, pyproject.toml, the
     /// `.egg-info` that setuptools packs, setup.cfg, and the literals in setup.py.
-    pub fn of_source(dir: &Path) -> Result<Self> {
+    pub fn as_far_as_written(dir: &Path) -> Result<Self> {
         let pyproject: Table = text(&dir.join("pyproject.toml")).unwrap_or_default().parse()?;
         let mut metadata = Metadata::parse(&text(&dir.join("PKG-INFO")).unwrap_or_default());
         let setup = Setup::read(dir);
@@ -53,9 +74,7 @@ impl PythonProject {
                 value.or_else(|| setup.text(setup_key)).filter(|_| metadata.get(field).is_none());
             value.iter().for_each(|value| metadata.push(field, value));
         }
-        if let Some(field) = ["Name", "Version"].into_iter().find(|it| metadata.get(it).is_none()) {
-            bail!(only_by_running(&field.to_lowercase()));
-        }
+        let mut hides_requirements = false;
         if metadata.get("Requires-Dist").is_none() {
             let is_dynamic =
                 strings(project.and_then(|it| it.get("dynamic"))).any(|it| it == "dependencies");
@@ -69,8 +88,11 @@ impl PythonProject {
             let found =
                 declared.or_else(|| egg_requirements(dir)).or_else(|| is_complete.then(Vec::new));
             let found = found.or_else(|| setup.list("install_requires"));
-            let found = found.with_context(|| only_by_running("dependencies"))?;
-            found.iter().for_each(|requirement| metadata.push("Requires-Dist", requirement));
+            hides_requirements = found.is_none();
+            found
+                .iter()
+                .flatten()
+                .for_each(|requirement| metadata.push("Requires-Dist", requirement));
         }
         let system = |key| pyproject.get("build-system").and_then(|system| system.get(key));
         let mut build_requirements: Vec<_> =
@@ -81,7 +103,7 @@ impl PythonProject {
         }
         build_requirements.extend(setup.list("setup_requires").into_iter().flatten());
         let license_text = license_text(dir).unwrap_or_default();
-        Ok(Self { metadata, license_text, build_requirements, backend })
+        Ok(Self { metadata, license_text, build_requirements, backend, hides_requirements })
     }
 }
 
@@ -93,13 +115,6 @@ pub fn metadata_of_current_dir() -> Result<String> {
         metadata.all(field).for_each(|value| fields.push(field, value));
     }
     Ok(fields.to_string())
-}
-
-fn only_by_running(what: &str) -> String {
-    format!(
-        "only running the project's code would tell its {what}: write its spec with `gpudist new`, \
-         and `add` then takes it as held"
-    )
 }
 
 /// Old packages are not all in UTF-8, and only their ASCII parts matter.
