@@ -235,7 +235,9 @@ impl Renderer<'_> {
 
     fn check_advice(&mut self) {
         for advice in &self.node.spec.written.advice {
-            if let Err(cause) = regex_lite::Regex::new(&advice.pattern) {
+            if let Err(cause) = advice.regex().map_err(|error| error.to_string()) {
+                // The lines before it repeat the pattern.
+                let cause = cause.rsplit("\nerror: ").next().unwrap_or_default();
                 let message = format!("`pattern` is not a regular expression: {cause}");
                 self.refuse(
                     advice,

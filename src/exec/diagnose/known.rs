@@ -44,7 +44,6 @@ pub(super) struct AdviceSearch<'a>(Vec<AdvicePattern<'a>>);
 
 struct AdvicePattern<'a> {
     advice: &'a Advice,
-    /// Not the small engine that serves elsewhere, which would take a minute for a gigabyte.
     regex: regex::bytes::Regex,
     first_line: Option<String>,
 }
@@ -52,9 +51,7 @@ struct AdvicePattern<'a> {
 impl<'a> AdviceSearch<'a> {
     pub fn new(of_spec: &'a [Advice]) -> Self {
         let compile = |advice: &'a Advice| {
-            let mut builder = regex::bytes::RegexBuilder::new(&advice.pattern);
-            let regex = builder.multi_line(true).crlf(true).build().ok()?;
-            Some(AdvicePattern { advice, regex, first_line: None })
+            Some(AdvicePattern { advice, regex: advice.regex().ok()?, first_line: None })
         };
         Self(of_spec.iter().filter_map(compile).collect())
     }

@@ -72,6 +72,8 @@ fn a_specs_advice_is_given_and_not_hashed() {
     world.append("specs/a.toml", &(advice("LU: out of m.*y") + &advice("absent")));
     assert_eq!(world.hash("a"), hash);
     failure(&world, "a").says("cause: for LU").says("fix: raise max_levels").omits("for absent");
+    world.append("specs/a.toml", &advice("LU (out"));
+    world.run("check").refused().says("`pattern` is not a regular expression: unclosed group");
 }
 
 #[test]
