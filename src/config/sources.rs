@@ -35,6 +35,11 @@ impl SourceSettings {
         format!("{what} to the site config, ~/.config/gpudist/config.toml:\n[sources]\n{line}")
     }
 
+    /// The settings that may be a directory in place of an address.
+    pub fn mirrors_mut(&mut self) -> impl Iterator<Item = &mut Address> {
+        self.mirrors.iter_mut().chain(&mut self.conda_channel).chain(&mut self.debian_mirror)
+    }
+
     pub fn retries(&self) -> u32 {
         self.retries.unwrap_or(3)
     }

@@ -19,7 +19,7 @@ use crate::{
     spec,
     spec::{STACK_FILE, Stack},
     store::Root,
-    sys::{files, host::HostPrograms, limits, limits::Budget, parallel},
+    sys::{files, host::HostPrograms, http, limits, limits::Budget, parallel},
 };
 
 pub struct Context {
@@ -141,11 +141,13 @@ fn read_site(named: Option<&Path>) -> Result<Site> {
     })?;
     let mut site = spec::parse_site(&path.to_string_lossy(), &bytes)?;
     let dir = std::path::absolute(path.with_file_name("."))?;
-    for setting in site.paths_mut() {
-        *setting = match (setting.strip_prefix("~"), std::env::home_dir()) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            _ => dir.join(&setting),
-        };
+    let resolve = |path: &Path| match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => dir.join(path),
+    };
+    site.paths_mut().for_each(|setting| *setting = resolve(setting));
+    for mirror in site.sources.mirrors_mut().filter(|it| it.expose().starts_with(['/', '.', '~'])) {
+        *mirror = http::file_url(&resolve(mirror.expose().as_ref())).into();
     }
     Ok(site)
 }

@@ -137,6 +137,8 @@ fn a_sites_mirror_rewrite_and_proxy_come_first() {
         world.dir.display()
     ));
     world.run("fetch --offline").ok();
+    world.config("[sources]\ndir = \"first\"\nmirrors = [\"../../../other cache\"]");
+    world.run("fetch --offline").ok();
 
     let url = &server.url;
     world.config(&format!(
