@@ -1,11 +1,10 @@
 //! The compile cache, in CPU time: one hit beside ccache's, and all of abseil beside plain ninja.
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 
 use super::{Bench, Target, ample, measure::once, pack, shipped::Overlay};
 use crate::{
-    command::output,
+    command::json,
     tools::{Registry, Tool},
 };
 
@@ -58,8 +57,7 @@ pub fn hit(bench: &mut Bench) -> Result<()> {
     fs_err::write(overlay.dir.join("timed.toml"), HIT_SPEC)?;
     let path = format!("{}:/usr/bin:/bin", CCACHE.install()?.display());
     let mut build = overlay.gpudist(bench, "root");
-    let report: Value =
-        serde_json::from_str(&output(build.env("PATH", path).args(["build", "timed", "--json"]))?)?;
+    let report = json(build.env("PATH", path).args(["build", "timed"]))?;
     let timed = report["packages"].as_array().and_then(|all| all.last()?["prefix"].as_str());
     let prefix = timed.context("the report names no prefix")?;
     let sum = |file: &str| -> Result<f64> {

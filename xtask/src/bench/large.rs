@@ -1,11 +1,10 @@
 //! A large package of the shipped stack: its cold build, its bytes, and another user's first patch.
 
-use std::{path::Path, process::Command};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 
-use super::{Bench, Target, measure::once};
+use super::{Bench, Target, measure::once, trace::Trace};
 use crate::command::{checkout, json, output};
 
 struct LargePackage {
@@ -104,41 +103,4 @@ impl LargePackage {
         command.current_dir(&bench.dir).args(self.options);
         command
     }
-}
-
-/// A root's last build.
-struct Trace(Value);
-
-impl Trace {
-    fn of(root: &Path) -> Result<Self> {
-        Ok(Self(serde_json::from_slice(&fs_err::read(root.join("state/last-build.json"))?)?))
-    }
-
-    fn attempts(&self) -> impl Iterator<Item = &Value> {
-        items(&self.0["packages"]).flat_map(|package| items(&package["attempts"]))
-    }
-
-    /// Without CMake's probes.
-    fn compiled(&self) -> Vec<&str> {
-        let is_compile = |it: &&Value| {
-            it["outcome"] == "succeeded"
-                && ["c", "cxx", "cuda"].iter().any(|kind| it["kind"] == *kind)
-        };
-        let files = self.attempts().filter(is_compile).filter_map(|it| it["file"].as_str());
-        files.filter(|file| !file.contains("CMakeScratch")).collect()
-    }
-
-    fn retries(&self) -> usize {
-        let has_ended = |it: &&Value| it["outcome"] == "succeeded" || it["outcome"] == "failed";
-        self.attempts().filter(|it| !has_ended(it)).count()
-    }
-
-    fn peak_gib(&self) -> f64 {
-        let used = items(&self.0["samples"]).filter_map(|sample| sample["used"].as_f64());
-        used.fold(0.0, f64::max) / f64::from(1 << 30)
-    }
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

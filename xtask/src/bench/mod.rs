@@ -26,6 +26,7 @@ mod release;
 mod scale;
 mod shipped;
 mod simulated;
+mod trace;
 
 use std::{
     path::{Path, PathBuf},

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{Bench, Target, measure::once, shipped::Overlay};
+use super::{Bench, Target, measure::once, shipped::Overlay, trace::Trace};
 use crate::command::{json, output};
 
 /// Most of abseil's libraries need the one that has this file, so they are linked again.
@@ -31,18 +31,16 @@ pub fn abseil(bench: &mut Bench, overlay: &Overlay, source: &Path, cold: f64) ->
     fs_err::write(dir.join("user.toml"), format!("[compile-cache]\ndir = {cache:?}\n"))?;
     let build = "build timed --config user.toml --cache repo --trust key.pub";
     let patched = once(&mut gpudist("user", build))?.cpu_seconds;
-    let trace = fs_err::read(dir.join("user/state/last-build.json"))?;
-    let trace: Value = serde_json::from_slice(&trace)?;
-    let attempts = trace["packages"][0]["attempts"].as_array().context("the trace is empty")?;
+    let trace = Trace::of(&dir.join("user"))?;
     let is_source = |it: &&Value| {
         it["file"].as_str().is_some_and(|file| file.contains("absl/") && file.ends_with(".cc"))
     };
-    let compiled = attempts.iter().filter(is_source).count();
+    let compiled = trace.attempts().filter(is_source).count();
 
     println!("  the pack has {:.2} MB, and the archive {:.2} MB", pack / 1e6, archive / 1e6);
     println!(
         "  another user's patch: {patched:.2} s, with {} links and probes",
-        attempts.len() - compiled
+        trace.attempts().count() - compiled
     );
     anyhow::ensure!(compiled > 0, "the patched file was not compiled");
     bench.judge("files compiled for that patch", compiled as f64, Target::AtMost(1.0));
