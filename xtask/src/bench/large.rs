@@ -7,8 +7,11 @@ use anyhow::{Context, Result, ensure};
 use super::{Bench, Target, measure::once, trace::Trace};
 use crate::command::{checkout, json, output};
 
+const CUDA_13: &str = "specs/overlays/cuda13";
+
 struct LargePackage {
     name: &'static str,
+    stack: &'static str,
     options: &'static [&'static str],
     /// An ordinary source file, and its first line.
     patched: (&'static str, &'static str),
@@ -17,14 +20,36 @@ struct LargePackage {
 }
 
 pub fn onnxruntime(bench: &mut Bench) -> Result<()> {
-    let patched = ("onnxruntime/core/providers/cpu/nn/conv.cc", "/**");
-    LargePackage { name: "onnxruntime", options: &[], patched, patch_share: Some(1.5) }.run(bench)
+    let package = LargePackage {
+        name: "onnxruntime",
+        stack: CUDA_13,
+        options: &[],
+        patched: ("onnxruntime/core/providers/cpu/nn/conv.cc", "/**"),
+        patch_share: Some(1.5),
+    };
+    package.run(bench)
 }
 
 pub fn magma(bench: &mut Bench) -> Result<()> {
-    let options = &["--set=magma.ilp64=true", "--set=openblas.ilp64=true"];
-    let patched = ("src/dgetrf.cpp", "/*");
-    LargePackage { name: "magma", options, patched, patch_share: None }.run(bench)
+    let package = LargePackage {
+        name: "magma",
+        stack: CUDA_13,
+        options: &["--set=magma.ilp64=true", "--set=openblas.ilp64=true"],
+        patched: ("src/dgetrf.cpp", "/*"),
+        patch_share: None,
+    };
+    package.run(bench)
+}
+
+pub fn pytorch(bench: &mut Bench) -> Result<()> {
+    let package = LargePackage {
+        name: "pytorch",
+        stack: "specs",
+        options: &["--archs=90"],
+        patched: ("aten/src/ATen/native/Cross.cpp", "#define TORCH_ASSERT_ONLY_METHOD_OPERATORS"),
+        patch_share: Some(1.5),
+    };
+    package.run(bench)
 }
 
 impl LargePackage {
@@ -98,8 +123,7 @@ impl LargePackage {
     }
 
     fn gpudist(&self, bench: &Bench, root: &str) -> Command {
-        let stack = bench.dir.join("specs/overlays/cuda13");
-        let mut command = bench.command(&stack, &bench.dir.join(root));
+        let mut command = bench.command(&bench.dir.join(self.stack), &bench.dir.join(root));
         command.current_dir(&bench.dir).args(self.options);
         command
     }

@@ -20,7 +20,7 @@ mod pack;
 mod peers;
 mod plan;
 mod python;
-mod pytorch;
+mod pytorch_cuda;
 mod rebuild;
 mod release;
 mod scale;
@@ -69,8 +69,8 @@ const BENCHMARKS: &[Benchmark] = &[
 const LONG: &[Benchmark] = &[
     ("onnxruntime", large::onnxruntime),
     ("magma", large::magma),
-    ("pytorch", pytorch::cpu),
-    ("pytorch-cuda", pytorch::cuda),
+    ("pytorch", large::pytorch),
+    ("pytorch-cuda", pytorch_cuda::run),
 ];
 
 pub struct Bench {
