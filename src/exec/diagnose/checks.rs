@@ -33,7 +33,8 @@ pub fn find(evidence: &str, build_dir: &Path) -> Option<CheckLogExcerpt> {
     }
     let mut details =
         evidence.lines().map(str::trim_start).filter(|line| !line.starts_with("CMake Error"));
-    if !evidence.contains("CMake Error") || details.any(is_error) {
+    let error = evidence.lines().find(|line| line.contains("CMake Error"))?;
+    if !may_follow_a_check(error) || details.any(is_error) {
         return None;
     }
     let dir = build_dir.join("CMakeFiles");
@@ -45,6 +46,15 @@ pub fn find(evidence: &str, build_dir: &Path) -> Option<CheckLogExcerpt> {
         last_failed_check(&dir.join("CMakeError.log"), evidence, |line| {
             line.ends_with("following output:")
         })
+    })
+}
+
+/// A project answers a failed check with `message`. A command such as `add_library` fails for reasons of its own.
+fn may_follow_a_check(cmake_error: &str) -> bool {
+    let command = cmake_error.trim_end().strip_suffix("):").and_then(|it| it.rsplit_once(" ("));
+    command.is_none_or(|(_, command)| {
+        let command = command.to_lowercase();
+        ["message", "find_", "try_"].iter().any(|start| command.starts_with(start))
     })
 }
 

@@ -59,6 +59,14 @@ fn an_error_in_cmakes_own_log_is_brought_out() {
 }
 
 #[test]
+fn a_check_is_not_blamed_for_the_error_of_one_of_cmakes_commands() {
+    let body = "include(CheckCCompilerFlag)\n\
+                check_c_compiler_flag(-Wvla-extension HAS_WVLA_EXTENSION)\n\
+                add_library(a extension.c)";
+    failure(&project("C", body, &[]), "a").says("Cannot find source file").omits("that check");
+}
+
+#[test]
 fn an_error_in_an_external_projects_log_is_brought_out() {
     let body = "include(ExternalProject)\nExternalProject_Add(inner SOURCE_DIR ${CMAKE_SOURCE_DIR} CONFIGURE_COMMAND \"\" \
                 BUILD_COMMAND cc -c <SOURCE_DIR>/bad.c INSTALL_COMMAND \"\" LOG_BUILD ON)";
