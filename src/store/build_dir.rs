@@ -7,10 +7,11 @@
 use std::path::Path;
 
 use anyhow::Result;
+use walkdir::WalkDir;
 
 use crate::{
     model::{ActionKey, Diagnostic},
-    sys::files,
+    sys::{files, parallel},
 };
 
 const MARKER: &str = ".made-by-gpudist";
@@ -61,6 +62,7 @@ pub fn remove(dir: &Path) -> Result<()> {
     }
     // One from 0.1.0 lacks it. On a full disk the removal must still go on.
     let _ = std::fs::write(dir.join(MARKER), "");
+    remove_most_files(dir);
     for entry in fs_err::read_dir(dir)? {
         let entry = entry?;
         if entry.file_name() != MARKER {
@@ -68,4 +70,17 @@ pub fn remove(dir: &Path) -> Result<()> {
         }
     }
     files::remove(dir)
+}
+
+/// A removal may wait for a server, or for a disk that discards. One at a time, those of a large build
+/// hold up its dependents for minutes. What fails here is left to the caller, who reports it.
+fn remove_most_files(dir: &Path) {
+    const BATCH: usize = 500;
+    const THREADS: usize = 16;
+    let entries = WalkDir::new(dir).into_iter().flatten();
+    let files = entries.filter(|it| !it.file_type().is_dir() && it.file_name() != MARKER);
+    let paths: Vec<_> = files.map(|it| it.into_path()).collect();
+    parallel::map(paths.chunks(BATCH), THREADS, |batch| {
+        batch.iter().for_each(|path| _ = std::fs::remove_file(path));
+    });
 }

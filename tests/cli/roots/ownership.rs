@@ -68,6 +68,22 @@ fn what_people_put_in_a_root_stays() {
 }
 
 #[test]
+fn a_large_build_directory_goes_whole_and_what_it_links_to_stays() {
+    let world = World::new();
+    let mine = world.write("mine/file", "one");
+    let script = format!(
+        "mkdir -p many closed; (cd many; seq 3000 | xargs touch); touch closed/file; chmod 500 closed; \
+         ln -s {} file; ln -s {} directory; touch $PREFIX/file",
+        mine.display(),
+        world.path("mine").display()
+    );
+    world.script("p", &[], &script);
+    world.build("");
+    assert!(!world.path("root/work/p").exists());
+    assert_eq!(world.read(mine), "one");
+}
+
+#[test]
 fn a_directory_in_the_way_of_a_build_is_named_and_stays() {
     let world = with_package();
     world.run("dev start p root/dev/p").refused();
