@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use crate::model::{
-    Archs, Diagnostic, Name, PackageHash, Platform, Recipe, Tested, Version,
+    Archs, Diagnostic, Host, Name, PackageHash, Platform, Recipe, Tested, Version,
     python::INTERPRETER_SPECS,
 };
 
@@ -110,6 +110,11 @@ impl Plan {
     /// The stack's Python, if it is among the packages.
     pub fn python(&self) -> Option<&Recipe> {
         INTERPRETER_SPECS.iter().find_map(|name| Some(&*self.get(name)?.recipe))
+    }
+
+    /// That of the stack's Python, or else of the host's.
+    pub fn python_version(&self, host: &impl Host) -> Option<Version> {
+        self.python().map(|it| it.version.clone()).or_else(|| host.program("python3")?.version)
     }
 
     /// `names` and all that they need to run, dependencies before dependents.

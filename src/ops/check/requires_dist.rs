@@ -12,7 +12,7 @@ use anyhow::Result;
 
 use crate::{
     model::{
-        Diagnostic, Host, Name, Recipe, Registry, SourceOrigin, System,
+        Diagnostic, Name, Recipe, Registry, SourceOrigin, System,
         python::{Metadata, PythonTarget, Requirement, Specifiers},
     },
     plan::{Plan, Providers},
@@ -32,8 +32,8 @@ pub fn check(
 ) -> Result<(Vec<Diagnostic>, Vec<Name>)> {
     let is_python = |recipe: &Recipe| recipe.system.is_some_and(System::is_python);
     let recipes = || plan.packages().iter().map(|package| &*package.recipe);
-    let host = || recipes().any(is_python).then(|| context.machine.program("python3")?.version)?;
-    let Some(version) = plan.python().map(|it| it.version.clone()).or_else(host) else {
+    let has_python = plan.python().is_some() || recipes().any(is_python);
+    let Some(version) = has_python.then(|| plan.python_version(&context.machine)).flatten() else {
         return Ok(Default::default());
     };
     let site_dir = format!("python{}/site-packages", version.major_minor());

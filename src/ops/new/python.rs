@@ -30,10 +30,7 @@ pub fn add_needs(project: &mut Project, src: &Path, own: &Name, stack: &Stack, c
     }
 
     let plan = plan::resolve_stack(stack, &context.request(&[], true), &[]).plan;
-    let version = plan.python().map(|python| python.version.clone());
-    let Some(version) = version.or_else(|| context.machine.program("python3")?.version) else {
-        return;
-    };
+    let Some(version) = plan.python_version(&context.machine) else { return };
     let target = PythonTarget { version, cpu: context.machine.cpu().into() };
     let (providers, mut lacking) = (Providers::new(stack, &plan), Vec::new());
     let to_run = package.metadata.all("Requires-Dist").map(String::from).collect();

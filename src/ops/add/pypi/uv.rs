@@ -40,10 +40,7 @@ pub struct StackPython {
 impl StackPython {
     pub fn of(draft: &Draft<'_>) -> Result<Self> {
         let recipe = draft.plan().python();
-        let version = recipe
-            .map(|it| it.version.clone())
-            .or_else(|| draft.context.machine.program("python3")?.version);
-        let version = version.ok_or_else(|| {
+        let version = draft.plan().python_version(&draft.context.machine).ok_or_else(|| {
             let problem = Diagnostic::error("neither the stack nor this machine has a Python");
             problem.help("run `gpudist add conda:python`").refuse()
         })?;
