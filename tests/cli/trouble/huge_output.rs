@@ -1,6 +1,10 @@
 //! However much a step or a test prints, gpudist's memory stays the same.
 
-use std::{fs::File, os::unix::process::ExitStatusExt, process::ExitStatus};
+use std::{
+    fs::File,
+    os::unix::process::{CommandExt, ExitStatusExt},
+    process::ExitStatus,
+};
 
 use crate::support::{Ran, World};
 
@@ -12,7 +16,11 @@ const NOISE: &str =
 /// Runs gpudist, and asserts that none of its processes took as much as half of [`BYTES`].
 fn run_in_little_memory(world: &World, arguments: &str) -> Ran {
     let [stdout, stderr] = ["stdout", "stderr"].map(|name| File::create(world.path(name)).unwrap());
-    let pid = world.command(arguments).stdout(stdout).stderr(stderr).spawn().unwrap().id() as i32;
+    let mut command = world.command(arguments);
+    // A child made by vfork would start with the peak of all the tests in this process.
+    // SAFETY: the closure does nothing.
+    unsafe { command.pre_exec(|| Ok(())) };
+    let pid = command.stdout(stdout).stderr(stderr).spawn().unwrap().id() as i32;
     let mut status = 0;
     // SAFETY: `rusage` holds only integers, and both pointers are to live locals.
     let usage = unsafe {
