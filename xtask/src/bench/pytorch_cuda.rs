@@ -30,9 +30,10 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     let objects = HEAVIEST
         .map(|file| format!("caffe2/CMakeFiles/torch_cuda.dir/__/aten/src/ATen/native/{file}.o"));
     let spec = fs_err::read_to_string(bench.dir.join(SPEC))?;
-    let post_install = spec.lines().find(|line| line.starts_with("post-install"));
     let only_those = format!("targets = {objects:?}\ninstall-targets = []");
-    let spec = spec.replace(post_install.context("the spec has no post-install")?, &only_those);
+    let spec = replace_setting(&spec, "post-install", &only_those)?;
+    // The spec's guess is for ordinary files.
+    let spec = replace_setting(&spec, "cuda-memory", "cuda-memory = \"3GiB\"")?;
     fs_err::write(bench.dir.join(SPEC), spec)?;
 
     let mut build = gpudist();
@@ -49,4 +50,9 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     bench.judge("ninja's peak over the budget", plain.peak_mib / BUDGET_MIB, Target::AtLeast(1.0));
     bench.judge("our peak over the budget", ours.peak_mib / BUDGET_MIB, Target::AtMost(1.0));
     Ok(())
+}
+
+fn replace_setting(spec: &str, key: &str, lines: &str) -> Result<String> {
+    let setting = spec.lines().find(|line| line.starts_with(key));
+    Ok(spec.replace(setting.with_context(|| format!("the spec has no {key}"))?, lines))
 }
