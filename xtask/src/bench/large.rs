@@ -7,8 +7,6 @@ use anyhow::{Context, Result, ensure};
 use super::{Bench, Target, measure::once, trace::Trace};
 use crate::command::{checkout, json, output};
 
-const CUDA_13: &str = "specs/overlays/cuda13";
-
 struct LargePackage {
     name: &'static str,
     stack: &'static str,
@@ -22,7 +20,7 @@ struct LargePackage {
 pub fn onnxruntime(bench: &mut Bench) -> Result<()> {
     let package = LargePackage {
         name: "onnxruntime",
-        stack: CUDA_13,
+        stack: "specs/overlays/cuda13",
         options: &[],
         patched: ("onnxruntime/core/providers/cpu/nn/conv.cc", "/**"),
         patch_share: Some(1.5),
@@ -33,8 +31,8 @@ pub fn onnxruntime(bench: &mut Bench) -> Result<()> {
 pub fn magma(bench: &mut Bench) -> Result<()> {
     let package = LargePackage {
         name: "magma",
-        stack: CUDA_13,
-        options: &["--set=magma.ilp64=true", "--set=openblas.ilp64=true"],
+        stack: "specs",
+        options: &["--archs=90"],
         patched: ("src/dgetrf.cpp", "/*"),
         patch_share: None,
     };
@@ -119,6 +117,9 @@ impl LargePackage {
             cost.cpu_seconds,
             compiled.join(", ")
         );
+        // Packs hold no precompiled headers.
+        let sources = compiled.iter().filter(|file| !file.contains("cmake_pch")).count();
+        bench.judge("sources that it compiled", sources as f64, Target::AtMost(1.0));
         Ok(cost.cpu_seconds)
     }
 
