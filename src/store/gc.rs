@@ -182,7 +182,9 @@ impl RootWriter {
                 GarbageKind::Prefix | GarbageKind::Tree | GarbageKind::View => {
                     self.discard(path)?
                 }
-                GarbageKind::BuildDirectory if build_dir::is_ours(path) => build_dir::remove(path)?,
+                GarbageKind::BuildDirectory if build_dir::is_ours(path) => {
+                    self.warn_if_left(build_dir::remove(path))
+                }
                 _ => files::remove(path)?,
             }
             if let (GarbageKind::Prefix | GarbageKind::Log, Some(package)) = (kind, path.parent()) {

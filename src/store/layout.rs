@@ -190,7 +190,7 @@ fn is_job_dir(path: &Path) -> bool {
     parts.is_some_and(|(_, random)| is_random(random, 10)) && path.is_dir()
 }
 
-/// A temporary directory, something discarded, or the placeholders of builds without a sandbox.
+/// A temporary directory, something that 0.1.0 discarded, or the placeholders of builds without a sandbox.
 fn is_staged(path: &Path) -> bool {
     let name = name_of(path);
     name.strip_prefix(".tmp").is_some_and(|random| is_random(random, 6))

@@ -16,9 +16,9 @@ use crate::{
 };
 
 /// The root stays locked until this is dropped, or the process ends.
-#[derive(Debug)]
 pub struct RootWriter {
     root: Root,
+    events: Events,
     _lock: std::fs::File,
 }
 
@@ -40,9 +40,12 @@ impl Root {
         for needed in [RootPath::Staging, RootPath::Trees, RootPath::Actions] {
             fs_err::create_dir_all(self.path(needed))?;
         }
-        RootPath::Staging.made_under(dir)?.iter().try_for_each(|left| files::remove(left))?;
+        let writer = RootWriter { root: self.clone(), events: events.clone(), _lock: lock };
+        for left in RootPath::Staging.made_under(dir)? {
+            writer.warn_if_left(files::remove(&left));
+        }
         self.note_destination()?;
-        Ok(RootWriter { root: self.clone(), _lock: lock })
+        Ok(writer)
     }
 
     /// Makes the directory a root, unless it holds something else under one of a root's names.
@@ -153,9 +156,19 @@ impl RootWriter {
 
     /// Takes a directory out of the root in one step, and then deletes it.
     pub fn discard(&self, dir: &Path) -> Result<()> {
-        let name = crate::model::ContentDigest::of(dir.as_os_str().as_encoded_bytes());
-        let doomed = self.root.path(RootPath::Staging).join(name.short());
-        fs_err::rename(dir, &doomed)?;
-        files::remove(&doomed)
+        // It makes no directory, which a full disk would refuse.
+        let doomed = tempfile::Builder::new()
+            .disable_cleanup(true)
+            .make_in(self.root.path(RootPath::Staging), |to| fs_err::rename(dir, to))?;
+        self.warn_if_left(files::remove(doomed.path()));
+        Ok(())
+    }
+
+    /// What nothing needs any more stops no command by staying. NFS keeps a file while it is open.
+    pub fn warn_if_left(&self, removal: Result<()>) {
+        if let Err(error) = removal {
+            let help = "end any program that has a file open there, and run `gpudist gc`";
+            self.events.report(Diagnostic::warning(format!("{error:#}")).help(help));
+        }
     }
 }

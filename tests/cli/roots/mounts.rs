@@ -43,3 +43,47 @@ error: cannot write to the root [DIR]/root
 
 "#]]);
 }
+
+/// Runs gpudist as on NFS, where a removed file that is still open stays as `.nfs…`, and cannot go.
+fn with_open_files(world: &World, arguments: &str) -> Ran {
+    let library = "#include <errno.h>\n#include <fcntl.h>\n#include <string.h>\n\
+        #include <sys/syscall.h>\n#include <unistd.h>\n\
+        int unlinkat(int dir, const char *path, int flags) {\n\
+          if (!strstr(path, \".nfs\")) return syscall(SYS_unlinkat, dir, path, flags);\n\
+          errno = EBUSY;\n\
+          return -1;\n\
+        }\n\
+        int unlink(const char *path) { return unlinkat(AT_FDCWD, path, 0); }\n";
+    world.write("nfs.c", library);
+    world.sh("test -e nfs.so || cc -shared -fPIC nfs.c -o nfs.so");
+    Ran::of(world.command(arguments).env("LD_PRELOAD", world.path("nfs.so")))
+}
+
+#[test]
+fn a_package_is_installed_though_its_build_directory_cannot_go() {
+    let world = World::new();
+    world.script("a", &[], "touch .nfs01; echo whole > $PREFIX/out");
+    with_open_files(&world, "build").ok().says("warning: cannot remove").says("work/a/src");
+    assert_eq!(world.read(world.prefix("a").join("out")), "whole\n");
+    // What is left is not taken for a kept build.
+    world.run("shell a -- test ! -e .nfs01").ok();
+}
+
+#[test]
+fn a_running_program_of_a_collected_package_stops_no_command() {
+    let world = World::new();
+    world.script("b", &[], "true");
+    // The second time, the same prefix goes while the first is still not gone.
+    for _ in 0..2 {
+        world.script("a", &[], "echo old > $PREFIX/out");
+        with_open_files(&world, "build").ok();
+        let old = world.prefix("a");
+        world.sh(&format!("chmod u+w '{0}'; touch '{0}/.nfs01'", old.display()));
+        world.script("a", &[], "echo new > $PREFIX/out");
+        with_open_files(&world, "build").ok();
+        with_open_files(&world, "gc").ok().says("warning: cannot remove");
+        assert!(!old.exists());
+    }
+    world.run("gc").ok().omits("warning");
+    assert_eq!(world.sh("ls -A root/staging"), "");
+}
