@@ -216,7 +216,7 @@ pub fn copy(dir: &Path, path: &str, to: &Path) -> Result<()> {
     };
     written.with_context(|| format!("cannot write {}", to.display()))?;
     copy.set_permissions(found.permissions())?;
-    Ok(copy.file().set_modified(found.modified()?)?)
+    Ok(files::set_modified(copy.file(), found.modified()?)?)
 }
 
 /// Copies each relocated file of `tree` into `scratch`, as it was built, so that a sandbox can show

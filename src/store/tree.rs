@@ -100,7 +100,7 @@ pub(super) fn sealed_mode(executable: bool) -> Permissions {
 }
 
 pub(super) fn set_constant_time(file: &File) -> io::Result<()> {
-    file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(EPOCH))
+    files::set_modified(file, SystemTime::UNIX_EPOCH + Duration::from_secs(EPOCH))
 }
 
 /// More would take cores from the builds that run meanwhile.

@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Display,
-    fs::{File, Permissions},
+    fs::{File, FileTimes, Permissions},
     io::{self, Read},
     num::NonZeroU32,
     os::{
@@ -10,6 +10,7 @@ use std::{
         unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     },
     path::{Component, Path, PathBuf},
+    time::SystemTime,
 };
 
 use anyhow::{Context, Result};
@@ -44,6 +45,11 @@ pub fn set_time(path: &Path, seconds: i64, nanoseconds: i64) -> Result<()> {
     let times = Timestamps { last_access: time, last_modification: time };
     rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)
         .with_context(|| format!("cannot set the time of {}", path.display()))
+}
+
+/// Sets the atime too, to now: file systems on libfuse 2 ignore an mtime that comes alone.
+pub fn set_modified(file: &File, time: SystemTime) -> io::Result<()> {
+    file.set_times(FileTimes::new().set_accessed(SystemTime::now()).set_modified(time))
 }
 
 /// Lets the owner enter and change every directory under `dir`, as far as we may.

@@ -2,14 +2,19 @@
 
 use crate::support::{GPUDIST, Ran, World};
 
+/// Runs gpudist with these C functions in place of the C library's.
+fn with_library(world: &World, source: &str, arguments: &str) -> Ran {
+    world.write("mock.c", source);
+    world.sh("cc -shared -fPIC mock.c -o mock.so");
+    Ran::of(world.command(arguments).env("LD_PRELOAD", world.path("mock.so")))
+}
+
 #[test]
 fn a_file_system_without_flock_is_named_with_the_cure() {
     let world = World::new();
     world.script("a", &[], "true");
-    world.write("flock.c", "#include <errno.h>\nint flock() { errno = ENOSYS; return -1; }\n");
-    world.sh("cc -shared -fPIC flock.c -o flock.so");
-    let ran = Ran::of(world.command("build").env("LD_PRELOAD", world.path("flock.so")));
-    ran.failed().stderr_is(snapbox::str![[r#"
+    let library = "#include <errno.h>\nint flock() { errno = ENOSYS; return -1; }\n";
+    with_library(&world, library, "build").failed().stderr_is(snapbox::str![[r#"
 error: cannot lock [DIR]/root/lock: Function not implemented (os error 38)
   = note: this file system has no `flock`, which keeps two writers apart
   = help: have it mounted with locks (Lustre: `-o flock`; NFS: a running lock daemon)
@@ -54,9 +59,7 @@ fn with_open_files(world: &World, arguments: &str) -> Ran {
           return -1;\n\
         }\n\
         int unlink(const char *path) { return unlinkat(AT_FDCWD, path, 0); }\n";
-    world.write("nfs.c", library);
-    world.sh("test -e nfs.so || cc -shared -fPIC nfs.c -o nfs.so");
-    Ran::of(world.command(arguments).env("LD_PRELOAD", world.path("nfs.so")))
+    with_library(world, library, arguments)
 }
 
 #[test]
@@ -86,4 +89,18 @@ fn a_running_program_of_a_collected_package_stops_no_command() {
     }
     world.run("gc").ok().omits("warning");
     assert_eq!(world.sh("ls -A root/staging"), "");
+}
+
+#[test]
+fn a_root_works_where_an_mtime_is_set_only_with_the_atime() {
+    let world = World::new();
+    world.script("a", &[], "echo a > $PREFIX/out");
+    world.script("b", &["a"], "cp $A_ROOT/out $PREFIX");
+    // As libfuse 2 does.
+    let library = "#include <sys/stat.h>\n#include <sys/syscall.h>\n#include <unistd.h>\n\
+        int futimens(int file, const struct timespec times[2]) {\n\
+          return times[0].tv_nsec == UTIME_OMIT ? 0 : syscall(SYS_utimensat, file, 0, times, 0);\n\
+        }\n";
+    with_library(&world, library, "build").ok();
+    assert_eq!(world.read(world.prefix("b").join("out")), "a\n");
 }
