@@ -159,7 +159,8 @@ fn place_local(
         if listed.len() == 1 && (named.is_some() || !name.contains('/')) {
             let format = format_of(&mut file, named.or(SourceFormat::of_name(name)))?;
             if format != SourceFormat::File {
-                fs_err::remove_file(&copy)?;
+                // NFS would keep a removed file among the unpacked ones, since it is open.
+                fs_err::rename(&copy, dir.with_file_name("archive"))?;
                 place(file, name, format, dir)?;
             }
             return Ok(format);

@@ -104,3 +104,20 @@ fn a_root_works_where_an_mtime_is_set_only_with_the_atime() {
     with_library(&world, library, "build").ok();
     assert_eq!(world.read(world.prefix("b").join("out")), "a\n");
 }
+
+#[test]
+fn a_local_archive_unpacks_alone_where_a_removed_file_lingers() {
+    let world = World::new();
+    world.sh("mkdir top; touch top/file; tar -cf specs/a.tar top");
+    world.script("a", &[], "ls -A > $PREFIX/out");
+    world.append("specs/a.toml", "[[source]]\npath = \"a.tar\"\n");
+    // NFS removes an open file some time after it is closed.
+    let library = "#include <fcntl.h>\n#include <stdio.h>\n#include <string.h>\n#include <unistd.h>\n\
+        int unlink(const char *path) {\n\
+          char kept[4096];\n\
+          snprintf(kept, sizeof kept, \"%s.nfs01\", path);\n\
+          return strstr(path, \"/a.tar\") ? rename(path, kept) : unlinkat(AT_FDCWD, path, 0);\n\
+        }\n";
+    with_library(&world, library, "build").ok();
+    assert_eq!(world.read(world.prefix("a").join("out")), "file\n");
+}
