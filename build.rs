@@ -25,7 +25,6 @@ fn compile_library(source: &str, library: &Path) -> io::Result<()> {
     // are all its flags: a user's CFLAGS could add a runtime, or keep dlopen's wrapper from its jump.
     const FLAGS: &str = "-std=gnu11 -O2 -shared -fPIC -fvisibility=hidden -nostdlib -s \
         -fno-stack-protector -U_FORTIFY_SOURCE";
-    println!("cargo::rerun-if-changed={source}");
     let compiler = cc::Build::new().try_get_compiler().map_err(io::Error::other)?;
     let mut command = Command::new(compiler.path());
     let status =
@@ -48,8 +47,7 @@ fn main() -> io::Result<()> {
         list(Path::new(dir), &mut table)?;
     }
     let out = std::env::var_os("OUT_DIR").ok_or(io::Error::other("OUT_DIR is not set"))?;
-    println!("cargo::rerun-if-changed=src/launcher/next_definition.h");
-    println!("cargo::rerun-if-changed=src/launcher/long_shebang.h");
+    println!("cargo::rerun-if-changed=src/launcher");
     compile_library("src/launcher/observer/observer.c", &Path::new(&out).join("observer.so"))?;
     compile_library("src/launcher/gate.c", &Path::new(&out).join("gate.so"))?;
     compile_library("src/launcher/reads.c", &Path::new(&out).join("reads.so"))?;

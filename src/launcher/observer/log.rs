@@ -1,4 +1,4 @@
-//! The log that `observer.c` writes. That file defines the layout.
+//! The log that `log.h` writes. That file defines the layout.
 
 use std::{
     fs::File,
