@@ -47,7 +47,7 @@ pub fn set_time(path: &Path, seconds: i64, nanoseconds: i64) -> Result<()> {
         .with_context(|| format!("cannot set the time of {}", path.display()))
 }
 
-/// Sets the atime too, to now: file systems on libfuse 2 ignore an mtime that comes alone.
+/// Sets the mtime. The atime becomes the present, since libfuse 2 ignores an mtime that comes alone.
 pub fn set_modified(file: &File, time: SystemTime) -> io::Result<()> {
     file.set_times(FileTimes::new().set_accessed(SystemTime::now()).set_modified(time))
 }
