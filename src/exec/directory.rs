@@ -9,10 +9,9 @@ use super::{
     dev_sources::Reusable,
     isolation::Isolation,
 };
-use crate::{launcher::reads, model::BuildStepKind, source, store, sys::files, systems};
-
-/// Says which action a kept directory was unpacked for.
-const UNPACKED: &str = "unpacked";
+use crate::{
+    launcher::reads, model::BuildStepKind, source, store::build_dir::UNPACKED, sys::files, systems,
+};
 
 /// A `dev` build directory that has this file is not configured again.
 const CONFIGURED: &str = "configured";
@@ -70,12 +69,6 @@ pub fn resume(build: &PackageBuild<'_>) -> Result<bool> {
 /// Makes the next build start afresh.
 pub fn discard(build: &PackageBuild<'_>) -> Result<()> {
     files::remove(&build.layout.dir.join(UNPACKED))
-}
-
-/// The stamp goes first, so that no part of the directory is taken for a kept build.
-pub fn remove(build: &PackageBuild<'_>) -> Result<()> {
-    discard(build)?;
-    store::build_dir::remove(&build.layout.dir)
 }
 
 pub fn forget_configured(build: &PackageBuild<'_>) -> Result<()> {

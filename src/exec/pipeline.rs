@@ -93,7 +93,7 @@ fn make_once(
     match &tree {
         Err(error) => _ = writeln!(log, "{STEP_MARK}failed: {error:#}"),
         Ok(_) if task.work_tree.is_some() || task.keep_build => {}
-        Ok(_) => build.shared.writer.warn_if_left(directory::remove(build)),
+        Ok(_) => build.shared.writer.warn_if_left(store::build_dir::remove(&layout.dir)),
     }
     tree
 }

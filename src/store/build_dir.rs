@@ -16,13 +16,16 @@ use crate::{
 
 const MARKER: &str = ".made-by-gpudist";
 
+/// Says which action a kept directory was unpacked for.
+pub const UNPACKED: &str = "unpacked";
+
 pub(super) fn is_ours(dir: &Path) -> bool {
     !dir.is_symlink() && (dir.join(MARKER).is_file() || is_from_first_release(dir))
 }
 
 /// 0.1.0 wrote no marker. It made four directories, and a stamp once the sources were patched.
 fn is_from_first_release(dir: &Path) -> bool {
-    let stamp = std::fs::read_to_string(dir.join("unpacked")).unwrap_or_default();
+    let stamp = std::fs::read_to_string(dir.join(UNPACKED)).unwrap_or_default();
     let is_stamped = stamp.split_once(' ').is_some_and(|(key, _)| key.parse::<ActionKey>().is_ok());
     let is_unused = ["build", "tmp", "bin"].iter().all(|name| is_empty(&dir.join(name)));
     let holds_only_ours = || {
@@ -62,6 +65,8 @@ pub fn remove(dir: &Path) -> Result<()> {
     }
     // One from 0.1.0 lacks it. On a full disk the removal must still go on.
     let _ = std::fs::write(dir.join(MARKER), "");
+    // The stamp goes first, so that no part of the directory is taken for a kept build.
+    files::remove(&dir.join(UNPACKED))?;
     remove_most_files(dir);
     for entry in fs_err::read_dir(dir)? {
         let entry = entry?;
